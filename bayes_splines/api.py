@@ -1,0 +1,232 @@
+"""The three ways to fit: Bayesian, closed form and kernel."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_splines import limits
+from bayes_splines.arrays import single_threaded
+from bayes_splines.checks import sampler_findings
+from bayes_splines.engines.criteria import CRITERIA
+from bayes_splines.engines.draws import Settings
+from bayes_splines.errors import InputError, require_choice, require_count, require_positive, warn
+from bayes_splines.families import FAMILIES, GAUSSIAN, Family, family_named
+from bayes_splines.formula import Product, parse, parse_terms
+from bayes_splines.inputs.partitions import is_partitioned
+from bayes_splines.inputs.schema import Data
+from bayes_splines.kernels import KERNELS
+from bayes_splines.posterior import sample
+from bayes_splines.priors import Priors
+from bayes_splines.regression import Regression, identified
+from bayes_splines.results.additive import Lambdas, lambdas
+from bayes_splines.results.bayesian import BayesianFit
+from bayes_splines.results.exact import ExactFit
+from bayes_splines.results.kernel import KernelFit
+from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
+from bayes_splines.sizing import sized
+from bayes_splines.training import Source, read_source
+
+
+@single_threaded()
+def fit(
+    formula: str,
+    data: Data,
+    *,
+    family: str = "gaussian",
+    sigma: str | None = None,
+    weights: str | None = None,
+    exposure: str | None = None,
+    trials: str | None = None,
+    priors: Priors | Mapping[str, Any] | None = None,
+    sampler: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | np.random.Generator | None = None,
+    progress: bool = True,
+) -> BayesianFit:
+    """Fit a Bayesian spline model, in which each smooth's λ = σ²/τ² is estimated with the rest.
+
+    link(E y) = Xβ + Zu, with u ~ Normal(0, τ²I) for each smooth.
+
+    Parameters
+    ----------
+    formula
+        Such as "y ~ s(x) + cyclic(month, period=12) + z + re(site)".
+    data
+        A DataFrame or a mapping of columns. For a Gaussian model with constant noise it may be a
+        Dask DataFrame. Rows with missing values are left out, with a warning.
+    family
+        "gaussian", "student_t", "poisson", "negative_binomial", "binomial" or "gamma".
+    sigma
+        A right-hand side for log σ, such as "s(x)".
+    weights
+        A column w, for which the Gaussian's variance is σ²/w.
+    exposure, trials
+        A column that multiplies the mean of a count, or holds a binomial's number of trials.
+    priors
+        A `Priors`, or a dict of its fields.
+    sampler
+        "exact", "nuts", or "auto" for exact wherever the posterior allows it.
+    draws, chains
+        The number of draws that each chain keeps, and the number of chains.
+    seed
+        Makes the draws repeatable.
+    progress
+        Whether long work reports on standard error.
+
+    Examples
+    --------
+    >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
+    >>> round(fit.edf), fit.sampler
+    (12, 'exact')
+    """
+    distribution, beliefs = family_named(family), Priors.of(priors)
+    _check_options(distribution, beliefs, sigma, weights=weights, exposure=exposure, trials=trials)
+    require_choice("sampler", sampler, ["auto", "exact", "nuts"])
+    require_count("draws", draws, 10)
+    require_count("chains", chains)
+    if not isinstance(seed, np.random.Generator | None):
+        require_count("seed", seed, 0)
+    settings = Settings(int(draws), int(chains), int(np.random.default_rng(seed).integers(2**62)), bool(progress))
+
+    noise = () if sigma is None else parse_terms(sigma)
+    if is_partitioned(data) and (distribution is not GAUSSIAN or noise):
+        raise _needs_every_row("A model with sigma= or another family than the Gaussian")
+    source = read_source(formula, data, distribution, noise=noise, weights=weights, size=exposure or trials)
+    regression = _regression(source, distribution, beliefs, sigma)
+    limits.check_draw_cells(draws * chains, regression.design.width)
+
+    obstacle = regression.obstacle_to_exact()
+    if sampler == "exact" and obstacle:
+        raise InputError(f"A model with {obstacle} has no exact sampler. Use sampler='auto'.")
+    sampler = "nuts" if sampler == "nuts" or obstacle else "exact"
+    if sampler == "exact" and regression.reducible:
+        return ExactFit.of(source.training, source.rows, regression, settings)
+
+    reduced = identified(source.rows, regression.design) if regression.reducible else None
+    found = sample(regression, source.training.stored, reduced, sampler, settings)
+    for finding in sampler_findings(found.health):
+        warn(str(finding))
+    return BayesianFit(source.training, regression, settings, sampler, found, reduced)
+
+
+@single_threaded()
+def least_squares(
+    formula: str,
+    data: Data,
+    *,
+    lam: str | Lambdas = "reml",
+    edf: float | None = None,
+    weights: str | None = None,
+) -> LeastSquaresFit:
+    """Fit the closed form (CᵀWC + λP)⁻¹CᵀWy, with λ plugged in.
+
+    The formula, the data and the weights are as for `fit`, and give the same basis. So a λ from
+    that posterior gives its conditional mean here.
+
+    Parameters
+    ----------
+    lam
+        "reml", "gcv" or "cv" (leave-one-out) to choose each λ. Or a number, or one for each smooth.
+    edf
+        Chooses λ so that tr S, which counts the intercept, has this value.
+
+    Examples
+    --------
+    >>> data = bs.datasets.motorcycle()
+    >>> stick = bs.least_squares("accel ~ piecewise(times, knots=[14, 21, 32])", data)
+    >>> stick.slopes()["estimate"].round(1).tolist()
+    [-0.1, -18.6, 14.9, -1.7]
+    """
+    if isinstance(lam, str):
+        require_choice("way to choose lam", lam, CRITERIA)
+    if edf is not None:
+        require_positive("edf", edf)
+        if not isinstance(lam, str) or lam != "reml":
+            raise InputError("Give lam or edf, not both: each fixes the other.")
+    source = read_source(formula, data, GAUSSIAN, weights=weights)
+    first = source.mean.bind()
+    if first.breaks is not None or any(smooth.direction for smooth in first.smooths):
+        raise InputError("breaks() and shape= have no closed form. Use fit() for them.")
+    design = _regression(source, GAUSSIAN, Priors(), None).design
+    if edf is not None:
+        lam = lam_for_edf(source.rows, design, edf)
+    choice = lam if isinstance(lam, str) else lambdas(lam, design)
+    return LeastSquaresFit.of(source.training, source.rows, design, choice)
+
+
+@single_threaded()
+def kernel_smooth(
+    formula: str, data: Data, *, kernel: str = "gaussian", bandwidth: Any = "cv", degree: int = 0
+) -> KernelFit:
+    """Smooth one predictor with a moving window.
+
+    Parameters
+    ----------
+    formula
+        "y ~ x".
+    kernel
+        "gaussian", or "box" for a moving average.
+    bandwidth
+        "cv" for leave-one-out cross-validation, or a width as in R's `ksmooth`: the box's whole
+        width, or the Gaussian's sd divided by 0.3706506. For times, days or a duration.
+    degree
+        0 for a local constant (Nadaraya–Watson), or 1 for a local line.
+
+    Examples
+    --------
+    >>> fit = bs.kernel_smooth("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 8, 4]}, kernel="box", bandwidth=2)
+    >>> fit.predict()["mean"].tolist()
+    [2.0, 4.0, 5.0, 6.0]
+    """
+    require_choice("kernel", kernel, KERNELS)
+    require_choice("degree", degree, [0, 1])
+    if is_partitioned(data):
+        raise _needs_every_row("A kernel smoother")
+    match parse(formula).terms:
+        case [Product(factors=[(name, "any")])]:
+            training = read_source(formula, data, GAUSSIAN).training
+        case _:
+            raise InputError(f"A kernel smoother takes one column, as in 'y ~ x', not {formula!r}.")
+    x, width = training.axis(name), None
+    if not isinstance(bandwidth, str) or bandwidth != "cv":
+        width = x.span(bandwidth)
+        require_positive("bandwidth", width)
+    return KernelFit.of(training, kernel, int(degree), width)
+
+
+def _regression(source: Source, family: Family, priors: Priors, sigma: str | None) -> Regression:
+    """Bind the terms, and grow each default k."""
+    design, noise = source.mean.bind(), source.noise.bind()
+    if noise.breaks is not None:
+        raise InputError("sigma= cannot hold breaks(). Use s() or piecewise() there.")
+    if design.breaks is not None and source.training.stored is None:
+        raise _needs_every_row("breaks()")
+    if design.breaks is not None and priors.coefficients:
+        raise InputError("A model with breaks() takes no priors on coefficients. Leave them out.")
+    first = Regression(family.name, priors, design, sigma, noise, source.training.typical_weight)
+    return sized(first, source.mean, source.noise, source.rows)
+
+
+def _check_options(family: Family, priors: Priors, sigma: str | None, **columns: str | None) -> None:
+    """Refuse options that the family would otherwise ignore."""
+    for keyword, given in (columns | {"sigma": priors.sigma if sigma is None else sigma}).items():
+        takers = [
+            each.name
+            for each in FAMILIES.values()
+            if keyword == each.size_keyword
+            or (keyword == "sigma" and each.has_sigma)
+            or (keyword == "weights" and each is GAUSSIAN)
+        ]
+        if given is not None and family.name not in takers:
+            raise InputError(
+                f"The {family.name} family takes no {keyword}. That is for: {', '.join(takers)}."
+            )
+
+
+def _needs_every_row(what: str) -> InputError:
+    return InputError(
+        f"{what} needs every row in memory, so it cannot use a Dask DataFrame. "
+        "Call .compute() on the data, or on a sample of them."
+    )

@@ -1,0 +1,131 @@
+"""Intervals: from mixtures of distributions, from draws, and along a whole curve at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy
+
+from bayes_splines.arrays import Array
+from bayes_splines.families import STUDENT_T, Family, Parameters
+
+
+def tails(prob: float) -> tuple[float, float]:
+    return (1 - prob) / 2, (1 + prob) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """For each row, a weighted mixture of one family. Every predictive distribution is one.
+
+    The parameters broadcast to (rows, components), and `mu` has that whole shape.
+    """
+
+    family: Family
+    parameters: Parameters
+    log_weights: Array = field(default_factory=lambda: np.zeros(1))
+
+    @classmethod
+    def student(cls, mean: Array, scale: Array, dof: Array | float) -> "Mixture":
+        """One Student-t for each row."""
+        nu = np.asarray(dof)[..., None]
+        return cls(STUDENT_T, Parameters(mean[:, None], scale[:, None], nu=nu))
+
+    @property
+    def mean(self) -> Array:
+        return self._average(self.parameters.mean)
+
+    def component_log_densities(self, y: Array) -> Array:
+        return self.family.log_density(y[:, None], self.parameters)
+
+    def log_density(self, y: Array) -> Array:
+        return scipy.special.logsumexp(self.component_log_densities(y) + self.log_weights, axis=1)
+
+    def cdf(self, y: Array) -> Array:
+        return self._average(self.family.cdf(y[:, None], self.parameters))
+
+    def interval(self, prob: float) -> tuple[Array, Array]:
+        """The equal-tailed interval."""
+        lower, upper = map(self.quantile, tails(prob))
+        return lower, upper
+
+    def quantile(self, probability: float) -> Array:
+        """The least y at which the distribution function reaches the probability."""
+        at = self.parameters
+        if self.family is STUDENT_T and at.mu.shape[1] == 1:
+            return (at.mu + at.sigma * scipy.special.stdtrit(at.nu, probability))[:, 0]
+        centre = self.mean
+        spread = np.sqrt(self._average(self.family.spread(at) ** 2 + (at.mean - centre[:, None]) ** 2))
+        guess = centre + scipy.special.ndtri(probability) * spread
+        if self.family.discrete:
+            return self._whole_quantile(probability, np.floor(np.clip(guess, 0, 2.0**50)))
+        from scipy.optimize.elementwise import bracket_root, find_root
+
+        def excess(step: Array, rows: Array) -> Array:
+            rows = rows.astype(int)
+            return self.take(rows).cdf(guess[rows] + step * spread[rows]) - probability
+
+        rows = np.arange(len(guess))
+        bracket = bracket_root(excess, -0.05, 0.05, factor=4, args=(rows,)).bracket
+        root = find_root(excess, bracket, args=(rows,), tolerances={"fatol": 1e-11})
+        return guess + root.x * spread
+
+    def take(self, rows: Array) -> "Mixture":
+        def pick(values: Any) -> Any:
+            return values[rows] if np.ndim(values) == 2 and len(values) > 1 else values
+
+        shape = len(rows), self.parameters.mu.shape[1]
+        at = Parameters(*map(pick, self.parameters))
+        at = at._replace(mu=np.broadcast_to(at.mu, shape))
+        return Mixture(self.family, at, pick(self.log_weights))
+
+    def _average(self, values: Array) -> Array:
+        return (values * np.exp(self.log_weights)).sum(axis=1)
+
+    def _whole_quantile(self, probability: float, guess: Array) -> Array:
+        """Stride away from the guess until the answer is bracketed, and then bisect."""
+        below, above = np.full(len(guess), -1.0), np.full(len(guess), 2.0**52)
+        trial, stride = guess, 1.0
+        while len(rows := np.flatnonzero(above - below > 1)):
+            reached = self.take(rows).cdf(trial[rows]) >= probability
+            above[rows[reached]], below[rows[~reached]] = trial[rows[reached]], trial[rows[~reached]]
+            middle = np.floor((below + above) / 2)
+            rising = trial == below
+            trial = np.where(rising, np.minimum(below + stride, middle), np.maximum(above - stride, middle))
+            stride *= 2
+        return above
+
+
+def pointwise(draws: Array, prob: float) -> tuple[Array, Array]:
+    """Equal-tailed intervals from draws of shape (points, draws)."""
+    lower, upper = np.quantile(draws, tails(prob), axis=1)
+    return lower, upper
+
+
+def simultaneous(draws: Array, whole: Array, prob: float) -> tuple[Array, Array]:
+    """Mean ± c·sd at the points of `draws`, with c such that the band holds `prob` of the curves.
+
+    `whole` is the same curves on a dense grid, on which their largest deviations are measured.
+    """
+    spread = whole.std(axis=1, keepdims=True)
+    moving = spread[:, 0] > 1e-9 * spread.max()
+    deviation = np.abs(whole - whole.mean(axis=1, keepdims=True))[moving] / spread[moving]
+    reach = np.quantile(deviation.max(axis=0, initial=0), prob) * draws.std(axis=1)
+    return draws.mean(axis=1) - reach, draws.mean(axis=1) + reach
+
+
+def tabulated(function: Callable[[Array], Array], edges: Array) -> Callable[[Array], Array]:
+    """A fast stand-in for a function that is smooth between `edges`, good to about nine digits.
+
+    It passes a polynomial of degree 7 through Chebyshev points in each quarter of each interval.
+    """
+    edges = np.interp(np.arange(4 * len(edges) - 3) / 4, np.arange(len(edges)), edges)
+    nodes, widths = (1 - np.cos(np.pi * (np.arange(8) + 0.5) / 8)) / 2, np.diff(edges)
+    values = function((edges[:-1, None] + widths[:, None] * nodes).ravel())
+    values = values.reshape(len(widths), len(nodes), -1)
+    level = values[:, :1]
+    powers = np.linalg.solve(np.vander(nodes), values - level)
+    powers[:, -1:] += level
+    powers /= widths[:, None, None] ** np.arange(len(nodes))[::-1, None]
+    return scipy.interpolate.PPoly(powers.transpose(1, 0, 2), edges)

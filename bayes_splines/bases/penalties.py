@@ -1,0 +1,37 @@
+"""Roughness penalties, each as a root D: the roughness of B-spline coefficients c is ‖Dc‖²."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_splines.arrays import Array
+from bayes_splines.bases.bsplines import BSplines
+
+
+def curvature(splines: BSplines) -> Array:
+    """∫ f″(x)² dx. Two Gauss points an interval are exact, since f″ is piecewise linear."""
+    nodes = splines.within(0.5 + np.array([-0.5, 0.5]) / np.sqrt(3))
+    weights = np.repeat(np.diff(splines.breakpoints) / 2, 2)
+    return np.sqrt(weights)[:, None] * splines.design(nodes.ravel(), deriv=2)
+
+
+def difference(splines: BSplines) -> Array:
+    """Squared second differences of the coefficients, divided so that lines cost nothing.
+
+    On evenly spaced knots these are the plain differences of a P-spline.
+    """
+    spacing = np.diff(splines.centres())
+    slopes = np.diff(np.eye(splines.size), axis=0) / spacing[:, None]
+    return np.diff(slopes, axis=0) * spacing.mean()
+
+
+def ridge(splines: BSplines) -> Array:
+    """The sum of squares of the knot coefficients of the truncated power form."""
+    return splines.knot_coefficients()
+
+
+PENALTIES: dict[str, Callable[[BSplines], Array]] = {
+    "curvature": curvature,
+    "difference": difference,
+    "ridge": ridge,
+}

@@ -1,0 +1,181 @@
+"""Model checks. Each speaks only when a fault is both beyond chance and large enough to matter."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from bayes_splines import sizing
+from bayes_splines.arrays import Array
+from bayes_splines.engines.draws import Health
+from bayes_splines.formula import parse, parse_terms, quote
+from bayes_splines.loo import Scores
+from bayes_splines.posterior import Posterior
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Each test's chance of a false alarm. Together they stay well under one in ten.
+ALPHA = 0.01
+BAND = 0.9
+_STRONG_EVIDENCE = 4.0
+
+
+class Finding(NamedTuple):
+    """`topic` is "sampler", "basis", "coverage", "tails", "overdispersion" or "autocorrelation"."""
+
+    topic: str
+    problem: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.problem}: {self.remedy}."
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """The findings on one fit.
+
+    Attributes
+    ----------
+    residuals
+        Normal scores of the leave-one-out predictions, which are standard normal if the model is
+        right. None for a fit that kept no rows.
+    """
+
+    findings: tuple[Finding, ...]
+    residuals: Array | None = field(repr=False)
+    posterior: Posterior = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings
+
+    def plot(self, axes: Any = None) -> "list[Axes]":
+        """Residuals along x, band coverage along x, normal quantiles and autocorrelation."""
+        from bayes_splines import plots
+
+        return plots.diagnostics(self, axes)
+
+    def __repr__(self) -> str:
+        skipped = " The rows were not kept, so residuals were not checked." * (self.residuals is None)
+        if self.passed:
+            return "The checks found no fault." + skipped
+        lines = (textwrap.fill(f"- {each}", 100, subsequent_indent="  ") for each in self.findings)
+        return "\n".join(["The checks found:" + skipped, *lines])
+
+
+def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
+    findings = list(sampler_findings(posterior.draws.health))
+    if scores is None:
+        return Check(tuple(findings), None, posterior)
+    rng = np.random.default_rng(0)
+    residuals = scipy.special.ndtri(np.clip(scores.uniform(rng), 1e-12, 1 - 1e-12))
+    findings += _basis(posterior)
+    uneven = list(_coverage(posterior, residuals))
+    # Uneven noise and overdispersion both fatten the tails, so the likelier cause goes first.
+    findings += list(_overdispersion(posterior, residuals)) or uneven or _tails(posterior, residuals)
+    findings += _autocorrelation(posterior, residuals)
+    return Check(tuple(findings), residuals, posterior)
+
+
+def sampler_findings(health: Health | None) -> Iterator[Finding]:
+    if health is not None and health.faults():
+        remedy = (
+            "simplify the model, or tighten priors="
+            if health.divergences
+            else "raise draws=, or simplify the model"
+        )
+        yield Finding("sampler", f"NUTS left {' and '.join(health.faults())}", remedy)
+
+
+def in_order_of(x: Array, residuals: Array) -> Array:
+    """Residuals sorted by x. Ties are shuffled, since files often sort them by the response."""
+    return residuals[np.lexsort([np.random.default_rng(0).random(len(x)), x])]
+
+
+def _basis(posterior: Posterior) -> Iterator[Finding]:
+    regression, training = posterior.regression, posterior.training
+    mean = training.blueprint(parse(training.formula).terms)
+    noise = training.blueprint(parse_terms(regression.noise_formula or "1"))
+    if not [*sizing.growable(mean, explicit=True), *sizing.growable(noise, explicit=True)]:
+        return
+    for each in sizing.approximations(regression, mean, noise, training.table):
+        for position, k in each.better_sizes(sizing.LARGEST_K, _STRONG_EVIDENCE, explicit=True).items():
+            label = each.blueprint.smooths(position, None)[0].label
+            yield Finding("basis", f"The basis of {label} is too small for the data", f"try k={k}")
+
+
+def _coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    """Are the residuals as large in each third of each predictor?"""
+    training, regression = posterior.training, posterior.regression
+    inside = np.abs(residuals) < scipy.special.ndtri((1 + BAND) / 2)
+    for column in training.numeric:
+        x = training.table.values[column.key]
+        cuts = np.quantile(x, [1 / 3, 2 / 3])
+        third = np.searchsorted(cuts, x)
+        parts = [part for part in range(3) if (third == part).sum() >= 5]
+        if len(parts) < 2:
+            continue
+        chance = scipy.stats.kruskal(*(np.abs(residuals[third == part]) for part in parts)).pvalue
+        coverage = {part: inside[third == part].mean() for part in parts}
+        if chance < ALPHA / len(training.numeric) and np.ptp(list(coverage.values())) > 0.06:
+            worst = min(coverage, key=coverage.__getitem__)
+            low, high = (column.show(cut, np.ptp(x) / 20) for cut in cuts)
+            where = (f"up to {low}", f"between {low} and {high}", f"above {high}")[worst]
+            problem = (
+                f"The {BAND:.0%} band covers {coverage[worst]:.0%} for {column.name} {where}, "
+                f"and up to {max(coverage.values()):.0%} elsewhere"
+            )
+            if column.key in regression.noise.keys:
+                remedy = "try a larger k in sigma=, or another family"
+            elif regression.family.has_sigma:
+                remedy = f"try sigma='s({quote(column.name)})'"
+            else:
+                remedy = _more_spread(regression.family_name)
+            yield Finding("coverage", problem, remedy)
+
+
+def _tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    family = posterior.regression.family
+    if family.discrete or family.has_nu or len(residuals) < 20:
+        return
+    excess = scipy.stats.kurtosis(residuals)
+    if excess > 1 and scipy.stats.kurtosistest(residuals, alternative="greater").pvalue < ALPHA:
+        row = posterior.training.table.index[np.abs(residuals).argmax()]
+        remedy = "try family='student_t'" if family.link.name == "identity" else "look for outliers"
+        problem = f"The residuals have heavy tails (excess kurtosis {excess:.1f}, worst in row {row})"
+        yield Finding("tails", problem, remedy)
+
+
+def _overdispersion(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    family, spread = posterior.regression.family, float(np.mean(residuals**2))
+    chance = scipy.special.chdtrc(len(residuals), spread * len(residuals))
+    if not family.has_sigma and spread > 1.15 and chance < ALPHA:
+        problem = f"The counts are overdispersed (the residuals' variance is {spread:.1f}, not 1)"
+        yield Finding("overdispersion", problem, _more_spread(family.name))
+
+
+def _more_spread(family: str) -> str:
+    if family == "poisson":
+        return "try family='negative_binomial'"
+    return "add re(g), where g is a column that numbers the rows or their clusters"
+
+
+def _autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    training = posterior.training
+    for column in training.numeric:
+        ordered = in_order_of(training.table.values[column.key], residuals - residuals.mean())
+        lag_one = ordered[1:] @ ordered[:-1] / (ordered @ ordered)
+        chance = scipy.special.ndtr(-lag_one * np.sqrt(len(ordered)))
+        if lag_one > 0.1 and chance < ALPHA / len(training.numeric):
+            yield Finding(
+                "autocorrelation",
+                f"Neighbouring residuals along {column.name} are correlated ({lag_one:.2f}), so "
+                "the bands are too narrow and LOO is too kind",
+                "add the missing term, such as cyclic() or re(), or average over longer "
+                "intervals, and compare fits with blocks=",
+            )

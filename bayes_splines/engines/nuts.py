@@ -1,0 +1,106 @@
+"""NUTS that starts at the pilot fit, checks its own work, and tries harder when it must."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import nutpie
+
+from bayes_splines.arrays import Array
+from bayes_splines.engines.draws import SMALLEST_ESS, Draws, Settings, diagnose
+from bayes_splines.engines.jumps import sample_with_jumps
+from bayes_splines.engines.model import Built, build
+from bayes_splines.engines.pilot import run_pilot
+from bayes_splines.engines.problem import Problem
+from bayes_splines.progress import announce
+
+KEPT = (
+    "coef", "noise_coef", "lam", "tau", "edf", "sigma", "nu", "changepoint", "slope_change",
+)  # fmt: skip
+STATS = ("diverging", "energy", "step_size", "n_steps")
+TARGET_ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)
+ATTEMPTS = 3
+_TUNE = 500
+_REMEMBERED = 32
+
+_compiled: dict[tuple[Any, ...], Any] = {}
+
+
+def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Draws:
+    """Sample, and again with shorter steps after divergences or longer chains after slow mixing."""
+    pilot = run_pilot(problem)
+    built = build(problem, pilot)
+    rng = np.random.default_rng(settings.seed)
+    names = [name for name in KEPT if name in built.model.named_vars]
+    compiled = None if problem.stick else _compile(problem, built, names, settings.progress)
+    caution, thinning = int(built.funnel), 1
+    announce(f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS", settings.progress)
+    for attempt in range(1, attempts + 1):
+        run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
+        acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
+        if problem.stick is None:
+            trace = _run(compiled, built, run, acceptance)
+        else:
+            trace = sample_with_jumps(built, problem.stick, pilot, run, acceptance, _TUNE)
+        draws = _collect(trace, names, thinning)
+        health = draws.health
+        assert health is not None
+        # A run that was asked to be short is not lengthened.
+        slow = bool(replace(health, divergences=0).faults()) and draws.count >= 5 * SMALLEST_ESS
+        if attempt == attempts or not (health.divergences or slow):
+            break
+        caution += 1 + (health.divergences > 10) if health.divergences else 0
+        thinning *= 2 if slow else 1
+        announce(f"Sampling again, after {' and '.join(health.faults())}", settings.progress)
+    return draws
+
+
+def _compile(problem: Problem, built: Built, names: list[str], progress: bool) -> Any:
+    """A compiled sampler that holds this model's data, reused from any model of the same shape."""
+    model = built.model
+    shapes = tuple((name, np.shape(value)) for name, value in built.start.items())
+    priors = replace(problem.priors, coefficients={})
+    key = (problem.family.name, repr(priors), tuple(model.named_vars), shapes)
+    if key not in _compiled:
+        announce("Compiling the model", progress)
+        if len(_compiled) >= _REMEMBERED:
+            del _compiled[next(iter(_compiled))]
+        _compiled[key] = nutpie.compile_pymc_model(model, var_names=names, jitter_rvs=set())
+    compiled = _compiled[key]
+    used = {variable.name for variable in compiled.shared_var_keys}
+    data = {each.name: each.get_value(borrow=True) for each in model.data_vars if each.name in used}
+    return compiled.with_data(**data)
+
+
+def _run(compiled: Any, built: Built, settings: Settings, acceptance: float) -> Any:
+    return nutpie.sample(
+        replace(compiled, initial_point_func=_starting_points(built)),
+        draws=settings.draws,
+        tune=_TUNE,
+        chains=settings.chains,
+        seed=settings.seed,
+        target_accept=acceptance,
+        save_warmup=False,
+        progress_bar=settings.progress,
+    )
+
+
+def _starting_points(built: Built) -> Callable[[int], Array]:
+    """The pilot's values, scattered so that R-hat can tell chains that have not met."""
+    names = [variable.name for variable in built.model.value_vars]
+    centre = np.concatenate([np.ravel(built.start[name]) for name in names])
+    reach = np.concatenate(
+        [np.full(np.size(built.start[name]), 0.3 if "_log_" in name else 1) for name in names]
+    )
+    return lambda seed: centre + reach * np.random.default_rng(seed).uniform(-1, 1, len(centre))
+
+
+def _collect(trace: Any, names: list[str], thinning: int) -> Draws:
+    variables = {name: trace["posterior"][name].to_numpy()[:, ::thinning].copy() for name in names}
+    recorded = trace["sample_stats"]
+    stats = {name: recorded[name].to_numpy()[:, ::thinning].copy() for name in STATS}
+    # A divergence counts even if thinning drops its draw.
+    diverging = recorded["diverging"].to_numpy()
+    stats["diverging"] = diverging.reshape(len(diverging), -1, thinning).any(axis=2)
+    return diagnose(variables, stats)

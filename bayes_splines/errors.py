@@ -1,0 +1,55 @@
+"""The package's one error, its one warning, and the wording they share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the cause and the remedy."""
+
+
+class FitWarning(UserWarning):
+    """Something that a reader of the result should know, such as dropped rows or divergences."""
+
+
+def warn(message: str) -> None:
+    """Issue a `FitWarning` that points at the caller's own line."""
+    warnings.warn(message, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
+    """The error for a name that is not among the valid ones, with the nearest that is."""
+    names = [str(each) for each in valid]
+    folded = {each.casefold(): each for each in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listed or 'nothing'}.")
+
+
+def require_choice(what: str, value: object, valid: Iterable[object]) -> None:
+    """Refuse a value that is not one of the valid ones."""
+    choices = list(valid)
+    if value not in choices:
+        raise unknown(what, value, choices)
+
+
+def require_count(what: str, value: object, minimum: int = 1) -> None:
+    """Refuse anything but a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{what} must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def require_positive(what: str, value: object) -> None:
+    """Refuse anything but a finite number above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1e308:
+        raise InputError(f"{what} must be a positive number, not {value!r}.")
+
+
+def require_fraction(what: str, value: object) -> None:
+    """Refuse anything but a number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{what} must lie between 0 and 1, not {value!r}.")

@@ -1,0 +1,179 @@
+"""Peaks and crossings: found on a grid in each draw, then pinned down between its points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayes_splines.arrays import Array
+from bayes_splines.bands import tails
+from bayes_splines.errors import InputError, require_choice, require_fraction
+from bayes_splines.inputs.columns import Column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_HALVINGS = 30
+
+
+class Searchable(Protocol):
+    """What a search needs of a curve."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def x(self) -> Column: ...
+    @property
+    def dense(self) -> Array: ...
+    @property
+    def period(self) -> float | None: ...
+    @property
+    def evaluate(self) -> Callable[[Array, int], Array]: ...
+
+
+class Interval(NamedTuple):
+    median: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A place on a curve, with `median`, `lower` and `upper` in the user's own kind of x.
+
+    `positions` holds it for each draw that has one, as numbers: for times, days since 1970.
+    """
+
+    curve: Searchable = field(repr=False)
+    positions: Array = field(repr=False)
+    prob: float
+
+    @property
+    def median(self) -> Any:
+        return self._decoded(0)
+
+    @property
+    def lower(self) -> Any:
+        return self._decoded(1)
+
+    @property
+    def upper(self) -> Any:
+        return self._decoded(2)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The curve, with this place and its interval marked."""
+        from bayes_splines import plots
+
+        return plots.feature(self, ax)
+
+    def _decoded(self, which: int) -> Any:
+        return self.curve.x.decode(np.array(_interval(self.positions, self.prob))).tolist()[which]
+
+    def _place(self) -> str:
+        x = self.curve.x
+        return f"{x.name} = {x.show_interval(*_interval(self.positions, self.prob))}"
+
+
+@dataclass(frozen=True, eq=False)
+class Extremum(Feature):
+    """A peak or a trough, with its `height`, and the probability that it is at the data's edge."""
+
+    kind: str
+    height: Interval
+    p_edge: float
+
+    def __repr__(self) -> str:
+        return (
+            f"The {self.kind} of {self.curve.name} is at {self._place()}, with height "
+            f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%. "
+            f"The probability that it lies at the edge of the data is {self.p_edge:.2f}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Crossing(Feature):
+    """Where a curve passes a `level`, given that it does, and the chances of none or several."""
+
+    level: float
+    which: str
+    p_none: float
+    p_several: float
+
+    def __repr__(self) -> str:
+        if not len(self.positions):
+            return f"{self.curve.name} does not cross {self.level:g} in any draw."
+        return (
+            f"{self.curve.name} {self.which} crosses {self.level:g} at {self._place()}.\n"
+            f"The interval holds {100 * self.prob:g}%. The probability of no crossing is "
+            f"{self.p_none:.2f}, and of several {self.p_several:.2f}."
+        )
+
+
+def extremum(curve: Searchable, values: Array, sign: int, prob: float) -> Extremum:
+    require_fraction("prob", prob)
+    grid, period = curve.dense, curve.period
+    best = (sign * values).argmax(axis=0)
+    ends = grid[[0, -1]] if period is None else grid[[-2, 1]] + [-period, period]
+    padded = np.concatenate([ends[:1], grid, ends[1:]])
+    left, right = padded[best], padded[best + 2]
+    for _ in range(_HALVINGS):
+        middle, nudge = (left + right) / 2, (right - left) / 20
+        rising = sign * (_own(curve, middle + nudge) - _own(curve, middle - nudge)) > 0
+        left, right = np.where(rising, middle - nudge, left), np.where(rising, right, middle + nudge)
+    positions = (left + right) / 2
+    at_edge = (left == grid[0]) | (right == grid[-1]) if period is None else np.zeros(1)
+    if period is None:
+        positions = np.where(left == grid[0], left, np.where(right == grid[-1], right, positions))
+    else:
+        # A peak near the turn of the cycle is one place, and not one at each end.
+        centre = grid[(sign * values.mean(axis=1)).argmax()]
+        positions = centre + (positions - centre + period / 2) % period - period / 2
+    height = _interval(_own(curve, positions), prob)
+    kind = "peak" if sign > 0 else "trough"
+    return Extremum(curve, positions, prob, kind, height, float(at_edge.mean()))
+
+
+def crossing(
+    curve: Searchable, values: Array, level: float, prob: float, direction: str, which: str
+) -> Crossing:
+    require_fraction("prob", prob)
+    require_choice("direction", direction, ["any", "up", "down"])
+    require_choice("crossing", which, ["first", "last"])
+    if not isinstance(level, Real) or not np.isfinite(level):
+        raise InputError(f"The level must be a finite number, not {level!r}.")
+    above = values > level
+    passes = above[1:] != above[:-1]
+    if direction != "any":
+        passes &= above[1:] == (direction == "up")
+    count = passes.sum(axis=0)
+    cell = passes.argmax(axis=0) if which == "first" else len(passes) - 1 - passes[::-1].argmax(axis=0)
+    left, right = curve.dense[cell], curve.dense[cell + 1]
+    starts_above = above[cell, np.arange(len(cell))]
+    for _ in range(_HALVINGS):
+        middle = (left + right) / 2
+        before = (_own(curve, middle) > level) == starts_above
+        left, right = np.where(before, middle, left), np.where(before, right, middle)
+    chances = float((count == 0).mean()), float((count > 1).mean())
+    return Crossing(curve, ((left + right) / 2)[count > 0], prob, float(level), which, *chances)
+
+
+def positive_stretches(x: Array, values: Array) -> list[tuple[float, float]]:
+    """The intervals in which a function is above zero, with their ends interpolated."""
+    positive = values > 0
+    cell = np.flatnonzero(positive[1:] != positive[:-1])
+    zeros = x[cell] + np.diff(x)[cell] * values[cell] / (values[cell] - values[cell + 1])
+    ends = [*x[:1][positive[:1]], *zeros, *x[-1:][positive[-1:]]]
+    return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _own(curve: Searchable, points: Array) -> Array:
+    """Each draw's value at its own point."""
+    return curve.evaluate(points[None], 0)[0]
+
+
+def _interval(draws: Array, prob: float) -> Interval:
+    if not len(draws):
+        return Interval(np.nan, np.nan, np.nan)
+    return Interval(*np.quantile(draws, [0.5, *tails(prob)]).tolist())

@@ -1,0 +1,1 @@
+"""The one input layer: every fit type and entry point reads users' data through it."""

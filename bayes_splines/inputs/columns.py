@@ -1,0 +1,249 @@
+"""One column of users' data: what kind it is, and how it becomes floats and comes back."""
+
+import datetime
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.arrays import Array
+from bayes_splines.errors import InputError, unknown
+
+type Role = Literal["number", "factor", "group", "any"]
+type Kind = Literal["number", "time", "duration", "factor", "group"]
+
+_DAY = pd.Timedelta(days=1)
+_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
+_ISO_DATE = r"\s*\d{4}-\d\d-\d\d"
+_CLOCK_TIME = r"\s*\d\d?:\d\d:\d\d(?:\.\d+)?\s*$"
+_ZONE_SUFFIX = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+_OTHER_DATE = (
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][^\W\d]{3,}\.?[- ]\d{2,4}|\w{3,}\.? \d{1,2}, \d{4}"
+)
+# Digits with the punctuation of a number: 1,5 or $3.20 or 12% or <0.1.
+_NUMBER_LIKE = r"\s*[-−+(<>$€£]*\s*\d[\d.,'\s\u00a0\u202f]*[%)$€£-]?\s*$"
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one named column is encoded as floats.
+
+    Times are days since 1970 in UTC and durations are days, so slopes are per day. A factor or
+    group is the position of its level; only a group may meet new levels, coded -1, -2, ...
+    """
+
+    name: str
+    kind: Kind = "number"
+    levels: tuple[str, ...] = ()
+    zone: str | None = None
+
+    @property
+    def categorical(self) -> bool:
+        return self.kind in ("factor", "group")
+
+    @property
+    def key(self) -> str:
+        """Its name in a `Table`, where one column may stand both as a number and as a factor."""
+        return f"{self.kind}({self.name})" if self.categorical else self.name
+
+    @property
+    def unit(self) -> str:
+        """What slopes along this column are per."""
+        return "day" if self.kind in ("time", "duration") else f"unit of {self.name}"
+
+    def encode(self, series: pd.Series) -> Array:
+        """The values as float64, with NaN where they are missing."""
+        if self.categorical:
+            return self._codes(series)
+        if self.kind == "number":
+            return self._numbers(series)
+        if series.isna().all():
+            return np.full(len(series), np.nan)
+        elapsed = self._instants(series) - _EPOCH if self.kind == "time" else self._spans(series)
+        return (elapsed / _DAY).to_numpy(np.float64, na_value=np.nan)
+
+    def decode(self, values: Array) -> Any:
+        """Encoded values as the user's kind again."""
+        if self.categorical:
+            return np.array(self.levels, dtype=object)[values.astype(int)]
+        if self.kind == "number":
+            return values
+        spans = pd.to_timedelta(np.round(np.asarray(values) * 86_400e3), unit="ms")
+        return spans if self.kind == "duration" else (_EPOCH + spans).tz_convert(self.zone)
+
+    def positions(self, values: Any) -> Array:
+        """Encode values that the user gave as an argument, such as knots or a reference point."""
+        series = pd.Series(values if np.ndim(values) else [values])
+        encoded = self.encode(series)
+        if np.isnan(encoded).any():
+            raise InputError(f"A value given for {self.name!r} is missing. Leave it out.")
+        return encoded
+
+    def span(self, value: Any) -> float:
+        """A length along this column, such as a period. For times, a plain number is days."""
+        if isinstance(value, Real):
+            return float(value)
+        if self.kind == "number":
+            raise InputError(f"{self.name!r} holds numbers, so give a number, not {value!r}.")
+        return float(Column(self.name, "duration").positions(value)[0])
+
+    def show(self, value: float, resolution: float = 0.0) -> str:
+        """One encoded value as short text, with the digits to tell `resolution` apart."""
+        if np.isnan(value):
+            return "nowhere"
+        if self.kind == "number":
+            ratio = abs(value) / resolution if resolution > 0 else 0.0
+            digits = int(np.clip(np.log10(max(ratio, 1)) + 2, 3, 15))
+            return f"{float(f'{value:.{digits}g}'):.15g}"
+        decoded = self.decode(np.array([value]))[0]
+        if self.kind == "time" and resolution >= 2:
+            return str(decoded.date())
+        return str(decoded if self.categorical or resolution < 1e-4 else decoded.round("s"))
+
+    def show_interval(self, median: float, lower: float, upper: float) -> str:
+        """An estimate and its interval as text, to the precision that the interval warrants."""
+        centre, start, end = (self.show(each, (upper - lower) / 2) for each in (median, lower, upper))
+        return f"{centre} ({start} to {end})"
+
+    def _numbers(self, series: pd.Series) -> Array:
+        if series.dtype.kind in "Mmc":
+            raise InputError(
+                f"Column {self.name!r} holds {series.dtype} values where real numbers are needed. "
+                "Convert it first."
+            )
+        if series.dtype.kind not in "biuf":
+            parsed = pd.to_numeric(series.astype(object), errors="coerce")
+            self._refuse_unread(series, parsed, "a number")
+            series = parsed
+        if series.dtype == np.float64:
+            values = series.to_numpy()
+        else:
+            values = series.to_numpy(np.float64, na_value=np.nan)
+        infinite = np.isinf(values)
+        if infinite.any():
+            raise InputError(
+                f"Column {self.name!r} is infinite in row {series.index[infinite.argmax()]}. "
+                "Correct that value or mark it as missing."
+            )
+        return values
+
+    def _instants(self, series: pd.Series) -> pd.Series:
+        if series.dtype.kind in "biufm":
+            raise InputError(f"Column {self.name!r} held dates in the fit. Give dates here too.")
+        if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
+            aware = np.array([series.dt.tz is not None])
+            parsed = pd.to_datetime(series, utc=True)
+        else:
+            if isinstance(series.dtype, pd.PeriodDtype):
+                series = series.dt.to_timestamp()
+            text = series.astype(str).str.strip().where(series.notna())
+            parsed = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+            self._refuse_unread(series, parsed, "a date such as 2024-01-31")
+            aware = text.dropna().str.contains(_ZONE_SUFFIX).to_numpy(bool)
+        if (aware != (self.zone is not None)).any():
+            raise InputError(
+                f"Column {self.name!r} mixes times that have a time zone with times that have "
+                "none. Give all of them a zone with tz_localize, or none."
+            )
+        return parsed
+
+    def _spans(self, series: pd.Series) -> pd.Series:
+        if series.dtype.kind in "biufM":
+            raise InputError(f"Column {self.name!r} held durations in the fit. Give them here too.")
+        cells = series
+        if series.dtype.kind != "m":
+            cells = series.map(lambda cell: str(cell) if isinstance(cell, datetime.time) else cell)
+        parsed = pd.to_timedelta(cells, errors="coerce")
+        self._refuse_unread(series, parsed, "a duration")
+        return parsed
+
+    def _codes(self, series: pd.Series) -> Array:
+        found, distinct = pd.factorize(series)
+        known = {level: code for code, level in enumerate(self.levels)}
+        labels = [_label(value) for value in distinct]
+        unseen = [label for label in dict.fromkeys(labels) if label not in known]
+        if unseen and self.kind == "factor":
+            raise unknown(f"level of {self.name!r}:", unseen[0], self.levels)
+        known.update({label: -1 - position for position, label in enumerate(unseen)})
+        return np.array([*(known[label] for label in labels), np.nan])[found]
+
+    def _refuse_unread(self, series: pd.Series, parsed: pd.Series, wanted: str) -> None:
+        unread = (parsed.isna() & series.notna()).to_numpy()
+        if unread.any():
+            row = unread.argmax()
+            cell = series.iloc[row]
+            raise InputError(
+                f"Column {self.name!r} holds {cell!r} in row {series.index[row]}, which is not "
+                f"{wanted}. {_remedy(str(cell), self.name)}"
+            )
+
+
+def describe(name: str, series: pd.Series, role: Role) -> Column:
+    """Decide how to encode a column, from its use in the formula and its complete values."""
+    if role == "factor" or role == "group":
+        return Column(name, role, _levels(series))
+    if isinstance(series.dtype, pd.CategoricalDtype) and role == "any":
+        return Column(name, "factor", _levels(series))
+    if series.dtype.kind in "biufc":
+        return Column(name)
+    if series.dtype.kind == "m":
+        return Column(name, "duration")
+    if series.dtype.kind == "M" or isinstance(series.dtype, pd.PeriodDtype):
+        return Column(name, "time", zone=_zone(series.iloc[0]))
+    text = pd.Series(series.unique()).astype(str)
+    if text.str.match(_ISO_DATE).any():
+        aware = text.str.strip().str.contains(_ZONE_SUFFIX).any()
+        return Column(name, "time", zone=(_zone(series.iloc[0]) or "UTC") if aware else None)
+    if isinstance(series.iloc[0], datetime.timedelta) or text.str.match(_CLOCK_TIME).any():
+        return Column(name, "duration")
+    # Anything that looks like a number or a date makes the column numeric: a stray text cell is
+    # then an error, where a factor with hundreds of levels would be a silent misreading.
+    measured = (
+        isinstance(series.iloc[0], bool | np.bool_)
+        or text.str.match(_NUMBER_LIKE).any()
+        or text.str.match(_OTHER_DATE).any()
+        or np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)).any()
+    )
+    return Column(name) if role == "number" or measured else Column(name, "factor", _levels(series))
+
+
+def ordered_levels(labels: set[str]) -> tuple[str, ...]:
+    """Levels in numerical order if all are numbers, and otherwise in alphabetical order."""
+    alphabetical = sorted(labels)
+    numbers = pd.to_numeric(pd.Series(alphabetical, dtype=object), errors="coerce")
+    if numbers.isna().any():
+        return tuple(alphabetical)
+    return tuple(alphabetical[position] for position in np.argsort(numbers, kind="stable"))
+
+
+def _levels(series: pd.Series) -> tuple[str, ...]:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return tuple(map(_label, series.cat.remove_unused_categories().cat.categories))
+    return ordered_levels({_label(value) for value in series.unique()})
+
+
+def _label(value: object) -> str:
+    # A column of whole numbers turns into floats when one is missing; its levels must not change.
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value)) if whole else str(value)  # type: ignore[call-overload]
+
+
+def _zone(instant: object) -> str | None:
+    zone = getattr(instant, "tzinfo", None)
+    if zone is None:
+        return None
+    return str(zone) if isinstance(zone, datetime.timezone) else getattr(zone, "key", "UTC")
+
+
+def _remedy(cell: str, name: str) -> str:
+    text = pd.Series([cell])
+    if text.str.match(_OTHER_DATE).any():
+        return "State how dates are spelt: pd.to_datetime(format=...), or --date-format."
+    if "," in cell and text.str.match(_NUMBER_LIKE).any():
+        return (
+            "State what the comma means: decimal=',' or thousands=',' in pd.read_csv, "
+            "or --decimal or --thousands."
+        )
+    return f"Correct it or mark it as missing; if the column holds categories, use C({name})."

@@ -1,0 +1,82 @@
+"""Training rows in a Dask DataFrame, which are summarized in place and never collected."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from bayes_splines.arrays import single_threaded
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.columns import Column, ordered_levels
+from bayes_splines.inputs.schema import Request, Schema, as_frame, match_names, report_missing
+from bayes_splines.inputs.table import Table
+
+
+def is_partitioned(data: object) -> bool:
+    """Whether this is a Dask DataFrame, without importing Dask to find out."""
+    return hasattr(data, "to_delayed") and hasattr(data, "columns")
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """`Rows` whose partitions are read again for each pass."""
+
+    frames: list[Any]
+    request: Request
+    schema: Schema
+    rows: int
+    changes: tuple[Callable[[Table], Table], ...] = ()
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def map[T](self, summarize: Callable[[Table], T]) -> list[T]:
+        request, schema, changes = self.request, self.schema, self.changes
+
+        def visit(frame: pd.DataFrame) -> T:
+            table = schema.encode(request.usable(as_frame(frame, request.names))[0])
+            with single_threaded():
+                for change in changes:
+                    table = change(table)
+                return summarize(table)
+
+        return _each(visit, self.frames)
+
+    def derive(self, change: Callable[[Table], Table]) -> "Partitions":
+        return replace(self, changes=(*self.changes, change))
+
+
+def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
+    """Check each partition, and agree on one encoding for all of them."""
+
+    def survey(frame: pd.DataFrame) -> tuple[int, int, Schema | None]:
+        usable, missing = request.usable(as_frame(frame, request.names))
+        return len(usable), missing, request.describe(usable) if len(usable) else None
+
+    frames = data[list(match_names(list(data.columns), request.names).values())].to_delayed()
+    kept, missing, schemas = zip(*_each(survey, frames), strict=True)
+    report_missing(sum(missing), sum(kept), request)
+    found = [schema for schema in schemas if schema is not None]
+    columns = zip(*(schema.predictors for schema in found), strict=True)
+    schema = replace(found[0], predictors=tuple(_merged(versions) for versions in columns))
+    filled = [frame for frame, rows in zip(frames, kept, strict=True) if rows]
+    return schema, Partitions(filled, request, schema, sum(kept))
+
+
+def _merged(versions: tuple[Column, ...]) -> Column:
+    if len(set(versions)) == 1:
+        return versions[0]
+    if len({(column.kind, column.zone) for column in versions}) > 1:
+        raise InputError(
+            f"Column {versions[0].name!r} holds different kinds of value in different partitions. "
+            "Give it one type."
+        )
+    levels = ordered_levels({level for column in versions for level in column.levels})
+    return replace(versions[0], levels=levels)
+
+
+def _each[T](visit: Callable[[pd.DataFrame], T], frames: list[Any]) -> list[T]:
+    import dask
+
+    return list(dask.compute(*(dask.delayed(visit, pure=False)(frame) for frame in frames)))

@@ -1,0 +1,172 @@
+"""Which columns a model reads, and how data frames become tables of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.arrays import Array
+from bayes_splines.errors import InputError, unknown, warn
+from bayes_splines.inputs.columns import Column, Role, describe
+from bayes_splines.inputs.table import Table
+
+type Data = pd.DataFrame | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that a call names, before any data have been seen."""
+
+    response: str
+    predictors: tuple[tuple[str, Role], ...]
+    weights: str | None = None
+    size: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        named = [self.response, *(name for name, _ in self.predictors), self.weights, self.size]
+        return [name for name in dict.fromkeys(named) if name is not None]
+
+    def usable(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+        """The complete rows of positive weight, and the number left out for missing values."""
+        missing = np.zeros(len(frame), dtype=bool)
+        for name in frame:
+            missing |= frame[name].isna().to_numpy()
+        keep = ~missing
+        if self.weights is not None:
+            keep &= _nonnegative(self.weights, frame) > 0
+        return (frame if keep.all() else frame[keep]), int(missing.sum())
+
+    def describe(self, frame: pd.DataFrame) -> "Schema":
+        """The encodings that suit these complete rows."""
+        columns = (describe(name, frame[name], role) for name, role in self.predictors)
+        return Schema(self.response, tuple(dict.fromkeys(columns)), self.weights, self.size)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a fitted model, with encodings that are frozen at fit time."""
+
+    response: str
+    predictors: tuple[Column, ...]
+    weights: str | None = None
+    size: str | None = None
+
+    def column(self, name: str, role: Role = "any") -> Column:
+        """The predictor of this name, in the encoding that suits the role."""
+        named = [column for column in self.predictors if column.name == name]
+        if not named:
+            raise unknown("predictor", name, dict.fromkeys(each.name for each in self.predictors))
+        exact = [column for column in named if column.kind == role]
+        return (exact or sorted(named, key=lambda c: (c.categorical, c.kind == "group")))[0]
+
+    def encode(self, frame: pd.DataFrame) -> Table:
+        """A frame's rows as floats, with NaN where values are missing."""
+        return Table(
+            {column.key: column.encode(frame[column.name]) for column in self.predictors},
+            frame.index,
+            Column(self.response).encode(frame[self.response])
+            if self.response in frame
+            else np.empty(0),
+            _nonnegative(self.weights, frame) if self.weights in frame else None,
+            _nonnegative(self.size, frame) if self.size in frame else None,
+        )
+
+    def read(self, data: Data, *, response: bool = False) -> tuple[Table, Array]:
+        """New rows, matched by name, and the mask of those that are complete."""
+        names = [column.name for column in self.predictors]
+        optional = [self.weights, self.size]
+        if response:
+            # A density needs the row's own exposure, trials and weight; a prediction has defaults.
+            names, optional = [*names, self.response, *filter(None, optional)], []
+        table = self.encode(as_frame(data, names, [name for name in optional if name]))
+        complete = np.ones(len(table), dtype=bool)
+        for values in (*table.values.values(), table.y, table.size):
+            if values is not None and len(values):
+                complete &= ~np.isnan(values)
+        return table, complete & (table.w > 0)
+
+    def decode(self, table: Table) -> pd.DataFrame:
+        """A table's rows as the user's columns again."""
+        ranked = sorted(self.predictors, key=lambda column: not column.categorical)
+        columns = {column.name: column.decode(table.values[column.key]) for column in ranked}
+        others = {self.response: table.y, self.weights: table.weights, self.size: table.size}
+        columns |= {name: values for name, values in others.items() if name is not None}
+        return pd.DataFrame(columns).set_axis(table.index)
+
+
+def read_training(data: Data, request: Request) -> tuple[Schema, Table]:
+    """Check training data, leave out incomplete rows with one warning, and encode the rest."""
+    frame, missing = request.usable(as_frame(data, request.names))
+    report_missing(missing, len(frame), request)
+    schema = request.describe(frame)
+    return schema, schema.encode(frame).owned()
+
+
+def report_missing(missing: int, kept: int, request: Request) -> None:
+    names = ", ".join(map(repr, request.names))
+    if not kept:
+        raise InputError(f"Too few rows: no row has values in all of {names}.")
+    if missing:
+        warn(f"Left out {missing:,} of {missing + kept:,} rows with missing values in {names}.")
+
+
+def as_frame(data: Data, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """The named columns of a data frame or a mapping, without copying them."""
+    if hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    if not isinstance(data, pd.DataFrame | Mapping):
+        raise InputError(
+            f"Data must be a pandas DataFrame or a mapping of columns, not {type(data).__name__}."
+        )
+    labels = match_names(list(data), names, optional)
+    if isinstance(data, pd.DataFrame):
+        return data[list(labels.values())].set_axis(list(labels), axis="columns")
+    return _from_mapping({name: data[label] for name, label in labels.items()})
+
+
+def match_names(
+    labels: Sequence[Any], names: Sequence[str], optional: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The one column label that each name stands for."""
+    spelt = [str(label) for label in labels]
+    matched = {}
+    for name in dict.fromkeys([*names, *(name for name in optional if name in spelt)]):
+        if name not in spelt:
+            raise unknown("column", name, spelt)
+        if spelt.count(name) > 1:
+            raise InputError(f"The data have {spelt.count(name)} columns {name!r}. Keep one.")
+        matched[name] = labels[spelt.index(name)]
+    return matched
+
+
+def _from_mapping(columns: dict[str, Any]) -> pd.DataFrame:
+    indexed = {name: each.index for name, each in columns.items() if isinstance(each, pd.Series)}
+    index = next(iter(indexed.values()), None)
+    for name, other in indexed.items():
+        if not other.equals(index):
+            raise InputError(
+                f"Columns {next(iter(indexed))!r} and {name!r} are Series with different indexes, "
+                "so their rows cannot be paired. Join them in a DataFrame first."
+            )
+    for name, values in columns.items():
+        if np.ndim(values) > 1:
+            raise InputError(f"Column {name!r} has shape {np.shape(values)}. Give one value a row.")
+    lengths = {name: len(values) for name, values in columns.items() if np.ndim(values)}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"The columns differ in length: {lengths}. Give one value a row.")
+    if index is None:
+        index = pd.RangeIndex(next(iter(lengths.values()), 1))
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
+def _nonnegative(name: str | None, frame: pd.DataFrame) -> Array:
+    values = Column(str(name)).encode(frame[name])
+    if (values < 0).any():
+        raise InputError(
+            f"Column {name!r} is negative in row {frame.index[(values < 0).argmax()]}. "
+            "Weights, exposures and trials must be zero or more."
+        )
+    return values

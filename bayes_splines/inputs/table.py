@@ -1,0 +1,95 @@
+"""Checked, numeric rows: the only form in which the rest of the package sees data."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.arrays import Array, row_chunks
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Complete rows in memory.
+
+    Attributes
+    ----------
+    values
+        Encoded predictors, by `Column.key`.
+    index
+        The caller's labels for these rows.
+    y
+        The response. Empty for rows that are only to be predicted.
+    weights, size
+        Precision weights, and the exposure or number of trials. None where not given.
+    """
+
+    values: dict[str, Array]
+    index: pd.Index
+    y: Array
+    weights: Array | None = None
+    size: Array | None = None
+
+    @classmethod
+    def of(cls, values: dict[str, Array], rows: int) -> "Table":
+        """Rows to predict at, from encoded predictors."""
+        return cls(values, pd.RangeIndex(rows), np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def w(self) -> Array:
+        """The weights, which are 1 by default."""
+        return np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights
+
+    @property
+    def sizes(self) -> Array:
+        """The exposures or trials, which are 1 by default."""
+        return np.broadcast_to(1.0, len(self)) if self.size is None else self.size
+
+    def take(self, rows: slice | Array) -> "Table":
+        """The rows at some positions, or under a mask."""
+        return Table(
+            {key: column[rows] for key, column in self.values.items()},
+            self.index[rows],
+            self.y[rows] if len(self.y) else self.y,
+            None if self.weights is None else self.weights[rows],
+            None if self.size is None else self.size[rows],
+        )
+
+    def owned(self) -> "Table":
+        """With its own copy of the columns, so that later edits to the user's data cannot reach it."""
+        return copy.deepcopy(self)
+
+    def without(self, rows: int | Array) -> "Table":
+        """All rows but those at some positions."""
+        return self.take(np.delete(np.arange(len(self)), rows))
+
+    def chunks(self, width: int) -> Iterator["Table"]:
+        """Consecutive pieces, each small enough for temporary arrays `width` wide."""
+        return (self.take(rows) for rows in row_chunks(len(self), width))
+
+    def with_response(self, y: Array, weights: Array | None) -> "Table":
+        return replace(self, y=y, weights=weights)
+
+    def map[T](self, summarize: Callable[["Table"], T]) -> list[T]:
+        return [summarize(self)]
+
+    def derive(self, change: Callable[["Table"], "Table"]) -> "Table":
+        return change(self)
+
+
+class Rows(Protocol):
+    """Training rows that may not fit in memory. A `Table` is the case of one partition."""
+
+    def __len__(self) -> int: ...
+
+    def map[T](self, summarize: Callable[[Table], T]) -> list[T]:
+        """One small summary from each partition that has rows."""
+
+    def derive(self, change: Callable[[Table], Table]) -> "Rows":
+        """The same rows, with each partition passed through `change`."""

@@ -1,0 +1,45 @@
+"""Size limits. Each is checked before the memory that it guards is allocated."""
+
+from bayes_splines.errors import InputError
+
+COEFFICIENTS = 4_000
+SMOOTHER_ROWS = 10_000
+NUTS_CELLS = 100_000_000
+DRAW_CELLS = 250_000_000
+
+
+def check_coefficients(count: int) -> None:
+    """The closed forms hold dense matrices of `count` × `count`."""
+    if count > COEFFICIENTS:
+        raise InputError(
+            f"The model has {count:,} coefficients and the limit is {COEFFICIENTS:,}. "
+            "Lower k, or merge rare levels of the factors."
+        )
+
+
+def check_smoother_rows(rows: int) -> None:
+    """The smoother matrix is dense, `rows` × `rows`."""
+    if rows > SMOOTHER_ROWS:
+        raise InputError(
+            f"The smoother matrix of {rows:,} rows is past the limit of {SMOOTHER_ROWS:,}. "
+            "Use leverage for its diagonal, edf for its trace, or equivalent_kernel() for one row."
+        )
+
+
+def check_nuts_cells(rows: int, coefficients: int) -> None:
+    """A model that visits every row in each step holds its whole design matrix."""
+    if rows * coefficients > NUTS_CELLS:
+        raise InputError(
+            f"NUTS on {rows:,} rows × {coefficients:,} coefficients is past the limit of "
+            f"{NUTS_CELLS:,} cells. Aggregate or subsample the rows, lower k, or fit a Gaussian "
+            "model with constant noise, whose cost does not grow with the rows."
+        )
+
+
+def check_draw_cells(draws: int, width: int) -> None:
+    """Draws that are returned whole take 8 bytes for each of `draws` × `width` values."""
+    if draws * width > DRAW_CELLS:
+        raise InputError(
+            f"{draws:,} draws of {width:,} values each is past the limit of {DRAW_CELLS:,}. "
+            "Ask for fewer rows or draws, or use predict(), which keeps no draws."
+        )

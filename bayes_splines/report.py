@@ -1,0 +1,58 @@
+"""A table that prints whole, with a title above it and notes below."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+
+import pandas as pd
+
+
+class Report(pd.DataFrame):
+    """An ordinary DataFrame, unrounded. Only its display is shortened and annotated.
+
+    `attrs` holds its "title", its "notes", and the "shown" columns with their formats.
+    """
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        title: str,
+        notes: Sequence[str] = (),
+        shown: dict[str, str] | None = None,
+    ) -> "Report":
+        report = cls(table)
+        report.attrs = {"title": title, "notes": list(notes), "shown": shown}
+        return report
+
+    def __repr__(self) -> str:
+        notes = [textwrap.fill(note, 100, subsequent_indent="  ") for note in self._notes()]
+        return "\n".join([self._title(), self._formatted().to_string(max_rows=80), *notes])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
+        table = self._formatted().to_html(max_rows=80, border=0)
+        return f"<p><strong>{html.escape(self._title())}</strong></p>{table}{notes}"
+
+    def _title(self) -> str:
+        return str(self.attrs.get("title", ""))
+
+    def _notes(self) -> list[str]:
+        return list(self.attrs.get("notes", []))
+
+    def _formatted(self) -> pd.DataFrame:
+        formats = self.attrs.get("shown") or dict.fromkeys(self.columns, "")
+        cells = {
+            name: [_cell(value, spec) for value in self[name]]
+            for name, spec in formats.items()
+            if name in self.columns
+        }
+        return pd.DataFrame(cells, index=self.index)
+
+
+def _cell(value: object, spec: str) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if value != value:
+        return ""
+    return format(value, spec or (",.0f" if 1e4 <= abs(value) < 1e7 else ".4g"))

@@ -1,0 +1,226 @@
+"""What every fit can do, built on the few things that each kind must supply."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.arrays import Array, row_chunks, single_threaded
+from bayes_splines.bands import Mixture, tabulated
+from bayes_splines.errors import InputError, require_fraction, warn
+from bayes_splines.families import GAUSSIAN, Family
+from bayes_splines.inputs.schema import Data
+from bayes_splines.inputs.table import Table
+from bayes_splines.loo import Scores, Validation
+from bayes_splines.progress import tracked
+from bayes_splines.report import Report
+from bayes_splines.training import Training
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BAND_COLUMNS = ["mean", "lower", "upper", "pred_lower", "pred_upper"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(ABC):
+    """A fitted smoother of any kind."""
+
+    training: Training
+
+    band_name: ClassVar[str] = "confidence"
+
+    @property
+    def formula(self) -> str:
+        return self.training.formula
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The training rows that were used, in the columns that were used."""
+        return self.training.schema.decode(self.training.table)
+
+    @property
+    def family(self) -> Family:
+        return GAUSSIAN
+
+    @property
+    @abstractmethod
+    def edf(self) -> float:
+        """The effective degrees of freedom of the mean, intercept included: tr S."""
+
+    @abstractmethod
+    def summary(self) -> Report:
+        """The parameters, as a table."""
+
+    def predict(self, new: Data | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """The curve and a new observation, with central intervals, on the response's scale.
+
+        Parameters
+        ----------
+        new
+            Rows to predict, matched by column name. By default the training rows. If they state
+            no exposure or trials these are 1, and if no weight, the mean training weight.
+        prob
+            The probability of each interval.
+
+        Returns
+        -------
+        DataFrame
+            On the index of `new`: `mean`, `lower` and `upper` for the curve, `pred_lower` and
+            `pred_upper` for a new observation, and `extrapolated`. Incomplete rows are NaN.
+
+        Examples
+        --------
+        >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
+        >>> fit.predict({"times": [20]}).round()
+            mean  lower  upper  pred_lower  pred_upper  extrapolated
+        0 -112.0 -125.0 -100.0      -159.0       -66.0         False
+        """
+        require_fraction("prob", prob)
+        table, complete, beyond = self._read(new, response=False)
+        if complete.all():
+            values = self.bands(table, prob)
+        else:
+            values = np.full((len(table), len(BAND_COLUMNS)), np.nan)
+            values[complete] = self.bands(table.take(complete), prob)
+        result = pd.DataFrame(values, table.index, BAND_COLUMNS, copy=False)
+        return result.assign(extrapolated=beyond)
+
+    def log_density(self, new: Data) -> pd.Series:
+        """The log predictive density of each held-out row, or for counts its log probability."""
+        table, complete, _ = self._read(new, response=True)
+        density = np.full(len(table), np.nan)
+        density[complete] = self.score(table.take(complete)).log_density
+        return pd.Series(density, table.index, name="log_density")
+
+    def loo(self) -> Any:
+        """Leave-one-out log predictive densities, as an `az.ELPDDataLOO`."""
+        return self.validation.as_elpd(self.training.table.index)
+
+    def residuals(self) -> pd.Series:
+        """The response less the fitted mean, for each training row."""
+        table = self.training.table
+        return pd.Series(table.y - self.fitted(table), table.index, name="residual")
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The data, the curve and both bands. The options are those of `plots.bands`."""
+        from bayes_splines import plots
+
+        return plots.bands(self, ax, **options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file, which holds the training columns, for `load` to read."""
+        from bayes_splines import storage
+
+        storage.save(self, path)
+
+    def __repr__(self) -> str:
+        return repr(self._overview())
+
+    def _repr_html_(self) -> str:
+        return self._overview()._repr_html_()
+
+    # The rest works on encoded rows, for comparisons and plots.
+
+    @abstractmethod
+    def refit(self, table: Table) -> Self:
+        """The same model, with the same knots, fitted afresh to other rows."""
+
+    @cached_property
+    def validation(self) -> Validation:
+        """The leave-one-out scores."""
+        with single_threaded():
+            return self._leave_one_out()
+
+    @single_threaded()
+    def score(self, table: Table) -> Scores:
+        """The scores of complete held-out rows."""
+        if not len(table):
+            return Scores(*np.empty((4, 0)))
+        return Scores.joined([self._score(part) for part in self._parts(table, "Scoring")])
+
+    @single_threaded()
+    def fitted(self, table: Table) -> Array:
+        """The mean at complete rows."""
+        return np.concatenate([self._predictive(part).mean for part in self._parts(table, "Fitting")])
+
+    @single_threaded()
+    def bands(self, table: Table, prob: float) -> Array:
+        """The `BAND_COLUMNS` at complete rows."""
+
+        def compute(table: Table) -> Array:
+            values = np.empty((len(table), len(BAND_COLUMNS)))
+            for rows in tracked(row_chunks(len(table), self._row_cost), "Predicting"):
+                part = table.take(rows)
+                curve, new = self._band(part, prob), self._predictive_band(part, prob)
+                values[rows] = np.column_stack([*curve, *new])
+            return values
+
+        edges = self._smooth_between(table)
+        if edges is None:
+            return compute(table)
+        ((key, x),) = table.values.items()
+        return tabulated(lambda at: compute(Table.of({key: at}, len(at))), edges)(x)
+
+    @property
+    @abstractmethod
+    def _row_cost(self) -> int:
+        """About how many numbers it takes to predict one row."""
+
+    @abstractmethod
+    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
+        """The curve's mean and interval."""
+
+    @abstractmethod
+    def _predictive(self, table: Table) -> Mixture:
+        """The distribution of a new observation."""
+
+    @abstractmethod
+    def _leave_one_out(self) -> Validation: ...
+
+    def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
+        return self._predictive(table).interval(prob)
+
+    def _score(self, table: Table) -> Scores:
+        return Scores.of(self._predictive(table), table.y)
+
+    def _smooth_between(self, table: Table) -> Array | None:
+        """Edges between which the bands are smooth in the one predictor, if a table would pay."""
+        return None
+
+    def _overview(self) -> Report:
+        return self.summary()
+
+    def _parts(self, table: Table, task: str) -> Any:
+        return map(table.take, tracked(row_chunks(len(table), self._row_cost), task))
+
+    def _rescore(self, scores: Scores, rows: Array) -> None:
+        """Replace the scores of some training rows by those of a refit without them."""
+        table = self.training.table
+        try:
+            scores.put(rows, self.refit(table.without(rows)).score(table.take(rows)))
+        except InputError as error:
+            raise InputError(
+                f"Row {table.index[rows[0]]} cannot be predicted from the other rows. {error}"
+            ) from error
+
+    def _read(self, new: Data | None, response: bool) -> tuple[Table, Array, Array]:
+        """Encoded rows, with masks of the complete and the extrapolated ones."""
+        if new is None:
+            table = self.training.table
+            return table, np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool)
+        table, complete = self.training.schema.read(new, response=response)
+        if response:
+            seen = table.take(complete)
+            self.family.check(self.training.schema.response, seen.y, seen.sizes, seen.index)
+        beyond = self.training.beyond(table)
+        if beyond.any():
+            warn(
+                f"{beyond.sum():,} of {len(table):,} rows lie beyond the training data, where the "
+                "fit is extrapolated and splines continue as straight lines."
+            )
+        return table, complete, beyond

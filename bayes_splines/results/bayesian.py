@@ -1,0 +1,262 @@
+"""A Bayesian fit: posterior draws, and all that is computed from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines import limits
+from bayes_splines.arrays import Array, graded, single_threaded
+from bayes_splines.bands import Mixture, pointwise
+from bayes_splines.checks import Check, run_checks
+from bayes_splines.curves import Curve, posterior_curve
+from bayes_splines.design import Design
+from bayes_splines.engines.draws import Draws, Settings
+from bayes_splines.engines.pilot import run_pilot
+from bayes_splines.engines.reduction import Reduced
+from bayes_splines.errors import require_fraction
+from bayes_splines.families import Family
+from bayes_splines.inputs.schema import Data
+from bayes_splines.inputs.table import Table
+from bayes_splines.loo import Scores, Validation, good_k, importance_scores, plain_labels
+from bayes_splines.posterior import Posterior, prior_draws, sample
+from bayes_splines.progress import tracked
+from bayes_splines.regression import Regression, identified
+from bayes_splines.report import Report
+from bayes_splines.results import summaries
+from bayes_splines.results.additive import AdditiveFit
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAX_REFITS = 20
+# Past this many cells, `idata` holds no rows × draws arrays and `model` no design matrix.
+POINTWISE_CELLS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BayesianFit(AdditiveFit):
+    """The posterior of a spline model.
+
+    Attributes
+    ----------
+    sampler
+        "exact" or "nuts".
+    reduced
+        The sufficient statistics, for a Gaussian model with constant noise.
+    """
+
+    regression: Regression
+    settings: Settings
+    sampler: str
+    draws: Draws
+    reduced: Reduced | None
+
+    band_name: ClassVar[str] = "credible"
+
+    @property
+    def design(self) -> Design:
+        return self.regression.design
+
+    @property
+    def family(self) -> Family:
+        return self.regression.family
+
+    @property
+    def edf(self) -> float:
+        """The posterior mean of tr S, intercept included. A break counts for two."""
+        count = len(self.design.penalized)
+        smooths = self.draws["edf"][:, :count].sum(axis=1).mean() if count else 0.0
+        breaks = self.design.breaks.count if self.design.breaks else 0
+        return float(self.design.unpenalized_terms().sum() + smooths + 2 * breaks)
+
+    @cached_property
+    def model(self) -> Any:
+        """The `pm.Model`. `pm.sample` on it gives `lam`, `tau` and `sigma` in the user's units."""
+        from bayes_splines.engines.model import build
+
+        rows = self.training.stored
+        if self.reduced is not None and (rows is None or len(rows) * self.design.width > POINTWISE_CELLS):
+            problem = self.regression.reduced_problem(self.reduced)
+        else:
+            problem = self.regression.problem(self.training.table)
+        with single_threaded():
+            return build(problem, run_pilot(problem)).model
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws, for ArviZ.
+
+        Up to ten million rows × draws, it has the `log_likelihood` and `posterior_predictive`
+        groups too. Column names appear in coordinates only, and the response is `y`.
+        """
+        tree = summaries.data_tree(self.regression, self.training, self.draws)
+        table = self.training.stored
+        if table is not None and len(table) * self.draws.count <= POINTWISE_CELLS:
+            likelihood = self._posterior.predictive(table).component_log_densities(table.y)
+            tree["log_likelihood"] = self._by_draw(likelihood, table).to_dataset(name="y")
+            tree["posterior_predictive"] = self.posterior_predictive().to_dataset(name="y")
+        return tree
+
+    def summary(self, prob: float = 0.95) -> Report:
+        """Each parameter's posterior, with the findings of `check()` printed below."""
+        report = self._overview(prob)
+        report.attrs["notes"].append(repr(self.check()))
+        return report
+
+    def check(self) -> Check:
+        """Look for signs that the fit should not be trusted. Each finding names its remedy."""
+        return self._check
+
+    def curve(
+        self,
+        x: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        of: str = "mean",
+        scale: str = "response",
+        grid: Any = None,
+    ) -> Curve:
+        """The posterior of the fitted curve along one predictor.
+
+        Parameters
+        ----------
+        x
+            The predictor. By default the first numeric one.
+        at
+            Values for other predictors. The rest are held at their median or first level, and
+            random intercepts at zero.
+        of
+            "mean", for one trial or unit of exposure, or "sigma" for the noise curve.
+        scale
+            "response" or "link".
+        grid
+            The values of x at which `draws` and `band` are given. By default, the data's range.
+
+        Examples
+        --------
+        >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
+        >>> round(fit.curve("times").trough().median)
+        21
+        """
+        return posterior_curve(self._posterior, x, at, of, scale, grid)
+
+    def prior_curve(self, x: str | None = None, **options: Any) -> Curve:
+        """Like `curve`, with each smooth's τ and coefficients drawn from their priors.
+
+        Whatever has a flat prior keeps its posterior draws: the straight line, and by default σ.
+        """
+        prior = replace(self._posterior, draws=prior_draws(self._posterior, self.settings.seed))
+        options = {"at": None, "of": "mean", "scale": "response", "grid": None} | options
+        return posterior_curve(prior, x, **options)
+
+    def posterior_predictive(self, new: Data | None = None, seed: int | None = None) -> "xr.DataArray":
+        """One simulated observation for each draw and row, with dimensions (chain, draw, obs)."""
+        table, complete, _ = self._read(new, response=False)
+        limits.check_draw_cells(self.draws.count, len(table))
+        rng = np.random.default_rng(self.settings.seed if seed is None else seed)
+        simulated = np.full((len(table), self.draws.count), np.nan)
+        parameters = self._posterior.parameters(table.take(complete), rng)
+        simulated[complete] = self.family.draw(parameters, rng)
+        return self._by_draw(simulated, table)
+
+    def changepoints(self, prob: float = 0.95) -> Report:
+        """The `median`, `lower` and `upper` of each break's position, in order.
+
+        `slope_before` and `slope_after` are median slopes on the link scale. See also `slopes`.
+        """
+        require_fraction("prob", prob)
+        return summaries.changepoints(self._posterior, prob)
+
+    def slopes(self, prob: float = 0.95) -> pd.DataFrame:
+        """The `median`, `lower` and `upper` of each segment's slope, for `breaks` or `piecewise`."""
+        require_fraction("prob", prob)
+        return summaries.slopes(self._posterior, prob)
+
+    def loo(self) -> Any:
+        return self.validation.as_elpd(self.training.table.index, self.draws.count)
+
+    def refit(self, table: Table) -> Any:
+        reduced = identified(table, self.design) if self.regression.reducible else None
+        quiet = replace(self.settings, progress=False)
+        draws = sample(self.regression, table, reduced, self.sampler, quiet)
+        return replace(self, training=self.training.on(table), draws=draws, reduced=reduced)
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return Posterior(self.regression, self.training, self.draws)
+
+    @cached_property
+    def _thinned(self) -> Posterior:
+        return replace(self._posterior, draws=self.draws.thinned(1000))
+
+    @cached_property
+    def _check(self) -> Check:
+        with single_threaded():
+            scores = None if self.training.stored is None else self._rough_scores()
+            return run_checks(self._posterior, scores)
+
+    @property
+    def _row_cost(self) -> int:
+        return self.draws.count // 4
+
+    def _overview(self, prob: float = 0.95) -> Report:
+        require_fraction("prob", prob)
+        return summaries.parameters(self._posterior, self.sampler, prob)
+
+    def _designs(self) -> dict[str, Design]:
+        return {"": self.design, "sigma: ": self.regression.noise}
+
+    def _linear_band(self, prefix: str, matrix: Array, prob: float) -> tuple[Array, Array, Array]:
+        values = matrix @ self.draws["noise_coef" if prefix else "coef"].T
+        return values.mean(axis=1), *pointwise(values, prob)
+
+    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
+        values = self._posterior.parameters(table).mean
+        return values.mean(axis=1), *pointwise(values, prob)
+
+    def _predictive(self, table: Table) -> Mixture:
+        return self._posterior.predictive(table)
+
+    def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
+        return self._thinned.predictive(table).interval(prob)
+
+    def _smooth_between(self, table: Table) -> Array | None:
+        pieces = Design(self.design.terms + self.regression.noise.terms).pieces()
+        plain = table.weights is None and table.size is None and self.design.breaks is None
+        if pieces is None or not plain or self.family.discrete or len(table) < 200 * len(pieces[1]):
+            return None
+        x = table.values[pieces[0]]
+        return graded(np.union1d(pieces[1], [min(x.min(), pieces[1][0]), max(x.max(), pieces[1][-1])]))
+
+    def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
+        return self._posterior.labelled(values, "obs", plain_labels(table.index))
+
+    def _rough_scores(self) -> Scores:
+        parts = self._parts(self.training.table, "Checking")
+        found = [importance_scores(self._thinned.predictive(p), p.y, smooth=False) for p in parts]
+        return Scores.joined([scores for scores, _, _ in found])
+
+    def _leave_one_out(self) -> Validation:
+        """PSIS, with refits for the rows at which importance sampling fails."""
+        parts = self._parts(self.training.table, "Leaving one out")
+        found = [importance_scores(self._predictive(part), part.y, smooth=True) for part in parts]
+        pieces, shapes, fitted = zip(*found, strict=True)
+        scores, pareto_k = Scores.joined(pieces), np.concatenate(shapes)
+        failed = np.flatnonzero(pareto_k > good_k(self.draws.count))
+        # Neighbours go to different refits, so that rows left out together barely interact.
+        keys = [values[failed] for values in self.training.table.values.values()]
+        failed = failed[np.lexsort([failed, *sorted(keys, key=lambda key: (key % 1 == 0).all())])]
+        refits = min(len(failed), MAX_REFITS)
+        brief = replace(self, settings=replace(self.settings, chains=2, draws=min(self.settings.draws, 999)))
+        for start in tracked(range(refits), "Refitting", self.settings.progress):
+            brief._rescore(scores, failed[start::refits])
+        pareto_k[failed] = 0
+        method = "PSIS"
+        if refits:
+            together = f" in {refits} folds" if len(failed) > refits else ""
+            method += f"; {len(failed)} {'row' if len(failed) == 1 else 'rows'} refitted{together}"
+        return Validation(scores, method, float(np.concatenate(fitted).sum()), pareto_k)

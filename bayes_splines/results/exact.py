@@ -1,0 +1,100 @@
+"""A Bayesian fit whose predictions and LOO come from quadrature, with no Monte Carlo error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from bayes_splines.arrays import Array, row_chunks
+from bayes_splines.bands import Mixture
+from bayes_splines.engines.draws import Settings
+from bayes_splines.engines.exact import ExactPosterior, leave_one_out
+from bayes_splines.engines.spectrum import Spectrum
+from bayes_splines.families import STUDENT_T, Parameters
+from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.loo import Scores, Validation
+from bayes_splines.posterior import exact_draws
+from bayes_splines.progress import tracked
+from bayes_splines.regression import Regression, identified
+from bayes_splines.results.bayesian import BayesianFit
+from bayes_splines.training import Training
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExactFit(BayesianFit):
+    """A Gaussian fit with at most one λ. Every prediction is a mixture of Student-t over λ."""
+
+    exact: ExactPosterior
+
+    @classmethod
+    def of(cls, training: Training, rows: Rows, regression: Regression, settings: Settings) -> "ExactFit":
+        reduced = identified(rows, regression.design)
+        spectrum = Spectrum.of(reduced, regression.design.blocks >= 0)
+        exact = ExactPosterior.of(spectrum, regression.priors.ratio, regression.typical_weight)
+        draws = exact_draws(exact, regression.design, settings)
+        return cls(training, regression, settings, "exact", draws, reduced, exact)
+
+    @property
+    def edf(self) -> float:
+        return float(np.exp(self.exact.log_weights()) @ self.exact.spectrum.edf(self.exact.lam))
+
+    def refit(self, table: Table) -> "ExactFit":
+        few = replace(self.settings, draws=1, chains=1)
+        return self.of(self.training.on(table), table, self.regression, few)
+
+    @property
+    def _row_cost(self) -> int:
+        return 4 * max(self.design.width, len(self.exact.log_lam))
+
+    def _mixture(self, exact: ExactPosterior, table: Table, noisy: bool) -> Mixture:
+        mean, variance = exact.curve(self.design.matrix(table))
+        variance += self.design.new_groups(table).any(axis=1)[:, None] / exact.lam
+        if noisy:
+            variance += 1 / self.training.weights(table)[:, None]
+        scale = np.sqrt(variance * exact.noise_variance())
+        return Mixture(STUDENT_T, Parameters(mean, scale, nu=exact.spectrum.dof), exact.log_weights())
+
+    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
+        curve = self._mixture(self.exact, table, noisy=False)
+        return curve.mean, *curve.interval(prob)
+
+    def _predictive(self, table: Table) -> Mixture:
+        return self._mixture(self.exact, table, noisy=True)
+
+    def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
+        return self._predictive(table).interval(prob)
+
+    def _score(self, table: Table) -> Scores:
+        predictive = self._predictive(table)
+        scores = Scores.of(predictive, table.y)
+        # A surprising y owes its density to values of λ that the posterior all but rules out.
+        joint = predictive.component_log_densities(table.y) + predictive.log_weights
+        surprising = np.flatnonzero(~self.exact.covers(scipy.special.softmax(joint, axis=1)))
+        if len(surprising):
+            wide = self.exact.widened(min(self.exact.step / 2, 0.1))
+            for rows in row_chunks(len(surprising), len(wide.log_lam)):
+                part = table.take(surprising[rows])
+                density = self._mixture(wide, part, noisy=True).log_density(part.y)
+                scores.log_density[surprising[rows]] = density
+        return scores
+
+    def _downdated(self) -> tuple[Validation, Array]:
+        """Leave-one-out scores by rank-one downdates, and the rows at which these fail."""
+        pieces, doubtful, fitted = [], [], 0.0
+        for part in self._parts(self.training.table, "Leaving one out"):
+            folds = leave_one_out(self.exact, self.design.matrix(part), part.y, part.w)
+            below = scipy.special.stdtr(self.exact.spectrum.dof - 1, (part.y - folds.mean) / folds.scale)
+            pieces.append(Scores(folds.log_density, folds.mean, below, below))
+            doubtful.append(folds.doubtful)
+            fitted += folds.fitted_density.sum()
+        validation = Validation(Scores.joined(pieces), "exact", float(fitted))
+        return validation, np.flatnonzero(np.concatenate(doubtful))
+
+    def _rough_scores(self) -> Scores:
+        return self._downdated()[0].scores
+
+    def _leave_one_out(self) -> Validation:
+        validation, doubtful = self._downdated()
+        for row in tracked(list(doubtful), "Refitting", self.settings.progress):
+            self._rescore(validation.scores, np.array([row]))
+        return validation

@@ -1,0 +1,262 @@
+"""The closed-form fit (CᵀWC + λP)⁻¹CᵀWy, with classical inference."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from bayes_splines.arrays import Array
+from bayes_splines.bands import Mixture
+from bayes_splines.design import Design
+from bayes_splines.engines import criteria
+from bayes_splines.engines.penalized import Solution, lam_grid, solve
+from bayes_splines.engines.spectrum import Spectrum
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.loo import RETUNE_ROWS, Scores, Validation
+from bayes_splines.progress import tracked
+from bayes_splines.regression import identified
+from bayes_splines.report import Report
+from bayes_splines.results.additive import AdditiveFit
+from bayes_splines.results.linear import LinearSmoother
+from bayes_splines.training import Training
+
+# Several λ are chosen again by a refit in each fold, which is too slow for wider models.
+RETUNE_COEFFICIENTS = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeastSquaresFit(AdditiveFit, LinearSmoother):
+    """A spline fit with λ plugged in, or with no penalty.
+
+    A new observation of weight w is Student-t with n − edf degrees of freedom, centre cᵀθ̂ and
+    squared scale σ̂²(1/w + cᵀ(CᵀWC + λP)⁻¹c). Without a penalty, this is R's `predict.lm`.
+
+    Attributes
+    ----------
+    criterion
+        What chose λ: "reml", "gcv" or "cv". None if it was given, or there is none.
+    selection
+        For a fit whose knots were chosen from the data, leave-one-out scores that say so.
+    """
+
+    terms: Design
+    solution: Solution
+    criterion: str | None
+    total_squares: float
+    log_weight: float
+    selection: Validation | None = field(default=None)
+
+    @classmethod
+    def of(
+        cls, training: Training, rows: Rows, design: Design, lam: str | Array, start: Array | None = None
+    ) -> "LeastSquaresFit":
+        if isinstance(lam, str) and design.penalized:
+            reduced = identified(rows, design)
+            weighted = _weighted(design, training.table) if lam == "cv" else list
+            solution, criterion = criteria.tune(reduced, design.blocks, lam, weighted, start), lam
+        else:
+            given = np.empty(0) if isinstance(lam, str) else lam
+            reduced = identified(rows, design, np.append(given, 0.0)[design.blocks] == 0)
+            solution, criterion = solve(reduced, design.blocks, given), None
+        fit = cls(training, design, solution, criterion, reduced.total_squares, reduced.log_weight)
+        fit._require_residual_freedom("Raise lam or lower k.")
+        return fit
+
+    @property
+    def design(self) -> Design:
+        return self.terms
+
+    @property
+    def lam(self) -> float | pd.Series:
+        """λ: a number for one smooth, a Series for several, and 0 without a penalty."""
+        if len(self.solution.lam) > 1:
+            return pd.Series(self.solution.lam, [t.label for t in self.design.penalized], name="lam")
+        return float(self.solution.lam.sum())
+
+    @cached_property
+    def edf(self) -> float:  # type: ignore[override]
+        return self.solution.edf
+
+    @property
+    def sigma(self) -> float:
+        return self.solution.sigma
+
+    @property
+    def rss(self) -> float:
+        """The weighted residual sum of squares."""
+        return self.solution.rss
+
+    @property
+    def log_likelihood(self) -> float:
+        """The Gaussian log-likelihood at σ² = rss/n, as R's `logLik`."""
+        n = self.training.count
+        return float(self.log_weight - n * (np.log(2 * np.pi * self.rss / n) + 1)) / 2
+
+    @property
+    def aic(self) -> float:
+        """−2 log L + 2(edf + 1), as R's `AIC`, which counts σ."""
+        return -2 * self.log_likelihood + 2 * (self.edf + 1)
+
+    @property
+    def bic(self) -> float:
+        """−2 log L + (edf + 1) log n, as R's `BIC`."""
+        return -2 * self.log_likelihood + float(np.log(self.training.count)) * (self.edf + 1)
+
+    @property
+    def r2_adjusted(self) -> float:
+        """1 − σ̂²/var(y)."""
+        return 1 - self.sigma**2 * (self.training.count - 1) / self.total_squares
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """`estimate`, `std_error`, `t_value` and `p_value`, in the user's units.
+
+        Penalized terms have no tests, since their coefficients are shrunk on purpose.
+        """
+        table = self._inference(*self.design.reading())
+        tested = self.design.unpenalized_terms()
+        table.loc[~tested, ["t_value", "p_value"]] = np.nan
+        return table
+
+    def slopes(self) -> pd.DataFrame:
+        """The slope of each segment between knots, with its standard error, t and p.
+
+        For curved segments it is the average slope. For times it is per day.
+        """
+        if len(self.design.smooths) != 1:
+            raise InputError("slopes() needs a model with one piecewise() or s() term.")
+        (smooth,) = self.design.smooths
+        edges, x = smooth.basis.splines.breakpoints, smooth.x
+        at_edges = self.design.matrix(self.training.along(x, edges, self.training.held(None)))
+        names = [f"segment {number}" for number in range(1, len(edges))]
+        table = self._inference(names, np.diff(at_edges, axis=0) / np.diff(edges)[:, None])
+        ends = pd.DataFrame({"start": x.decode(edges[:-1]), "end": x.decode(edges[1:])}, names)
+        return pd.concat([ends, table], axis="columns")
+
+    @property
+    def leverage(self) -> pd.Series:
+        chunks = _weighted(self.design, self.training.table)()
+        values = np.concatenate([self.solution.variance(c) for c, _ in chunks])
+        return pd.Series(values, self.training.table.index, name="leverage")
+
+    def summary(self) -> Report:
+        """The unpenalized coefficients, then each smooth's λ and edf, and σ."""
+        table = self._inference(*self.design.parametric())
+        for term, lam in zip(self.design.penalized, self.solution.lam, strict=True):
+            table.loc[f"lam[{term.label}]", "estimate"] = lam
+            edf = self.solution.column_edf[self.design.place(term)].sum()
+            table.loc[f"edf[{term.label}]", "estimate"] = edf
+        table.loc["sigma", "estimate"] = self.sigma
+        chosen = f", λ by {self.criterion.upper()}" if self.criterion else ""
+        note = (
+            f"edf {self.edf:.4g}, AIC {self.aic:.1f}, BIC {self.bic:.1f}, "
+            f"adjusted R² {self.r2_adjusted:.4f}"
+        )
+        title = f"{self.formula}: least squares on {self.training.count:,} rows{chosen}"
+        return Report.of(table, title, [note])
+
+    def refit(self, table: Table) -> "LeastSquaresFit":
+        lam = self.criterion or self.solution.lam
+        return self.of(self.training.on(table), table, self.design, lam, self.solution.lam)
+
+    def smoothing_range(self) -> pd.Index:
+        spectrum = self._spectrum(self.training.table)
+        lam = np.exp(lam_grid(spectrum))
+        edf = spectrum.edf(lam)
+        return pd.Index(lam[(edf < edf[0] - 0.1) & (edf > edf[-1] + 0.02)], name="lam")
+
+    def smoothing_scores(self, criterion: str, values: Array) -> tuple[Array, Array]:
+        table = self.training.table
+        spectrum, rows = self._spectrum(table), _weighted(self.design, table)
+        return spectrum.edf(values), criteria.scores(spectrum, criterion, values, rows)
+
+    def held_out_errors(self, train: Table, test: Table, values: Array) -> Array:
+        spectrum = self._spectrum(train)
+        thetas = spectrum.transform @ spectrum.mean(values).T
+        errors = (((y[:, None] - c @ thetas) ** 2).sum(axis=0) for c, y in _weighted(self.design, test)())
+        return np.sum(list(errors), axis=0)
+
+    @property
+    def _row_cost(self) -> int:
+        return self.design.width
+
+    def _spectrum(self, table: Table) -> Spectrum:
+        if len(self.design.penalized) != 1:
+            raise InputError(f"A tuning curve needs one λ, and {self.formula!r} has {len(self.design.penalized)}.")
+        return Spectrum.of(identified(table, self.design), self.design.blocks == 0)
+
+    def _inference(self, names: list[str], contrasts: Array) -> pd.DataFrame:
+        estimate = contrasts @ self.solution.coefficients
+        error = self.sigma * np.sqrt(self.solution.variance(contrasts))
+        p_value = 2 * scipy.special.stdtr(self.solution.residual_dof, -np.abs(estimate / error))
+        return pd.DataFrame(
+            {"estimate": estimate, "std_error": error, "t_value": estimate / error, "p_value": p_value},
+            index=names,
+        )
+
+    def _linear_band(self, prefix: str, matrix: Array, prob: float) -> tuple[Array, Array, Array]:
+        mean = matrix @ self.solution.coefficients
+        return mean, *self._student(mean, self.solution.variance(matrix)).interval(prob)
+
+    def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
+        matrix = self.design.matrix(table)
+        unseen = (self.design.new_groups(table) > 0) @ (1 / np.maximum(self.solution.lam, 1e-300))
+        return matrix @ self.solution.coefficients, self.solution.variance(matrix) + unseen
+
+    def _weights_on_y(self, table: Table) -> Array:
+        solved = self.design.matrix(table) @ self.solution.root @ self.solution.root.T
+        parts = self.training.table.chunks(self.design.width)
+        return np.hstack([solved @ self.design.matrix(part).T * part.w for part in parts])
+
+    def _leave_one_out(self) -> Validation:
+        if self.selection is not None:
+            return self.selection
+        table, criterion = self.training.table, self.criterion
+        chunks = _weighted(self.design, table)
+        folds = criteria.Deleted(
+            *map(np.concatenate, zip(*(criteria.delete_at(self.solution, *c) for c in chunks()), strict=True))
+        )
+        method, refitter, refit_all = "exact", self, False
+        if criterion is not None:
+            several = len(self.solution.lam) > 1
+            method = "exact; λ chosen in each fold"
+            if len(table) > RETUNE_ROWS or (several and self.design.width > RETUNE_COEFFICIENTS):
+                method, refitter = "exact; λ not chosen again in folds", replace(self, criterion=None)
+            elif several:
+                refit_all = True
+            else:
+                c, y = map(np.concatenate, zip(*chunks(), strict=True))
+                folds = criteria.delete_and_retune(self._spectrum(table), criterion, c, y)
+
+        doubtful = refit_all | (folds.slack < 1e-7) | (folds.rss < 1e-7 * self.rss)
+        dof = np.where(doubtful, 1.0, len(table) - 1 - folds.edf)
+        scale = np.sqrt(np.where(doubtful, 1.0, folds.rss) / dof / table.w / np.maximum(folds.slack, 1e-7))
+        scores = Scores.of(Mixture.student(table.y - folds.error / np.sqrt(table.w), scale, dof), table.y)
+        for row in tracked(list(np.flatnonzero(doubtful)), "Refitting"):
+            refitter._rescore(scores, np.array([row]))
+        return Validation(scores, method, float(self.score(table).log_density.sum()))
+
+
+def lam_for_edf(rows: Rows, design: Design, edf: float) -> float:
+    """The λ, common to all smooths, at which tr S equals `edf`."""
+    spectrum = Spectrum.of(identified(rows, design), design.blocks >= 0)
+    ends = lam_grid(spectrum)[[0, -1]]
+    most, least = spectrum.edf(np.exp(ends))
+    if not least < edf < most:
+        raise InputError(
+            f"edf={edf:g} is out of reach: it must lie strictly between {least:.4g} and "
+            f"{most:.4g}. For more, raise k."
+        )
+    return float(np.exp(scipy.optimize.brentq(lambda at: spectrum.edf(np.exp(at)) - edf, *ends)))
+
+
+def _weighted(design: Design, table: Table) -> criteria.WeightedRows:
+    """A way to pass over √W [C y] in chunks, any number of times."""
+
+    def scaled(part: Table) -> tuple[Array, Array]:
+        return design.matrix(part) * np.sqrt(part.w)[:, None], part.y * np.sqrt(part.w)
+
+    return lambda: map(scaled, table.chunks(design.width))

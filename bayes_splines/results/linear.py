@@ -1,0 +1,90 @@
+"""What the classical smoothers share: fitted values Sy, and one Student-t for each prediction."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines import limits
+from bayes_splines.arrays import Array, row_chunks
+from bayes_splines.bands import Mixture
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.table import Table
+from bayes_splines.results.base import Fit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearSmoother(Fit):
+    """A fit whose value anywhere is a weighted sum of the responses."""
+
+    @property
+    @abstractmethod
+    def sigma(self) -> float:
+        """√(rss / (n − edf)): the noise's standard deviation, at weight 1."""
+
+    @property
+    @abstractmethod
+    def leverage(self) -> pd.Series:
+        """The diagonal of the smoother matrix."""
+
+    def smoother_matrix(self) -> Array:
+        """S, for which the fitted values are S @ y, in the order of the training rows.
+
+        Examples
+        --------
+        >>> fit = bs.least_squares("accel ~ s(times)", bs.datasets.motorcycle(), edf=10)
+        >>> print(fit.smoother_matrix().trace().round(6))
+        10.0
+        """
+        table = self.training.table
+        limits.check_smoother_rows(len(table))
+        matrix = np.empty((len(table), len(table)))
+        for rows in row_chunks(len(table), len(table) // 8):
+            matrix[rows] = self._weights_on_y(table.take(rows))
+        return matrix
+
+    def equivalent_kernel(self, at: Any) -> pd.Series:
+        """The weight of each training response in the fitted value at one point.
+
+        `at` is a value of the first numeric predictor, or a mapping of predictors to values.
+        """
+        held = self.training.held(at if isinstance(at, dict) else {self.training.axis(None).name: at})
+        point = Table.of({key: np.array([value]) for key, value in held.items()}, 1)
+        return pd.Series(self._weights_on_y(point)[0], self.training.table.index, name="weight")
+
+    @abstractmethod
+    def smoothing_range(self) -> pd.Index:
+        """Values of λ or the bandwidth from too rough to too smooth, under the parameter's name."""
+
+    @abstractmethod
+    def smoothing_scores(self, criterion: str, values: Array) -> tuple[Array, Array]:
+        """The edf, and the "cv", "gcv" or "reml" score, at each value of that parameter."""
+
+    @abstractmethod
+    def held_out_errors(self, train: Table, test: Table, values: Array) -> Array:
+        """The weighted sum of squared errors on `test` of a fit to `train`, at each value."""
+
+    @abstractmethod
+    def _weights_on_y(self, table: Table) -> Array: ...
+
+    @abstractmethod
+    def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
+        """The curve, and its variance in units of σ²."""
+
+    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
+        mean, variance = self._mean_and_variance(table)
+        return mean, *self._student(mean, variance).interval(prob)
+
+    def _predictive(self, table: Table) -> Mixture:
+        mean, variance = self._mean_and_variance(table)
+        return self._student(mean, variance + 1 / self.training.weights(table))
+
+    def _student(self, mean: Array, variance: Array) -> Mixture:
+        dof = self.training.count - self.edf
+        return Mixture.student(mean, self.sigma * np.sqrt(variance), dof)
+
+    def _require_residual_freedom(self, remedy: str) -> None:
+        if self.training.count - self.edf < 1e-6:
+            raise InputError(f"The fit passes through every point, so σ is unknown. {remedy}")
