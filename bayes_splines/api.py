@@ -88,12 +88,16 @@ def fit(
     require_count("chains", chains)
     if not isinstance(seed, np.random.Generator | None):
         require_count("seed", seed, 0)
-    settings = Settings(int(draws), int(chains), int(np.random.default_rng(seed).integers(2**62)), bool(progress))
+    settings = Settings(
+        int(draws), int(chains), int(np.random.default_rng(seed).integers(2**62)), bool(progress)
+    )
 
     noise = () if sigma is None else parse_terms(sigma)
     if is_partitioned(data) and (distribution is not GAUSSIAN or noise):
         raise _needs_every_row("A model with sigma= or another family than the Gaussian")
-    source = read_source(formula, data, distribution, noise=noise, weights=weights, size=exposure or trials)
+    source = read_source(
+        formula, data, distribution, noise=noise, weights=weights, size=exposure or trials
+    )
     regression = _regression(source, distribution, beliefs, sigma)
     limits.check_draw_cells(draws * chains, regression.design.width)
 
@@ -184,16 +188,21 @@ def kernel_smooth(
     require_choice("degree", degree, [0, 1])
     if is_partitioned(data):
         raise _needs_every_row("A kernel smoother")
-    match parse(formula).terms:
-        case [Product(factors=[(name, "any")])]:
-            training = read_source(formula, data, GAUSSIAN).training
-        case _:
-            raise InputError(f"A kernel smoother takes one column, as in 'y ~ x', not {formula!r}.")
+    name = single_predictor(formula, "A kernel smoother")
+    training = read_source(formula, data, GAUSSIAN, plain="number").training
     x, width = training.axis(name), None
     if not isinstance(bandwidth, str) or bandwidth != "cv":
         width = x.span(bandwidth)
         require_positive("bandwidth", width)
     return KernelFit.of(training, kernel, int(degree), width)
+
+
+def single_predictor(formula: str, who: str) -> str:
+    """The x of a formula that must be 'y ~ x'."""
+    match parse(formula).terms:
+        case [Product(factors=[(name, "any")])]:
+            return name
+    raise InputError(f"{who} takes one plain column, as in 'y ~ x', not {formula!r}.")
 
 
 def _regression(source: Source, family: Family, priors: Priors, sigma: str | None) -> Regression:
@@ -209,7 +218,9 @@ def _regression(source: Source, family: Family, priors: Priors, sigma: str | Non
     return sized(first, source.mean, source.noise, source.rows)
 
 
-def _check_options(family: Family, priors: Priors, sigma: str | None, **columns: str | None) -> None:
+def _check_options(
+    family: Family, priors: Priors, sigma: str | None, **columns: str | None
+) -> None:
     """Refuse options that the family would otherwise ignore."""
     for keyword, given in (columns | {"sigma": priors.sigma if sigma is None else sigma}).items():
         takers = [

@@ -56,7 +56,9 @@ class Mixture:
         if self.family is STUDENT_T and at.mu.shape[1] == 1:
             return (at.mu + at.sigma * scipy.special.stdtrit(at.nu, probability))[:, 0]
         centre = self.mean
-        spread = np.sqrt(self._average(self.family.spread(at) ** 2 + (at.mean - centre[:, None]) ** 2))
+        spread = np.sqrt(
+            self._average(self.family.spread(at) ** 2 + (at.mean - centre[:, None]) ** 2)
+        )
         guess = centre + scipy.special.ndtri(probability) * spread
         if self.family.discrete:
             return self._whole_quantile(probability, np.floor(np.clip(guess, 0, 2.0**50)))
@@ -89,10 +91,15 @@ class Mixture:
         trial, stride = guess, 1.0
         while len(rows := np.flatnonzero(above - below > 1)):
             reached = self.take(rows).cdf(trial[rows]) >= probability
-            above[rows[reached]], below[rows[~reached]] = trial[rows[reached]], trial[rows[~reached]]
+            above[rows[reached]], below[rows[~reached]] = (
+                trial[rows[reached]],
+                trial[rows[~reached]],
+            )
             middle = np.floor((below + above) / 2)
             rising = trial == below
-            trial = np.where(rising, np.minimum(below + stride, middle), np.maximum(above - stride, middle))
+            trial = np.where(
+                rising, np.minimum(below + stride, middle), np.maximum(above - stride, middle)
+            )
             stride *= 2
         return above
 

@@ -61,7 +61,9 @@ class Check:
         return plots.diagnostics(self, axes)
 
     def __repr__(self) -> str:
-        skipped = " The rows were not kept, so residuals were not checked." * (self.residuals is None)
+        skipped = " The rows were not kept, so residuals were not checked." * (
+            self.residuals is None
+        )
         if self.passed:
             return "The checks found no fault." + skipped
         lines = (textwrap.fill(f"- {each}", 100, subsequent_indent="  ") for each in self.findings)
@@ -77,7 +79,9 @@ def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
     findings += _basis(posterior)
     uneven = list(_coverage(posterior, residuals))
     # Uneven noise and overdispersion both fatten the tails, so the likelier cause goes first.
-    findings += list(_overdispersion(posterior, residuals)) or uneven or _tails(posterior, residuals)
+    findings += (
+        list(_overdispersion(posterior, residuals)) or uneven or _tails(posterior, residuals)
+    )
     findings += _autocorrelation(posterior, residuals)
     return Check(tuple(findings), residuals, posterior)
 
@@ -104,7 +108,9 @@ def _basis(posterior: Posterior) -> Iterator[Finding]:
     if not [*sizing.growable(mean, explicit=True), *sizing.growable(noise, explicit=True)]:
         return
     for each in sizing.approximations(regression, mean, noise, training.table):
-        for position, k in each.better_sizes(sizing.LARGEST_K, _STRONG_EVIDENCE, explicit=True).items():
+        for position, k in each.better_sizes(
+            sizing.LARGEST_K, _STRONG_EVIDENCE, explicit=True
+        ).items():
             label = each.blueprint.smooths(position, None)[0].label
             yield Finding("basis", f"The basis of {label} is too small for the data", f"try k={k}")
 
@@ -147,7 +153,9 @@ def _tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     if excess > 1 and scipy.stats.kurtosistest(residuals, alternative="greater").pvalue < ALPHA:
         row = posterior.training.table.index[np.abs(residuals).argmax()]
         remedy = "try family='student_t'" if family.link.name == "identity" else "look for outliers"
-        problem = f"The residuals have heavy tails (excess kurtosis {excess:.1f}, worst in row {row})"
+        problem = (
+            f"The residuals have heavy tails (excess kurtosis {excess:.1f}, worst in row {row})"
+        )
         yield Finding("tails", problem, remedy)
 
 

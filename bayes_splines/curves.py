@@ -118,7 +118,12 @@ class Curve:
         return features.extremum(self, self._searched, -1, prob)
 
     def crossing(
-        self, level: float = 0.0, prob: float = 0.95, *, direction: str = "any", which: str = "first"
+        self,
+        level: float = 0.0,
+        prob: float = 0.95,
+        *,
+        direction: str = "any",
+        which: str = "first",
     ) -> Crossing:
         """Where the curve passes a level, with the chances that it does so never or repeatedly.
 
@@ -192,7 +197,12 @@ class Curve:
 
 
 def posterior_curve(
-    posterior: Posterior, name: str | None, at: Mapping[str, Any] | None, of: str, scale: str, grid: Any
+    posterior: Posterior,
+    name: str | None,
+    at: Mapping[str, Any] | None,
+    of: str,
+    scale: str,
+    grid: Any,
 ) -> Curve:
     """The mean or σ along one predictor, with the others held."""
     require_choice("curve", of, ["mean", "sigma"])
@@ -235,7 +245,9 @@ def posterior_curve(
         points = x.positions(grid)
     limits.check_draw_cells(posterior.draws.count, len(points))
     if training.beyond(training.along(x, points, held)).any():
-        warn("The curve reaches beyond the training data, where splines continue as straight lines.")
+        warn(
+            "The curve reaches beyond the training data, where splines continue as straight lines."
+        )
 
     label = f"σ of {training.schema.response}" if noise else training.schema.response
     if shown is not link:

@@ -191,11 +191,15 @@ class Blueprint:
         return written
 
     def _breaks(self) -> Breaks | None:
-        calls = [each for each in self.specs if isinstance(each, Call) and each.function == "breaks"]
+        calls = [
+            each for each in self.specs if isinstance(each, Call) and each.function == "breaks"
+        ]
         if not calls:
             return None
         if len(calls) > 1:
-            raise InputError("A formula may hold one breaks() term. Use piecewise() for the others.")
+            raise InputError(
+                "A formula may hold one breaks() term. Use piecewise() for the others."
+            )
         x, count = self.schema.column(calls[0].column), calls[0].options.get("n", 1)
         require_count("breaks()'s n", count)
         require_choice("number of breaks", count, [1, 2, 3])

@@ -121,7 +121,10 @@ def extremum(curve: Searchable, values: Array, sign: int, prob: float) -> Extrem
     for _ in range(_HALVINGS):
         middle, nudge = (left + right) / 2, (right - left) / 20
         rising = sign * (_own(curve, middle + nudge) - _own(curve, middle - nudge)) > 0
-        left, right = np.where(rising, middle - nudge, left), np.where(rising, right, middle + nudge)
+        left, right = (
+            np.where(rising, middle - nudge, left),
+            np.where(rising, right, middle + nudge),
+        )
     positions = (left + right) / 2
     at_edge = (left == grid[0]) | (right == grid[-1]) if period is None else np.zeros(1)
     if period is None:
@@ -148,7 +151,9 @@ def crossing(
     if direction != "any":
         passes &= above[1:] == (direction == "up")
     count = passes.sum(axis=0)
-    cell = passes.argmax(axis=0) if which == "first" else len(passes) - 1 - passes[::-1].argmax(axis=0)
+    cell = (
+        passes.argmax(axis=0) if which == "first" else len(passes) - 1 - passes[::-1].argmax(axis=0)
+    )
     left, right = curve.dense[cell], curve.dense[cell + 1]
     starts_above = above[cell, np.arange(len(cell))]
     for _ in range(_HALVINGS):

@@ -74,6 +74,9 @@ class Validation:
     fitted_density: float = np.nan
     pareto_k: Array | None = None
 
+    def take(self, rows: Array) -> "Validation":
+        return Validation(self.scores.take(rows), self.method, self.fitted_density)
+
     def noting(self, remark: str) -> "Validation":
         return replace(self, method=f"{self.method}; {remark}")
 
@@ -138,7 +141,9 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
     thinned = type(predictive.parameters)(
         *(each[..., some] if np.ndim(each) else each for each in predictive.parameters)
     )
-    rough = Mixture(predictive.family, thinned, scipy.special.log_softmax(log_weights[:, some], axis=1))
+    rough = Mixture(
+        predictive.family, thinned, scipy.special.log_softmax(log_weights[:, some], axis=1)
+    )
     scores = replace(
         Scores.of(rough, y),
         log_density=scipy.special.logsumexp(likelihood + log_weights, axis=1),

@@ -47,7 +47,11 @@ class Posterior:
         """
         design = self.regression.noise if noise else self.regression.design
         constant = noise and not design.terms
-        theta = np.log(self.draws["sigma"])[:, None] if constant else self.draws["noise_coef" if noise else "coef"]
+        theta = (
+            np.log(self.draws["sigma"])[:, None]
+            if constant
+            else self.draws["noise_coef" if noise else "coef"]
+        )
         matrix = design.matrix(table, along, deriv)
         values = (matrix * theta).sum(axis=1)[None] if paired else matrix @ theta.T
 
@@ -56,7 +60,9 @@ class Posterior:
 
         if design.breaks is not None and (deriv == 0 or (deriv, along) == (1, design.breaks.x.key)):
             x = oriented(table.values[design.breaks.x.key])
-            for position, change in zip(self.draws["changepoint"].T, self.draws["slope_change"].T, strict=True):
+            for position, change in zip(
+                self.draws["changepoint"].T, self.draws["slope_change"].T, strict=True
+            ):
                 values += change * (x >= position if deriv else np.maximum(x - position, 0))
         first = len(self.regression.design.penalized) if noise else 0
         for block, groups in enumerate(design.new_groups(table).T, first):
@@ -72,7 +78,11 @@ class Posterior:
     def parameters(self, table: Table, rng: np.random.Generator | None = None) -> Parameters:
         family, sigma = self.regression.family, np.ones(1)
         if family.has_sigma:
-            sigma = self.draws["sigma"] if "sigma" in self.draws else np.exp(self.predictor(table, True, rng=rng))
+            sigma = (
+                self.draws["sigma"]
+                if "sigma" in self.draws
+                else np.exp(self.predictor(table, True, rng=rng))
+            )
         return Parameters(
             family.link.inverse(self.predictor(table, rng=rng)),
             sigma / np.sqrt(self.training.weights(table))[:, None],
@@ -94,7 +104,11 @@ class Posterior:
 
 
 def sample(
-    regression: Regression, table: Table | None, reduced: Reduced | None, sampler: str, settings: Settings
+    regression: Regression,
+    table: Table | None,
+    reduced: Reduced | None,
+    sampler: str,
+    settings: Settings,
 ) -> Draws:
     """Draws by NUTS, from the sufficient statistics if there are any, or of a broken stick."""
     if reduced is not None:
@@ -174,4 +188,6 @@ def _in_chains(variables: dict[str, Array], settings: Settings) -> Draws:
 
 def _normal_scores(count: int, block: int) -> Array:
     """Evenly spaced normal quantiles, in an order that is fixed for each block."""
-    return np.random.default_rng(block).permutation(scipy.special.ndtri((np.arange(count) + 0.5) / count))
+    return np.random.default_rng(block).permutation(
+        scipy.special.ndtri((np.arange(count) + 0.5) / count)
+    )

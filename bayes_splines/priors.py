@@ -37,7 +37,7 @@ class Prior:
                 require_positive(f"{self.name}'s {keyword}", value)
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{value:g}' for value in self.parameters.values())})"
+        return f"{self.name}({', '.join(map(str, self.parameters.values()))})"
 
     def log_density_of_log(self, log_value: Array) -> Array:
         """The log density of the parameter's logarithm."""

@@ -127,7 +127,12 @@ def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows)
 
 
 def _best_size(
-    blueprint: Blueprint, position: int, current: list[Smooth], rows: Rows, largest: int, margin: float
+    blueprint: Blueprint,
+    position: int,
+    current: list[Smooth],
+    rows: Rows,
+    largest: int,
+    margin: float,
 ) -> int:
     basis, profile = current[0].basis, blueprint.profiles[current[0].x.key]
     periodic = basis.splines.ends == "periodic"
@@ -177,4 +182,6 @@ def _finer_structure(posterior: ExactPosterior, profile: Profile, key: str, rows
     lam = posterior.lam[posterior.log_density().argmax()]
     spare, left = bins - posterior.spectrum.edf(lam), len(rows) - bins
     gain = posterior.spectrum.residual_squares(lam) - within
-    return bool(spare > 1 and gain * left > scipy.special.fdtri(spare, left, 0.999) * spare * within)
+    return bool(
+        spare > 1 and gain * left > scipy.special.fdtri(spare, left, 0.999) * spare * within
+    )

@@ -11,7 +11,7 @@ from bayes_splines.design import Blueprint
 from bayes_splines.errors import InputError
 from bayes_splines.families import Family
 from bayes_splines.formula import Call, TermSpec, columns_used, parse
-from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.partitions import is_partitioned, read_partitions
 from bayes_splines.inputs.profile import Profile, profile
 from bayes_splines.inputs.schema import Data, Request, Schema, read_training
@@ -107,7 +107,9 @@ class Training:
             if key not in self.periodic:
                 lower, upper = percentiles[[0, -1]]
                 rounding = 4 * np.spacing(max(abs(lower), abs(upper)))
-                outside |= (table.values[key] < lower - rounding) | (table.values[key] > upper + rounding)
+                outside |= (table.values[key] < lower - rounding) | (
+                    table.values[key] > upper + rounding
+                )
         return outside
 
     def weights(self, table: Table) -> Array:
@@ -136,14 +138,16 @@ def read_source(
     noise: tuple[TermSpec, ...] = (),
     weights: str | None = None,
     size: str | None = None,
+    plain: Role = "any",
 ) -> Source:
-    """Parse a formula, and check the columns that it names."""
+    """Parse a formula, and check the columns that it names. A bare name has the role `plain`."""
     parsed = parse(formula)
     for name in (weights, size):
         if not isinstance(name, str | None):
             raise InputError("weights, exposure and trials each take the name of a column.")
     specs = parsed.terms + noise
-    request = Request(parsed.response, columns_used(specs), weights, size)
+    uses = tuple((name, plain if role == "any" else role) for name, role in columns_used(specs))
+    request = Request(parsed.response, uses, weights, size)
     if parsed.response in [weights, size, *(name for name, _ in request.predictors)]:
         raise InputError(f"The response {parsed.response!r} cannot also help to predict itself.")
     rows: Rows
@@ -158,7 +162,9 @@ def read_source(
 
     lows, highs, totals = zip(*rows.map(survey), strict=True)
     if min(lows) == max(highs):
-        raise InputError(f"The response {parsed.response!r} is constant, so there is nothing to fit.")
+        raise InputError(
+            f"The response {parsed.response!r} is constant, so there is nothing to fit."
+        )
 
     profiles = _profiles(schema, rows)
     percentiles = {
@@ -177,7 +183,10 @@ def read_source(
         tuple(key for key in percentiles if key not in bounded),
     )
     return Source(
-        training, rows, Blueprint(parsed.terms, schema, profiles), Blueprint(noise, schema, profiles)
+        training,
+        rows,
+        Blueprint(parsed.terms, schema, profiles),
+        Blueprint(noise, schema, profiles),
     )
 
 

@@ -155,7 +155,10 @@ def _refine(score: Callable[[Array, Array], Array], grid: Array, surveyed: Array
         bracket = tuple(grid[lowest[inner] + offset] for offset in (-1, 0, 1))
         tolerances = {"xatol": 1e-8, "xrtol": 0.0}
         found = find_minimum(
-            lambda at, rows: score(at, rows.astype(int)), bracket, args=(inner,), tolerances=tolerances
+            lambda at, rows: score(at, rows.astype(int)),
+            bracket,
+            args=(inner,),
+            tolerances=tolerances,
         )
         best[inner] = np.where(np.isfinite(found.x), found.x, best[inner])
     return best

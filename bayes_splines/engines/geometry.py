@@ -2,81 +2,64 @@
 
 Each penalized block is rotated until the data's information I about it is diagonal. A coordinate
 that the data pin down is best sampled as it is, and one that they leave to the prior is best
-sampled as u/τ. So each is sampled as u/τ^(1 − w), with w = I/(I + τ₀⁻²) for a low quantile τ₀.
+sampled as u/τ. Which is which depends on τ itself, so each is standardized by the normal that the
+pilot fit gives it at the current τ: variance v = 1/(I + τ⁻²) and mean v · score. It is then
+centred as far as the data inform it, and no funnel opens as τ falls to zero.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from bayes_splines.arrays import Array
-from bayes_splines.engines.penalized import block_spectrum, lam_grid
-from bayes_splines.engines.pilot import Working, log_prior_of_lam
+from bayes_splines.engines.penalized import block_spectrum
+from bayes_splines.engines.pilot import Working
 from bayes_splines.engines.spectrum import Spectrum
-
-_LOW_QUANTILE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """θ = origin + axes @ [z, u], with z the whitened free and u the rotated penalized coordinates.
+    """θ = origin + whitening @ z + rotation @ u, for free coordinates z and penalized ones u.
 
     Attributes
     ----------
     member
         For each block (rows), which of the u (columns) belong to it.
-    information, centring, spread, start
-        For each u: I, w, and its standard deviation and value in the pilot fit.
-    tau
-        The pilot's τ for each block.
-    funnel
-        Whether some τ may well be near zero, which calls for shorter steps.
+    information, score
+        For each u, the curvature and the slope at zero of the pilot's log-likelihood.
     """
 
     origin: Array
-    axes: Array
+    whitening: Array
+    rotation: Array
     member: Array
     information: Array
-    centring: Array
-    spread: Array
-    start: Array
-    tau: Array
-    funnel: bool
+    score: Array
 
     @classmethod
     def of(cls, working: Working) -> "Geometry":
         blocks, lam = working.predictor.blocks, working.solution.lam
         joint = Spectrum.of(working.reduced, blocks >= 0)
-        free = joint.free
-        rotation = np.zeros((len(blocks), len(blocks) - free))
         owner = np.sort(blocks[blocks >= 0])
-        information, low = np.zeros(len(owner)), np.zeros(len(lam))
+        rotation = np.zeros((len(blocks), len(owner)))
+        information, signal = np.zeros((2, len(owner)))
         for block in range(len(lam)):
             own = block_spectrum(working.reduced, blocks, lam, block)
-            rotation[np.ix_(blocks == block, owner == block)] = own.transform[blocks == block, own.free :]
-            information[owner == block] = own.information[own.free :]
-            low[block] = _low_tau(own, working)
+            columns, rotated = blocks == block, owner == block
+            rotation[np.ix_(columns, rotated)] = own.transform[columns, own.free :]
+            information[rotated], signal[rotated] = (
+                own.information[own.free :],
+                own.signal[own.free :],
+            )
 
         # The free coefficients follow the penalized ones, so that the two are uncorrelated.
-        whiten = joint.transform[:, :free]
-        root = working.reduced.root
+        whiten, root = joint.transform[:, : joint.free], working.reduced.root
         shift = whiten @ (root @ whiten).T @ root @ rotation
         return cls(
-            origin=whiten @ joint.signal[:free],
-            axes=np.hstack([whiten, rotation - shift]),
+            origin=whiten @ joint.signal[: joint.free],
+            whitening=whiten,
+            rotation=rotation - shift,
             member=(owner == np.arange(len(lam))[:, None]).astype(float),
             information=information,
-            centring=information / (information + low[owner] ** -2),
-            spread=1 / np.sqrt(information + lam[owner]),
-            start=rotation.T @ working.latent,
-            tau=lam**-0.5,
-            funnel=bool((low * np.sqrt(lam) < 0.15).any()),
+            score=np.sqrt(information) * signal,
         )
-
-
-def _low_tau(spectrum: Spectrum, working: Working) -> float:
-    log_lam = lam_grid(spectrum, step=0.1)
-    log_prior = log_prior_of_lam(working.predictor, working.unit)(log_lam)
-    weights = scipy.special.softmax(log_prior - spectrum.deviance(np.exp(log_lam), True) / 2)
-    return float(np.exp(-log_lam[np.searchsorted(np.cumsum(weights), 1 - _LOW_QUANTILE)] / 2))

@@ -38,7 +38,9 @@ class PositionJumps(ArrayStepShared):
         self.hinges, self.pool = hinges, pool
         values, point = [model.rvs_to_values[vars[0]]], model.initial_point()
         shared = pm.make_shared_replacements(point, values, model)
-        (density,), joined = join_nonshared_inputs(point, [model.logp(jacobian=False)], values, shared)
+        (density,), joined = join_nonshared_inputs(
+            point, [model.logp(jacobian=False)], values, shared
+        )
         self.log_density = pm.compile([joined], density, trust_input=True)
         super().__init__(values, shared)
 
@@ -55,7 +57,9 @@ class PositionJumps(ArrayStepShared):
                 if proposed - density > threshold:
                     current, positions, density = proposal, positions + step, proposed
                     accepted += 1
-        return RaveledVars(current, start.point_map_info), [{"jumps_accepted": accepted / _PROPOSALS}]
+        return RaveledVars(current, start.point_map_info), [
+            {"jumps_accepted": accepted / _PROPOSALS}
+        ]
 
 
 def sample_with_jumps(

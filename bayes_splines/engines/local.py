@@ -62,7 +62,10 @@ class LocalSmoother:
             determinant = total * second - first**2
             sloped = determinant > 1e-9 * total**2
             determinant = np.where(sloped, determinant, 1.0)
-            a, b = np.where(sloped, second / determinant, a), np.where(sloped, -first / determinant, b)
+            a, b = (
+                np.where(sloped, second / determinant, a),
+                np.where(sloped, -first / determinant, b),
+            )
         return self.y.mean() + a * level + b * tilt, a, b
 
     def predict(self, at: Array) -> tuple[Array, Array]:

@@ -1,16 +1,15 @@
 """NUTS that starts at the pilot fit, checks its own work, and tries harder when it must."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import nutpie
 
-from bayes_splines.arrays import Array
+from bayes_splines.engines.compiled import for_nutpie
 from bayes_splines.engines.draws import SMALLEST_ESS, Draws, Settings, diagnose
 from bayes_splines.engines.jumps import sample_with_jumps
-from bayes_splines.engines.model import Built, build
+from bayes_splines.engines.model import build
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.engines.problem import Problem
 from bayes_splines.progress import announce
@@ -22,9 +21,6 @@ STATS = ("diverging", "energy", "step_size", "n_steps")
 TARGET_ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)
 ATTEMPTS = 3
 _TUNE = 500
-_REMEMBERED = 32
-
-_compiled: dict[tuple[Any, ...], Any] = {}
 
 
 def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Draws:
@@ -33,14 +29,15 @@ def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Dr
     built = build(problem, pilot)
     rng = np.random.default_rng(settings.seed)
     names = [name for name in KEPT if name in built.model.named_vars]
-    compiled = None if problem.stick else _compile(problem, built, names, settings.progress)
-    caution, thinning = int(built.funnel), 1
-    announce(f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS", settings.progress)
+    caution, thinning = 0, 1
+    announce(
+        f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS", settings.progress
+    )
     for attempt in range(1, attempts + 1):
         run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
         acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
         if problem.stick is None:
-            trace = _run(compiled, built, run, acceptance)
+            trace = _run(*for_nutpie(built, names, settings.progress), run, acceptance)
         else:
             trace = sample_with_jumps(built, problem.stick, pilot, run, acceptance, _TUNE)
         draws = _collect(trace, names, thinning)
@@ -56,44 +53,18 @@ def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Dr
     return draws
 
 
-def _compile(problem: Problem, built: Built, names: list[str], progress: bool) -> Any:
-    """A compiled sampler that holds this model's data, reused from any model of the same shape."""
-    model = built.model
-    shapes = tuple((name, np.shape(value)) for name, value in built.start.items())
-    priors = replace(problem.priors, coefficients={})
-    key = (problem.family.name, repr(priors), tuple(model.named_vars), shapes)
-    if key not in _compiled:
-        announce("Compiling the model", progress)
-        if len(_compiled) >= _REMEMBERED:
-            del _compiled[next(iter(_compiled))]
-        _compiled[key] = nutpie.compile_pymc_model(model, var_names=names, jitter_rvs=set())
-    compiled = _compiled[key]
-    used = {variable.name for variable in compiled.shared_var_keys}
-    data = {each.name: each.get_value(borrow=True) for each in model.data_vars if each.name in used}
-    return compiled.with_data(**data)
-
-
-def _run(compiled: Any, built: Built, settings: Settings, acceptance: float) -> Any:
+def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -> Any:
     return nutpie.sample(
-        replace(compiled, initial_point_func=_starting_points(built)),
+        compiled,
         draws=settings.draws,
         tune=_TUNE,
         chains=settings.chains,
+        cores=None if parallel else 1,
         seed=settings.seed,
         target_accept=acceptance,
         save_warmup=False,
         progress_bar=settings.progress,
     )
-
-
-def _starting_points(built: Built) -> Callable[[int], Array]:
-    """The pilot's values, scattered so that R-hat can tell chains that have not met."""
-    names = [variable.name for variable in built.model.value_vars]
-    centre = np.concatenate([np.ravel(built.start[name]) for name in names])
-    reach = np.concatenate(
-        [np.full(np.size(built.start[name]), 0.3 if "_log_" in name else 1) for name in names]
-    )
-    return lambda seed: centre + reach * np.random.default_rng(seed).uniform(-1, 1, len(centre))
 
 
 def _collect(trace: Any, names: list[str], thinning: int) -> Draws:

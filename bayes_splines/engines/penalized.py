@@ -121,7 +121,9 @@ def reml(
             break
         step = -axes @ (axes.T @ gradient / np.maximum(np.abs(curvature), 1e-8))
         step /= max(np.abs(step).max() / 4, 1)
-        trials = ((log_lam + step / 2**half, *score_at(log_lam + step / 2**half)) for half in range(8))
+        trials = (
+            (log_lam + step / 2**half, *score_at(log_lam + step / 2**half)) for half in range(8)
+        )
         improved = next((trial for trial in trials if trial[1] < best), None)
         if improved is None:
             break

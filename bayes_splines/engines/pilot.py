@@ -64,9 +64,11 @@ class Pilot:
         return _hinges(stick, self.mean.predictor, response, self.mean.weights), response
 
 
-def log_prior_of_lam(predictor: Predictor, unit: float) -> LogPrior:
+def _log_prior_of_lam(predictor: Predictor, unit: float) -> LogPrior:
     def log_prior(log_lam: Array) -> Array:
-        return np.maximum(predictor.scale_prior.log_density_of_log(-log_lam / 2 - np.log(unit)), -1e100)
+        return np.maximum(
+            predictor.scale_prior.log_density_of_log(-log_lam / 2 - np.log(unit)), -1e100
+        )
 
     return log_prior
 
@@ -85,7 +87,9 @@ def run_pilot(problem: Problem) -> Pilot:
             rest = response - (0 if mean is None else mean.penalized_part())
             bend = _best_bend(stick, problem.mean, rest, weights)
         unit = np.exp(log_sigma.mean()) / np.sqrt(problem.typical_weight)
-        mean = _fit(problem.mean, response - bend, weights, unit if problem.prior_on_ratio else 1, mean)
+        mean = _fit(
+            problem.mean, response - bend, weights, unit if problem.prior_on_ratio else 1, mean
+        )
         step = problem.mean.matrix @ mean.theta + bend - eta
         eta = eta + (step if problem.additive_noise else _shortened(step))
         change = weights @ step**2
@@ -121,7 +125,7 @@ def _fit(
 ) -> Working:
     """Choose λ and the coefficients. A rectifier is linearized, as in Gauss–Newton."""
     data = Reduced.of(predictor.matrix, response, weights)
-    log_prior = log_prior_of_lam(predictor, unit)
+    log_prior = _log_prior_of_lam(predictor, unit)
 
     def fit(reduced: Reduced, start: Array | None) -> Solution:
         return reml(reduced, predictor.blocks, start, known_scale=True, log_prior=log_prior)
@@ -180,7 +184,12 @@ def _working_mean(problem: Problem, at: Parameters, eta: Array) -> tuple[Array, 
     family = problem.family
     slope = np.maximum(family.link.slope(at.mu) * at.size, 1e-12)
     residual, spread = problem.y - at.mean, np.maximum(family.spread(at), 1e-150)
-    weights = np.maximum(family.link.slope(at.mu) * at.size / spread, 0 if problem.additive_noise else 1e-6) ** 2
+    weights = (
+        np.maximum(
+            family.link.slope(at.mu) * at.size / spread, 0 if problem.additive_noise else 1e-6
+        )
+        ** 2
+    )
     if family.has_nu:
         weights = weights * (at.nu + 1) / (at.nu + (residual / spread) ** 2)
     return eta + residual / slope, weights

@@ -104,7 +104,9 @@ class Column:
 
     def show_interval(self, median: float, lower: float, upper: float) -> str:
         """An estimate and its interval as text, to the precision that the interval warrants."""
-        centre, start, end = (self.show(each, (upper - lower) / 2) for each in (median, lower, upper))
+        centre, start, end = (
+            self.show(each, (upper - lower) / 2) for each in (median, lower, upper)
+        )
         return f"{centre} ({start} to {end})"
 
     def _numbers(self, series: pd.Series) -> Array:

@@ -59,7 +59,9 @@ class Profile:
 
     def percentiles(self) -> Array:
         """Percentiles 0 to 100 of the rows."""
-        return np.concatenate([[self.lower], self.row_quantiles(np.arange(1, 100) / 100), [self.upper]])
+        return np.concatenate(
+            [[self.lower], self.row_quantiles(np.arange(1, 100) / 100), [self.upper]]
+        )
 
     def row_quantiles(self, probabilities: Array) -> Array:
         """Quantiles of the rows, as R's `quantile` defines them."""

@@ -35,7 +35,7 @@ class AdditiveFit(Fit):
 
     def design_matrix(self, new: Data | None = None) -> Array:
         """C at the training rows or at new ones: the intercept, then each term's columns."""
-        table, complete, _ = self._read(new, response=False)
+        table, complete, _ = self.read(new, response=False)
         limits.check_draw_cells(len(table), self.design.width)
         matrix = np.full((len(table), self.design.width), np.nan)
         matrix[complete] = self.design.matrix(table.take(complete))

@@ -81,7 +81,7 @@ class Fit(ABC):
         0 -112.0 -125.0 -100.0      -159.0       -66.0         False
         """
         require_fraction("prob", prob)
-        table, complete, beyond = self._read(new, response=False)
+        table, complete, beyond = self.read(new, response=False)
         if complete.all():
             values = self.bands(table, prob)
         else:
@@ -92,7 +92,7 @@ class Fit(ABC):
 
     def log_density(self, new: Data) -> pd.Series:
         """The log predictive density of each held-out row, or for counts its log probability."""
-        table, complete, _ = self._read(new, response=True)
+        table, complete, _ = self.read(new, response=True)
         density = np.full(len(table), np.nan)
         density[complete] = self.score(table.take(complete)).log_density
         return pd.Series(density, table.index, name="log_density")
@@ -126,6 +126,11 @@ class Fit(ABC):
 
     # The rest works on encoded rows, for comparisons and plots.
 
+    @property
+    def chose_knots(self) -> bool:
+        """Whether the knots were picked from candidates by how well they fit."""
+        return False
+
     @abstractmethod
     def refit(self, table: Table) -> Self:
         """The same model, with the same knots, fitted afresh to other rows."""
@@ -146,7 +151,9 @@ class Fit(ABC):
     @single_threaded()
     def fitted(self, table: Table) -> Array:
         """The mean at complete rows."""
-        return np.concatenate([self._predictive(part).mean for part in self._parts(table, "Fitting")])
+        return np.concatenate(
+            [self._predictive(part).mean for part in self._parts(table, "Fitting")]
+        )
 
     @single_threaded()
     def bands(self, table: Table, prob: float) -> Array:
@@ -198,7 +205,7 @@ class Fit(ABC):
     def _parts(self, table: Table, task: str) -> Any:
         return map(table.take, tracked(row_chunks(len(table), self._row_cost), task))
 
-    def _rescore(self, scores: Scores, rows: Array) -> None:
+    def rescore(self, scores: Scores, rows: Array) -> None:
         """Replace the scores of some training rows by those of a refit without them."""
         table = self.training.table
         try:
@@ -208,7 +215,7 @@ class Fit(ABC):
                 f"Row {table.index[rows[0]]} cannot be predicted from the other rows. {error}"
             ) from error
 
-    def _read(self, new: Data | None, response: bool) -> tuple[Table, Array, Array]:
+    def read(self, new: Data | None, response: bool) -> tuple[Table, Array, Array]:
         """Encoded rows, with masks of the complete and the extrapolated ones."""
         if new is None:
             table = self.training.table

@@ -79,12 +79,14 @@ class BayesianFit(AdditiveFit):
         from bayes_splines.engines.model import build
 
         rows = self.training.stored
-        if self.reduced is not None and (rows is None or len(rows) * self.design.width > POINTWISE_CELLS):
+        if self.reduced is not None and (
+            rows is None or len(rows) * self.design.width > POINTWISE_CELLS
+        ):
             problem = self.regression.reduced_problem(self.reduced)
         else:
             problem = self.regression.problem(self.training.table)
         with single_threaded():
-            return build(problem, run_pilot(problem)).model
+            return build(problem, run_pilot(problem)).frozen()
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -153,9 +155,11 @@ class BayesianFit(AdditiveFit):
         options = {"at": None, "of": "mean", "scale": "response", "grid": None} | options
         return posterior_curve(prior, x, **options)
 
-    def posterior_predictive(self, new: Data | None = None, seed: int | None = None) -> "xr.DataArray":
+    def posterior_predictive(
+        self, new: Data | None = None, seed: int | None = None
+    ) -> "xr.DataArray":
         """One simulated observation for each draw and row, with dimensions (chain, draw, obs)."""
-        table, complete, _ = self._read(new, response=False)
+        table, complete, _ = self.read(new, response=False)
         limits.check_draw_cells(self.draws.count, len(table))
         rng = np.random.default_rng(self.settings.seed if seed is None else seed)
         simulated = np.full((len(table), self.draws.count), np.nan)
@@ -230,7 +234,9 @@ class BayesianFit(AdditiveFit):
         if pieces is None or not plain or self.family.discrete or len(table) < 200 * len(pieces[1]):
             return None
         x = table.values[pieces[0]]
-        return graded(np.union1d(pieces[1], [min(x.min(), pieces[1][0]), max(x.max(), pieces[1][-1])]))
+        return graded(
+            np.union1d(pieces[1], [min(x.min(), pieces[1][0]), max(x.max(), pieces[1][-1])])
+        )
 
     def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
         return self._posterior.labelled(values, "obs", plain_labels(table.index))
@@ -251,9 +257,11 @@ class BayesianFit(AdditiveFit):
         keys = [values[failed] for values in self.training.table.values.values()]
         failed = failed[np.lexsort([failed, *sorted(keys, key=lambda key: (key % 1 == 0).all())])]
         refits = min(len(failed), MAX_REFITS)
-        brief = replace(self, settings=replace(self.settings, chains=2, draws=min(self.settings.draws, 999)))
+        brief = replace(
+            self, settings=replace(self.settings, chains=2, draws=min(self.settings.draws, 999))
+        )
         for start in tracked(range(refits), "Refitting", self.settings.progress):
-            brief._rescore(scores, failed[start::refits])
+            brief.rescore(scores, failed[start::refits])
         pareto_k[failed] = 0
         method = "PSIS"
         if refits:

@@ -27,7 +27,9 @@ class ExactFit(BayesianFit):
     exact: ExactPosterior
 
     @classmethod
-    def of(cls, training: Training, rows: Rows, regression: Regression, settings: Settings) -> "ExactFit":
+    def of(
+        cls, training: Training, rows: Rows, regression: Regression, settings: Settings
+    ) -> "ExactFit":
         reduced = identified(rows, regression.design)
         spectrum = Spectrum.of(reduced, regression.design.blocks >= 0)
         exact = ExactPosterior.of(spectrum, regression.priors.ratio, regression.typical_weight)
@@ -52,7 +54,9 @@ class ExactFit(BayesianFit):
         if noisy:
             variance += 1 / self.training.weights(table)[:, None]
         scale = np.sqrt(variance * exact.noise_variance())
-        return Mixture(STUDENT_T, Parameters(mean, scale, nu=exact.spectrum.dof), exact.log_weights())
+        return Mixture(
+            STUDENT_T, Parameters(mean, scale, nu=exact.spectrum.dof), exact.log_weights()
+        )
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
         curve = self._mixture(self.exact, table, noisy=False)
@@ -83,7 +87,9 @@ class ExactFit(BayesianFit):
         pieces, doubtful, fitted = [], [], 0.0
         for part in self._parts(self.training.table, "Leaving one out"):
             folds = leave_one_out(self.exact, self.design.matrix(part), part.y, part.w)
-            below = scipy.special.stdtr(self.exact.spectrum.dof - 1, (part.y - folds.mean) / folds.scale)
+            below = scipy.special.stdtr(
+                self.exact.spectrum.dof - 1, (part.y - folds.mean) / folds.scale
+            )
             pieces.append(Scores(folds.log_density, folds.mean, below, below))
             doubtful.append(folds.doubtful)
             fitted += folds.fitted_density.sum()
@@ -96,5 +102,5 @@ class ExactFit(BayesianFit):
     def _leave_one_out(self) -> Validation:
         validation, doubtful = self._downdated()
         for row in tracked(list(doubtful), "Refitting", self.settings.progress):
-            self._rescore(validation.scores, np.array([row]))
+            self.rescore(validation.scores, np.array([row]))
         return validation

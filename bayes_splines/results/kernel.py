@@ -11,7 +11,7 @@ from bayes_splines.bands import Mixture
 from bayes_splines.engines.criteria import gcv
 from bayes_splines.engines.local import LocalSmoother
 from bayes_splines.engines.reduction import rounding_noise
-from bayes_splines.errors import InputError, warn
+from bayes_splines.errors import InputError, require_positive, warn
 from bayes_splines.inputs.table import Table
 from bayes_splines.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.report import Report
@@ -40,7 +40,9 @@ class KernelFit(LinearSmoother):
     tuned: bool
 
     @classmethod
-    def of(cls, training: Training, kernel: str, degree: int, bandwidth: float | None) -> "KernelFit":
+    def of(
+        cls, training: Training, kernel: str, degree: int, bandwidth: float | None
+    ) -> "KernelFit":
         smoother = _smoother(training.table, kernel, degree, bandwidth or 1.0)
         if smoother.x[0] == smoother.x[-1]:
             name = training.axis(None).name
@@ -84,6 +86,10 @@ class KernelFit(LinearSmoother):
         _warn_of_empty_windows(scores.mean)
         return scores
 
+    def with_smoothing(self, value: float) -> "KernelFit":
+        require_positive("bandwidth", value)
+        return self.of(self.training, self.kernel, self.degree, value)
+
     def smoothing_range(self) -> pd.Index:
         return pd.Index(self._smoother.candidates()[::-1], name="bandwidth")
 
@@ -92,7 +98,9 @@ class KernelFit(LinearSmoother):
             raise InputError("A kernel smoother has no likelihood, and so no REML. Use 'loo'.")
         smoothers = [self._smoother.with_bandwidth(value) for value in values]
         fits = (smoother.in_sample() for smoother in smoothers)
-        rss, edf = np.transpose([(residual @ residual, leverage.sum()) for residual, leverage in fits])
+        rss, edf = np.transpose(
+            [(residual @ residual, leverage.sum()) for residual, leverage in fits]
+        )
         if criterion == "gcv":
             return edf, gcv(rss, edf, self.training.count)
         return edf, np.array([smoother.cv() for smoother in smoothers])
@@ -138,7 +146,9 @@ class KernelFit(LinearSmoother):
         if retune:
             # The candidates are fractions of the range, which an end point takes with it.
             for end in (0, n - 1):
-                rest = _smoother(table.without(np.flatnonzero(self._rank == end)), self.kernel, self.degree, 1.0)
+                rest = _smoother(
+                    table.without(np.flatnonzero(self._rank == end)), self.kernel, self.degree, 1.0
+                )
                 if rest.x[0] < rest.x[-1]:
                     own = smoother.with_bandwidth(rest.tuned().bandwidth).folds(refit_sigma=True)
                     for column, values in zip(folds, own, strict=True):
@@ -158,7 +168,9 @@ class KernelFit(LinearSmoother):
             method += f"; {'bandwidth and ' if self.tuned else ''}σ not chosen again in folds"
         if empty.any():
             method += f"; {empty.sum()} empty windows scored by the overall mean"
-        return Validation(scores.take(self._rank), method, float(self.score(table).log_density.sum()))
+        return Validation(
+            scores.take(self._rank), method, float(self.score(table).log_density.sum())
+        )
 
 
 def _x(table: Table) -> Array:
@@ -173,4 +185,6 @@ def _smoother(table: Table, kernel: str, degree: int, bandwidth: float) -> Local
 
 def _warn_of_empty_windows(means: Array) -> None:
     if empty := np.isnan(means).sum():
-        warn(f"{empty:,} kernel windows hold no data, so their results are NaN. Widen the bandwidth.")
+        warn(
+            f"{empty:,} kernel windows hold no data, so their results are NaN. Widen the bandwidth."
+        )

@@ -1,6 +1,6 @@
 """The closed-form fit (CᵀWC + λP)⁻¹CᵀWy, with classical inference."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from bayes_splines.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.progress import tracked
 from bayes_splines.regression import identified
 from bayes_splines.report import Report
-from bayes_splines.results.additive import AdditiveFit
+from bayes_splines.results.additive import AdditiveFit, lambdas
 from bayes_splines.results.linear import LinearSmoother
 from bayes_splines.training import Training
 
@@ -47,11 +47,16 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     criterion: str | None
     total_squares: float
     log_weight: float
-    selection: Validation | None = field(default=None)
+    selection: Validation | None = None
 
     @classmethod
     def of(
-        cls, training: Training, rows: Rows, design: Design, lam: str | Array, start: Array | None = None
+        cls,
+        training: Training,
+        rows: Rows,
+        design: Design,
+        lam: str | Array,
+        start: Array | None = None,
     ) -> "LeastSquaresFit":
         if isinstance(lam, str) and design.penalized:
             reduced = identified(rows, design)
@@ -73,7 +78,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def lam(self) -> float | pd.Series:
         """λ: a number for one smooth, a Series for several, and 0 without a penalty."""
         if len(self.solution.lam) > 1:
-            return pd.Series(self.solution.lam, [t.label for t in self.design.penalized], name="lam")
+            return pd.Series(
+                self.solution.lam, [t.label for t in self.design.penalized], name="lam"
+            )
         return float(self.solution.lam.sum())
 
     @cached_property
@@ -158,9 +165,16 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         title = f"{self.formula}: least squares on {self.training.count:,} rows{chosen}"
         return Report.of(table, title, [note])
 
+    @property
+    def chose_knots(self) -> bool:
+        return self.selection is not None
+
     def refit(self, table: Table) -> "LeastSquaresFit":
         lam = self.criterion or self.solution.lam
         return self.of(self.training.on(table), table, self.design, lam, self.solution.lam)
+
+    def with_smoothing(self, value: float) -> "LeastSquaresFit":
+        return self.of(self.training, self.training.table, self.design, lambdas(value, self.design))
 
     def smoothing_range(self) -> pd.Index:
         spectrum = self._spectrum(self.training.table)
@@ -176,7 +190,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def held_out_errors(self, train: Table, test: Table, values: Array) -> Array:
         spectrum = self._spectrum(train)
         thetas = spectrum.transform @ spectrum.mean(values).T
-        errors = (((y[:, None] - c @ thetas) ** 2).sum(axis=0) for c, y in _weighted(self.design, test)())
+        errors = (
+            ((y[:, None] - c @ thetas) ** 2).sum(axis=0) for c, y in _weighted(self.design, test)()
+        )
         return np.sum(list(errors), axis=0)
 
     @property
@@ -185,7 +201,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def _spectrum(self, table: Table) -> Spectrum:
         if len(self.design.penalized) != 1:
-            raise InputError(f"A tuning curve needs one λ, and {self.formula!r} has {len(self.design.penalized)}.")
+            raise InputError(
+                f"A tuning curve needs one λ, and {self.formula!r} has {len(self.design.penalized)}."
+            )
         return Spectrum.of(identified(table, self.design), self.design.blocks == 0)
 
     def _inference(self, names: list[str], contrasts: Array) -> pd.DataFrame:
@@ -193,7 +211,12 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         error = self.sigma * np.sqrt(self.solution.variance(contrasts))
         p_value = 2 * scipy.special.stdtr(self.solution.residual_dof, -np.abs(estimate / error))
         return pd.DataFrame(
-            {"estimate": estimate, "std_error": error, "t_value": estimate / error, "p_value": p_value},
+            {
+                "estimate": estimate,
+                "std_error": error,
+                "t_value": estimate / error,
+                "p_value": p_value,
+            },
             index=names,
         )
 
@@ -217,14 +240,20 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         table, criterion = self.training.table, self.criterion
         chunks = _weighted(self.design, table)
         folds = criteria.Deleted(
-            *map(np.concatenate, zip(*(criteria.delete_at(self.solution, *c) for c in chunks()), strict=True))
+            *map(
+                np.concatenate,
+                zip(*(criteria.delete_at(self.solution, *c) for c in chunks()), strict=True),
+            )
         )
         method, refitter, refit_all = "exact", self, False
         if criterion is not None:
             several = len(self.solution.lam) > 1
             method = "exact; λ chosen in each fold"
             if len(table) > RETUNE_ROWS or (several and self.design.width > RETUNE_COEFFICIENTS):
-                method, refitter = "exact; λ not chosen again in folds", replace(self, criterion=None)
+                method, refitter = (
+                    "exact; λ not chosen again in folds",
+                    replace(self, criterion=None),
+                )
             elif several:
                 refit_all = True
             else:
@@ -233,10 +262,14 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
         doubtful = refit_all | (folds.slack < 1e-7) | (folds.rss < 1e-7 * self.rss)
         dof = np.where(doubtful, 1.0, len(table) - 1 - folds.edf)
-        scale = np.sqrt(np.where(doubtful, 1.0, folds.rss) / dof / table.w / np.maximum(folds.slack, 1e-7))
-        scores = Scores.of(Mixture.student(table.y - folds.error / np.sqrt(table.w), scale, dof), table.y)
+        scale = np.sqrt(
+            np.where(doubtful, 1.0, folds.rss) / dof / table.w / np.maximum(folds.slack, 1e-7)
+        )
+        scores = Scores.of(
+            Mixture.student(table.y - folds.error / np.sqrt(table.w), scale, dof), table.y
+        )
         for row in tracked(list(np.flatnonzero(doubtful)), "Refitting"):
-            refitter._rescore(scores, np.array([row]))
+            refitter.rescore(scores, np.array([row]))
         return Validation(scores, method, float(self.score(table).log_density.sum()))
 
 

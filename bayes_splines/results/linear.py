@@ -50,9 +50,15 @@ class LinearSmoother(Fit):
 
         `at` is a value of the first numeric predictor, or a mapping of predictors to values.
         """
-        held = self.training.held(at if isinstance(at, dict) else {self.training.axis(None).name: at})
+        held = self.training.held(
+            at if isinstance(at, dict) else {self.training.axis(None).name: at}
+        )
         point = Table.of({key: np.array([value]) for key, value in held.items()}, 1)
         return pd.Series(self._weights_on_y(point)[0], self.training.table.index, name="weight")
+
+    @abstractmethod
+    def with_smoothing(self, value: float) -> "LinearSmoother":
+        """The same smoother at another λ or bandwidth."""
 
     @abstractmethod
     def smoothing_range(self) -> pd.Index:

@@ -91,7 +91,9 @@ def changepoints(posterior: Posterior, prob: float) -> Report:
         raise InputError("The model has no change points. Fit one such as 'y ~ breaks(x, n=1)'.")
     names = [f"break {number + 1}" for number in range(breaks.count)]
     encoded = _intervals(posterior.draws["changepoint"], names, prob)
-    table = pd.DataFrame({name: breaks.x.decode(encoded[name].to_numpy()) for name in encoded}, names)
+    table = pd.DataFrame(
+        {name: breaks.x.decode(encoded[name].to_numpy()) for name in encoded}, names
+    )
     segments = slopes(posterior, prob)["median"].to_numpy()
     table = table.assign(slope_before=segments[:-1], slope_after=segments[1:])
     title = f"Breaks in {breaks.x.name}, with {100 * prob:g}% intervals"

@@ -102,7 +102,9 @@ def bind_linear(
     factors = [column for column in columns if column.categorical]
     for column in columns:
         require_variation(column, profiles[column.key])
-    codes = [range(keys - {each.key} in present | {frozenset()}, len(each.levels)) for each in factors]
+    codes = [
+        range(keys - {each.key} in present | {frozenset()}, len(each.levels)) for each in factors
+    ]
     limits.check_coefficients(int(np.prod([len(each) for each in codes], dtype=float)))
     cells = list(product(*codes))
     if not numbers and all(each.start == 0 for each in codes):

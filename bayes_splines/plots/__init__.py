@@ -1,0 +1,22 @@
+"""Figures. Each function draws on the Axes that it is given, or on a new figure, and returns them."""
+
+from bayes_splines.plots.classical import basis, equivalent_kernels, residuals, smoothness, tuning
+from bayes_splines.plots.fits import bands, elpd, overlay, terms
+from bayes_splines.plots.posterior import curve, diagnostics, draws, feature, smoothing
+
+__all__ = [
+    "bands",
+    "basis",
+    "curve",
+    "diagnostics",
+    "draws",
+    "elpd",
+    "equivalent_kernels",
+    "feature",
+    "overlay",
+    "residuals",
+    "smoothing",
+    "smoothness",
+    "terms",
+    "tuning",
+]

@@ -1,0 +1,194 @@
+"""Figures for any kind of fit."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.arrays import Array
+from bayes_splines.errors import InputError, require_fraction
+from bayes_splines.inputs.columns import Column
+from bayes_splines.plots import style
+from bayes_splines.plots.style import BLUE, COLOURS, GREY
+from bayes_splines.results.additive import AdditiveFit
+from bayes_splines.results.base import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def bands(
+    fit: Fit,
+    ax: "Axes | None" = None,
+    *,
+    x: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    prob: float = 0.95,
+    predictive: bool = True,
+    legend: bool = True,
+) -> "Axes":
+    """The data, the fitted curve, its band, and the band for new observations.
+
+    The curve runs along `x`, by default the first numeric predictor. Others are held as in
+    `fit.curve`, except that the first factor not named in `at` gets a curve for each level.
+    Counts with an exposure or trials are drawn as rates, without the band for new observations.
+    """
+    require_fraction("prob", prob)
+    training, ax = fit.training, style.panel(ax)
+    column, held, table = training.axis(x), training.held(at), training.stored
+    grid = training.grid(column, max(300, int(8 * fit.edf)))
+    factors = [
+        each
+        for each in training.schema.predictors
+        if each.kind == "factor"
+        and each.name not in (at or {})
+        and len(each.levels) <= len(COLOURS)
+    ]
+    if factors:
+        for code, level in enumerate(factors[0].levels):
+            mean, lower, upper, *_ = fit.bands(
+                training.along(column, grid, held | {factors[0].key: code}), prob
+            ).T
+            style.ribbon(ax, grid, lower, upper, COLOURS[code], 0.25)
+            label = style.plain(f"{factors[0].name} = {level}")
+            ax.plot(grid, mean, color=COLOURS[code], linestyle=style.DASHES[code % 4], label=label)
+            if table is not None and (rows := table.values[factors[0].key] == code).any():
+                style.scatter(
+                    ax,
+                    table.values[column.key][rows],
+                    (table.y / table.sizes)[rows],
+                    COLOURS[code],
+                    None,
+                )
+    else:
+        mean, lower, upper, low, high = fit.bands(training.along(column, grid, held), prob).T
+        draw_data(ax, fit, column)
+        ax.plot(
+            grid, mean, color=BLUE, label="posterior mean" if fit.band_name == "credible" else "fit"
+        )
+        style.ribbon(
+            ax, grid, lower, upper, BLUE, 0.35, f"{style.percent(prob)} {fit.band_name} band"
+        )
+        if predictive and training.schema.size is None and fit.family.name != "binomial":
+            style.ribbon(ax, grid, low, high, BLUE, 0.12, f"{style.percent(prob)} predictive band")
+    style.label_axes(ax, column, response_label(fit))
+    if others := [each for each in training.numeric if each != column]:
+        values = (
+            f"{each.name} = {each.show(held[each.key], np.ptp(training.percentiles[each.key]) / 20)}"
+            for each in others
+        )
+        ax.set_xlabel(
+            f"{ax.get_xlabel()}\n{style.plain('(curve at ' + ', '.join(values) + ')', 80)}"
+        )
+    if legend:
+        style.legend(ax)
+    return ax
+
+
+def overlay(fits: Mapping[str, Fit], ax: "Axes | None" = None, *, x: str | None = None) -> "Axes":
+    """The curves of several fits over the data."""
+    if not fits:
+        raise InputError("There are no fits to draw.")
+    ax, first = style.panel(ax), next(iter(fits.values()))
+    column = first.training.axis(x)
+    draw_data(ax, first, column, label=None)
+    for (name, fit), colour, dash in zip(fits.items(), cycle(COLOURS), cycle(style.DASHES)):
+        grid, mean = mean_curve(fit, column.name)
+        ax.plot(grid, mean, color=colour, linestyle=dash, linewidth=1.7, label=style.plain(name))
+    style.label_axes(ax, column, response_label(first))
+    style.legend(ax)
+    return ax
+
+
+def elpd(comparison: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
+    """Each fit's elpd less the best one's, with one and two paired standard errors."""
+    ax, rows = style.panel(ax), np.arange(len(comparison))
+    difference, error = comparison["elpd_diff"], comparison["dse"]
+    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    ax.hlines(
+        rows, difference - error, difference + error, BLUE, linewidth=4, label="± 1 standard error"
+    )
+    ax.hlines(
+        rows,
+        difference - 2 * error,
+        difference + 2 * error,
+        BLUE,
+        linewidth=1.2,
+        label="± 2 standard errors",
+    )
+    ax.plot(difference, rows, "o", color="black", markerfacecolor="white")
+    ax.set_yticks(rows, [style.plain(name) for name in comparison.index])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_xlabel("elpd difference from the best fit")
+    style.legend(ax)
+    return ax
+
+
+def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Axes]":
+    """One panel for each term's effect on the link scale, with its band."""
+    effects, training = fit.effects(prob), fit.training
+    if not effects:
+        raise InputError("The model has no terms to draw.")
+    panels, link = style.panels(axes, len(effects)), fit.family.link.name
+    for ax, (label, effect) in zip(panels, effects.items(), strict=True):
+        target = (
+            training.schema.response if link == "identity" else f"{link} {training.schema.response}"
+        )
+        quantity = f"effect on {'log σ' if label.startswith('sigma: ') else target}"
+        style.reference_line(ax, 0)
+        ax.set_title(style.plain(label, 40), fontsize="medium")
+        if effect.index.name is None:
+            _coefficients(ax, effect)
+            ax.set_ylabel(style.plain(quantity))
+            continue
+        column = training.axis(effect.index.name)
+        grid = column.positions(effect.index)
+        style.ribbon(ax, grid, effect["lower"], effect["upper"], BLUE, 0.3)
+        ax.plot(grid, effect["mean"], color=BLUE)
+        rug = training.percentiles[column.key]
+        ax.plot(
+            rug,
+            np.full(len(rug), 0.015),
+            "|",
+            color=GREY,
+            alpha=0.4,
+            transform=ax.get_xaxis_transform(),
+        )
+        style.label_axes(ax, column, quantity)
+    return panels
+
+
+def draw_data(ax: "Axes", fit: Fit, x: Column, label: str | None = "data") -> None:
+    if (table := fit.training.stored) is not None:
+        style.scatter(ax, table.values[x.key], table.y / table.sizes, label=label)
+
+
+def mean_curve(fit: Fit, x: str | None) -> tuple[Array, Array]:
+    training = fit.training
+    column = training.axis(x)
+    grid = training.grid(column, max(400, int(8 * fit.edf)))
+    return grid, fit.fitted(training.along(column, grid, training.held(None)))
+
+
+def response_label(fit: Fit) -> str:
+    schema = fit.training.schema
+    return schema.response if schema.size is None else f"{schema.response} / {schema.size}"
+
+
+def _coefficients(ax: "Axes", effect: pd.DataFrame) -> None:
+    many = len(effect) > 12
+    effect = effect.sort_values("mean") if many else effect
+    places = np.arange(len(effect))
+    ax.vlines(places, effect["lower"], effect["upper"], BLUE, alpha=0.3 if many else 1)
+    ax.plot(places, effect["mean"], "o", color=BLUE, markersize=1.5 if many else 5)
+    if many:
+        ax.set_xlabel("levels, in order of their effect")
+        return
+    names = [name.partition("[")[2][:-1] if name.count("[") == 1 else name for name in effect.index]
+    slanted = sum(map(len, names)) > 30
+    ax.set_xticks(
+        places, map(style.plain, names), rotation=30 * slanted, ha="right" if slanted else "center"
+    )
+    ax.set_xlim(-0.5, len(effect) - 0.5)

@@ -1,0 +1,195 @@
+"""Figures of a posterior: curves, draws, the smoothing parameters and the model checks."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from bayes_splines.checks import BAND, Check, in_order_of
+from bayes_splines.curves import Curve
+from bayes_splines.errors import InputError, require_count
+from bayes_splines.features import Crossing, Extremum, Feature
+from bayes_splines.plots import style
+from bayes_splines.plots.fits import draw_data
+from bayes_splines.plots.style import BLUE, GREY, ORANGE
+from bayes_splines.results.bayesian import BayesianFit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def curve(
+    curve: Curve,
+    ax: "Axes | None" = None,
+    *,
+    prob: float = 0.95,
+    simultaneous: bool = False,
+    regions: bool = False,
+) -> "Axes":
+    """A curve's mean and pointwise band, and if asked its simultaneous band and its `regions`."""
+    ax, band = style.panel(ax), curve.band(prob)
+    ax.plot(curve.grid, band["mean"], color=BLUE, label="posterior mean")
+    style.ribbon(
+        ax, curve.grid, band["lower"], band["upper"], BLUE, 0.3, f"{style.percent(prob)} pointwise"
+    )
+    if simultaneous:
+        whole = curve.band(prob, simultaneous=True)
+        style.ribbon(
+            ax,
+            curve.grid,
+            whole["lower"],
+            whole["upper"],
+            BLUE,
+            0.13,
+            f"{style.percent(prob)} simultaneous",
+        )
+    if regions:
+        found = curve.regions(prob)
+        for direction, colour, hatch in (
+            ("rising", style.COLOURS[2], "//"),
+            ("falling", ORANGE, "\\\\"),
+        ):
+            for number, row in enumerate(found[found["direction"] == direction].itertuples()):
+                start, end = curve.x.positions([row.start, row.end])
+                label = None if number else direction
+                ax.axvspan(
+                    start,
+                    end,
+                    color=colour,
+                    alpha=0.15,
+                    hatch=hatch,
+                    linewidth=0,
+                    label=label,
+                    zorder=0,
+                )
+    if curve.reference is not None:
+        style.reference_line(ax, curve.reference)
+    style.label_axes(ax, curve.x, curve.name)
+    style.legend(ax)
+    return ax
+
+
+def draws(source: BayesianFit | Curve, ax: "Axes | None" = None, *, count: int = 40) -> "Axes":
+    """Some draws of a curve or, from a fit, of its first curve over the data."""
+    require_count("count", count)
+    ax, shown = style.panel(ax), source if isinstance(source, Curve) else source.curve()
+    if isinstance(source, BayesianFit):
+        draw_data(ax, source, shown.x)
+    some = shown.values[:, :: max(shown.values.shape[1] // count, 1)][:, :count]
+    lines = ax.plot(shown.grid, some, color=BLUE, alpha=0.3, linewidth=0.7)
+    lines[0].set_label(f"{len(lines)} draws of the curve")
+    style.label_axes(ax, shown.x, shown.name)
+    style.legend(ax)
+    return ax
+
+
+def feature(found: Feature, ax: "Axes | None" = None) -> "Axes":
+    """A curve, with a peak, trough or crossing marked by its median and intervals."""
+    assert isinstance(found.curve, Curve)
+    ax = curve(found.curve, ax, prob=found.prob)
+    if isinstance(found, Crossing):
+        style.reference_line(ax, found.level)
+        name, height = "crossing", found.level
+    else:
+        assert isinstance(found, Extremum)
+        name, height = found.kind, found.height.median
+        ax.vlines(
+            np.median(found.positions), found.height.lower, found.height.upper, ORANGE, linewidth=2
+        )
+    if len(found.positions):
+        middle, lower, upper = found.curve.x.positions([found.median, found.lower, found.upper])
+        ax.axvspan(lower, upper, color=ORANGE, alpha=0.12, linewidth=0, zorder=0)
+        ax.hlines(height, lower, upper, ORANGE, linewidth=2)
+        ax.plot(
+            middle,
+            height,
+            "o",
+            color=ORANGE,
+            markersize=4,
+            label=f"{name}, {style.percent(found.prob)} interval",
+        )
+    style.legend(ax)
+    return ax
+
+
+def smoothing(fit: BayesianFit, axes: Any = None) -> "list[Axes]":
+    """The posterior of λ and of the edf, in two panels."""
+    labels = fit.regression.labels
+    if not labels:
+        raise InputError("The model has no penalized term, and so no λ.")
+    left, right = panels = style.panels(axes, 2)
+    for position, label in enumerate(labels):
+        colour = style.COLOURS[position % len(style.COLOURS)]
+        lam_histogram(left, fit, position, colour, style.plain(label))
+        right.hist(fit.draws["edf"][:, position], 40, density=True, color=colour, alpha=0.55)
+    left.set(xlabel="λ = σ²/τ²", ylabel="posterior density of log₁₀ λ")
+    right.set(xlabel="effective degrees of freedom of the smooth", ylabel="posterior density")
+    style.legend(left)
+    return panels
+
+
+def lam_histogram(ax: "Axes", fit: BayesianFit, position: int, colour: str, label: str) -> None:
+    logs = np.log10(fit.draws["lam"][:, position])
+    counts, edges = np.histogram(logs, 40, range=tuple(np.quantile(logs, [0.001, 0.995])))
+    ax.stairs(
+        counts / len(logs) / np.diff(edges),
+        10**edges,
+        fill=True,
+        color=colour,
+        alpha=0.55,
+        label=label,
+    )
+    ax.set_xscale("log")
+
+
+def diagnostics(check: Check, axes: Any = None) -> "list[Axes]":
+    """Four views of the leave-one-out residuals, each with what a correct model would show."""
+    training = check.posterior.training
+    table, column, residuals = training.table, training.axis(None), check.residuals
+    assert residuals is not None
+    along, coverage, normal, lags = panels = style.panels(axes, 4)
+    x, count, edge = table.values[column.key], len(residuals), scipy.special.ndtri((1 + BAND) / 2)
+
+    style.scatter(along, x, residuals)
+    along.axhspan(-edge, edge, color=BLUE, alpha=0.12, linewidth=0, zorder=0)
+    style.label_axes(along, column, "leave-one-out residual (normal score)")
+
+    groups = np.array_split(np.argsort(x, kind="stable"), np.clip(count // 35, 3, 12))
+    chance = scipy.stats.binom.interval(0.95, len(groups[0]), BAND)
+    coverage.axhspan(
+        *(100 * each / len(groups[0]) for each in chance), color=BLUE, alpha=0.12, linewidth=0
+    )
+    style.reference_line(coverage, 100 * BAND)
+    shares = [100 * (np.abs(residuals[rows]) < edge).mean() for rows in groups]
+    coverage.plot([np.median(x[rows]) for rows in groups], shares, "o-", color=GREY)
+    style.label_axes(coverage, column, f"coverage of the {BAND:.0%} band (%)")
+
+    ranks = np.unique(
+        np.concatenate(
+            [
+                np.linspace(0, count - 1, 500),
+                np.arange(50) % count,
+                count - 1 - np.arange(50) % count,
+            ]
+        ).astype(int)
+    )
+    expected = scipy.special.ndtri((ranks + 0.5) / count)
+    envelope = scipy.special.ndtri(scipy.stats.beta.interval(0.95, ranks + 1, count - ranks))
+    style.ribbon(normal, expected, envelope[0], envelope[1], BLUE, 0.12)
+    style.scatter(normal, expected, np.sort(residuals)[ranks])
+    normal.set(xlabel="normal quantile", ylabel="sorted residual")
+
+    ordered = in_order_of(x, residuals - residuals.mean())
+    steps = np.arange(1, min(21, count // 2))
+    lags.vlines(
+        steps,
+        0,
+        [ordered[lag:] @ ordered[:-lag] / (ordered @ ordered) for lag in steps],
+        GREY,
+        linewidth=2,
+    )
+    lags.axhspan(-2 / np.sqrt(count), 2 / np.sqrt(count), color=BLUE, alpha=0.12, linewidth=0)
+    lags.set(
+        xlabel=style.plain(f"lag along {column.name}"), ylabel="autocorrelation", xticks=steps[4::5]
+    )
+    return panels

@@ -1,0 +1,124 @@
+"""What all figures share: colours, axes, labels and the drawing of data."""
+
+import textwrap
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_splines.arrays import Array
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.columns import Column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#555555"
+DENSITY_FROM = 20_000
+
+
+def panels(axes: Any, count: int, columns: int = 3, *, share: bool = False) -> "list[Axes]":
+    """The caller's Axes, or as many new ones on a grid."""
+    if axes is not None:
+        given = list(np.ravel(axes))
+        if len(given) < count:
+            raise InputError(f"This figure needs {count} Axes and was given {len(given)}.")
+        return given[:count]
+    import matplotlib.pyplot as plt
+
+    columns = min(count, 2 if count == 4 else columns)
+    rows = ceil(count / columns)
+    size = (6.8, 4.2) if count == 1 else (3.9 * columns, 3.1 * rows)
+    _, grid = plt.subplots(
+        rows, columns, figsize=size, layout="constrained", sharey=share, squeeze=False
+    )
+    for spare in grid.ravel()[count:]:
+        spare.remove()
+    for ax in grid.ravel()[:count]:
+        ax.spines[["top", "right"]].set_visible(False)
+    return list(grid.ravel()[:count])
+
+
+def panel(ax: "Axes | None") -> "Axes":
+    return panels(ax, 1)[0]
+
+
+def plain(text: object, width: int = 0) -> str:
+    """Users' text, which matplotlib must not read as mathematics or hide from a legend."""
+    escaped = str(text).replace("$", r"\$")
+    escaped = " " + escaped if escaped.startswith("_") else escaped
+    return textwrap.fill(escaped, width) if width else escaped
+
+
+def label_axes(ax: "Axes", x: Column, y: str) -> None:
+    """Name the axes. Encoded times are matplotlib's own date numbers, and need only a format."""
+    ax.set_xlabel(plain(x.name) + " (days)" * (x.kind == "duration"))
+    ax.set_ylabel(plain(y, 45))
+    if x.kind == "time":
+        import matplotlib.dates as dates
+        import pandas as pd
+
+        zone = pd.Timestamp(0, tz=x.zone).tzinfo
+        ax.xaxis_date(zone)
+        locator = dates.AutoDateLocator(zone, maxticks=8)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+
+
+def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY, label: str | None = "data") -> None:
+    """The points or, when they would hide each other, their density."""
+    if len(x) >= DENSITY_FROM:
+        from matplotlib.colors import LinearSegmentedColormap, LogNorm
+
+        counts, across, up = np.histogram2d(x, y, (240, 150))
+        shades = LinearSegmentedColormap.from_list("density", ["#E8E8E8", colour])
+        shown = np.ma.masked_equal(counts.T, 0)
+        ax.pcolormesh(across, up, shown, cmap=shades, norm=LogNorm(), rasterized=True, zorder=0)
+        return
+    size, alpha = (
+        np.interp(np.log10(len(x)), [2, 4], [13, 2]),
+        np.interp(len(x), [200, 5000], [0.7, 0.35]),
+    )
+    ax.scatter(x, y, size, colour, alpha=float(alpha), linewidths=0, label=label, zorder=1.5)
+
+
+def ribbon(
+    ax: "Axes",
+    x: Array,
+    lower: Any,
+    upper: Any,
+    colour: str,
+    alpha: float,
+    label: str | None = None,
+) -> None:
+    ax.fill_between(x, lower, upper, color=colour, alpha=alpha, linewidth=0, label=label)
+
+
+def reference_line(ax: "Axes", level: float) -> None:
+    ax.axhline(level, color=GREY, linewidth=0.8, linestyle=":", zorder=1)
+
+
+def legend(ax: "Axes") -> None:
+    """A legend above the panel, where it can hide no data."""
+    labels = ax.get_legend_handles_labels()[1]
+    columns = 4 if sum(map(len, labels[:4])) < 70 else 3 if max(map(len, labels)) < 26 else 2
+    if ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi < 4:
+        columns = 2 if max(map(len, labels)) < 22 else 1
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.2,
+        columnspacing=1.2,
+    )
+    if ax.get_title():
+        ax.set_title(ax.get_title(), pad=8 + 13 * ceil(len(labels) / columns))
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:g}%"
