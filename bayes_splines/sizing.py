@@ -27,7 +27,7 @@ from bayes_splines.regression import Regression, identified, reduce_rows
 from bayes_splines.terms.smooth import Smooth
 
 LARGEST_K = 640
-LARGEST_K_BY_ROW = 320
+LARGEST_K_FOR_NUTS = 320
 MARGIN = 1.0
 _ALWAYS_TRIED = 160
 _SWEEPS = 3
@@ -105,7 +105,9 @@ def approximations(
 
 
 def largest_k(regression: Regression) -> int:
-    return LARGEST_K if regression.reducible else LARGEST_K_BY_ROW
+    """The ceiling depends on the terms and the family alone, so that all fits of them share a k."""
+    alone = regression.reducible and len(regression.design.penalized) == 1
+    return LARGEST_K if alone else LARGEST_K_FOR_NUTS
 
 
 def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows) -> Regression:

@@ -5,16 +5,20 @@ that the data pin down is best sampled as it is, and one that they leave to the 
 sampled as u/τ. Which is which depends on τ itself, so each is standardized by the normal that the
 pilot fit gives it at the current τ: variance v = 1/(I + τ⁻²) and mean v · score. It is then
 centred as far as the data inform it, and no funnel opens as τ falls to zero.
+
+Terms that can mimic each other, such as a trend and a season, are taken in turn: each block's
+normal is conditional on the blocks after it, with those before it integrated out.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from bayes_splines.arrays import Array
 from bayes_splines.engines.penalized import block_spectrum
 from bayes_splines.engines.pilot import Working
-from bayes_splines.engines.spectrum import Spectrum
+from bayes_splines.engines.reduction import triangular
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,10 @@ class Geometry:
         For each block (rows), which of the u (columns) belong to it.
     information, score
         For each u, the curvature and the slope at zero of the pilot's log-likelihood.
+    coupling
+        How the later blocks lower each score. It is strictly upper triangular.
+    own_information
+        The curvatures with all other blocks integrated out, which give each block's edf.
     """
 
     origin: Array
@@ -35,31 +43,45 @@ class Geometry:
     member: Array
     information: Array
     score: Array
+    coupling: Array
+    own_information: Array
 
     @classmethod
     def of(cls, working: Working) -> "Geometry":
         blocks, lam = working.predictor.blocks, working.solution.lam
-        joint = Spectrum.of(working.reduced, blocks >= 0)
-        owner = np.sort(blocks[blocks >= 0])
-        rotation = np.zeros((len(blocks), len(owner)))
-        information, signal = np.zeros((2, len(owner)))
-        for block in range(len(lam)):
-            own = block_spectrum(working.reduced, blocks, lam, block)
-            columns, rotated = blocks == block, owner == block
-            rotation[np.ix_(columns, rotated)] = own.transform[columns, own.free :]
-            information[rotated], signal[rotated] = (
-                own.information[own.free :],
-                own.signal[own.free :],
-            )
+        sizes = np.bincount(blocks[blocks >= 0], minlength=len(lam))
+        turns = np.argsort(-sizes, kind="stable")
+        owner, free = np.repeat(turns, sizes[turns]), int((blocks < 0).sum())
+        order = np.concatenate([np.flatnonzero(blocks == block) for block in (-1, *turns)])
+        triangle = triangular(working.reduced.triangle[:, [*order, -1]])
+
+        axes, pull = np.eye(len(owner)), np.zeros((len(owner), len(owner) + 1))
+        information, own_information = np.zeros((2, len(owner)))
+        rest = triangle[free:, free:]
+        for block in turns:
+            size, own = sizes[block], np.flatnonzero(owner == block)
+            left, singular, right = np.linalg.svd(rest[:size, :size])
+            axes[np.ix_(own, own)], information[own] = right.T, singular**2
+            pull[own, own[-1] + 1 :] = singular[:, None] * left.T @ rest[:size, size:]
+            prior = np.sqrt(lam[block]) * np.eye(size, len(rest))
+            rest = triangular(np.vstack([rest, prior]))[size:, size:]
+            own_information[own] = block_spectrum(working.reduced, blocks, lam, block).information[-size:]
+        # Written in terms of the blocks' unconditional values, so that one product applies it.
+        direct = pull[:, :-1] @ axes
+        feedback = np.eye(len(owner)) + direct / (information + lam[owner])[:, None]
+        coupling = direct @ scipy.linalg.solve_triangular(feedback, np.eye(len(owner)))
 
         # The free coefficients follow the penalized ones, so that the two are uncorrelated.
-        whiten, root = joint.transform[:, : joint.free], working.reduced.root
-        shift = whiten @ (root @ whiten).T @ root @ rotation
+        whitening, rotation = np.zeros((len(blocks), free)), np.zeros((len(blocks), len(owner)))
+        whitening[order[:free]] = scipy.linalg.solve_triangular(triangle[:free, :free], np.eye(free))
+        rotation[order[free:]] = axes
         return cls(
-            origin=whiten @ joint.signal[: joint.free],
-            whitening=whiten,
-            rotation=rotation - shift,
+            origin=whitening @ triangle[:free, -1],
+            whitening=whitening,
+            rotation=rotation - whitening @ triangle[:free, free:-1] @ axes,
             member=(owner == np.arange(len(lam))[:, None]).astype(float),
             information=information,
-            score=np.sqrt(information) * signal,
+            score=pull[:, -1],
+            coupling=coupling,
+            own_information=own_information,
         )

@@ -118,14 +118,20 @@ def _coefficients(name: str, working: Working, unit: Tensor, shrinking: Tensor) 
     if predictor.labels:
         member = _data(f"{name}_member", geometry.member)
         tau = unit * distribution(f"{name}_scale", predictor.scale_prior, shape=(member.shape[0],))
-        information = _data(f"{name}_information", geometry.information) * shrinking
-        spread = (information + (tau @ member) ** -2) ** -0.5
-        centre = _data(f"{name}_score", geometry.score) * shrinking * spread
-        # u is Normal(0, τ²), whatever the centre and the spread are.
-        raw = pm.Normal(f"{name}_raw", -centre, (tau @ member) / spread)
-        u = spread * (centre + raw)
+        each_tau = tau @ member
+        information = _data(f"{name}_information", geometry.information)
+        variance = 1 / (information * shrinking + each_tau**-2)
+        raw = pm.Flat(f"{name}_raw", shape=(member.shape[1],))
+        u = variance * shrinking * _data(f"{name}_score", geometry.score) + pt.sqrt(variance) * raw
+        if len(predictor.labels) > 1:
+            u = u - variance * shrinking * (_data(f"{name}_coupling", geometry.coupling) @ u)
+        # u ~ Normal(0, τ²), with the Jacobian of the change from raw.
+        prior = pm.logp(pm.Normal.dist(0, each_tau), u) + pt.log(variance) / 2
+        pm.Potential(f"{name}_penalty", prior.sum())
         theta = theta + _data(f"{name}_rotation", geometry.rotation) @ u
-        edf = _data(f"{name}_free_edf", predictor.free_edf) + member @ (information * spread**2)
+
+        own = _data(f"{name}_own_information", geometry.own_information) * shrinking
+        edf = _data(f"{name}_free_edf", predictor.free_edf) + member @ (own / (own + each_tau**-2))
         start[f"{name}_scale_log__"] = -np.log(working.solution.lam * working.unit**2) / 2
         start[raw.name] = np.zeros(len(geometry.score))
     if len(predictor.prior_rows):

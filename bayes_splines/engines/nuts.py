@@ -18,8 +18,8 @@ KEPT = (
     "coef", "noise_coef", "lam", "tau", "edf", "sigma", "nu", "changepoint", "slope_change",
 )  # fmt: skip
 STATS = ("diverging", "energy", "step_size", "n_steps")
-TARGET_ACCEPTANCE = (0.9, 0.97, 0.99, 0.998)
-ATTEMPTS = 3
+TARGET_ACCEPTANCE = (0.9, 0.98, 0.995, 0.999)
+ATTEMPTS = 4
 _TUNE = 500
 
 
@@ -48,7 +48,7 @@ def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Dr
         if attempt == attempts or not (health.divergences or slow):
             break
         caution += 1 + (health.divergences > 10) if health.divergences else 0
-        thinning *= 2 if slow else 1
+        thinning = min(2 * thinning, 4) if slow else thinning
         announce(f"Sampling again, after {' and '.join(health.faults())}", settings.progress)
     return draws
 

@@ -96,7 +96,8 @@ def overlay(fits: Mapping[str, Fit], ax: "Axes | None" = None, *, x: str | None 
     draw_data(ax, first, column, label=None)
     for (name, fit), colour, dash in zip(fits.items(), cycle(COLOURS), cycle(style.DASHES)):
         grid, mean = mean_curve(fit, column.name)
-        ax.plot(grid, mean, color=colour, linestyle=dash, linewidth=1.7, label=style.plain(name))
+        (line,) = ax.plot(grid, mean, color=colour, linestyle=dash, label=style.plain(name))
+        line.set(linewidth=2.2 if fit is first else 1.2, zorder=3 - len(ax.lines) / 100)
     style.label_axes(ax, column, response_label(first))
     style.legend(ax)
     return ax

@@ -1,0 +1,1 @@
+"""Benchmarks and simulation studies, which are too long for the test suite."""
