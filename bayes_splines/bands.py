@@ -62,16 +62,7 @@ class Mixture:
         guess = centre + scipy.special.ndtri(probability) * spread
         if self.family.discrete:
             return self._whole_quantile(probability, np.floor(np.clip(guess, 0, 2.0**50)))
-        from scipy.optimize.elementwise import bracket_root, find_root
-
-        def excess(step: Array, rows: Array) -> Array:
-            rows = rows.astype(int)
-            return self.take(rows).cdf(guess[rows] + step * spread[rows]) - probability
-
-        rows = np.arange(len(guess))
-        bracket = bracket_root(excess, -0.05, 0.05, factor=4, args=(rows,)).bracket
-        root = find_root(excess, bracket, args=(rows,), tolerances={"fatol": 1e-11})
-        return guess + root.x * spread
+        return self._newton_quantile(probability, guess, spread)
 
     def take(self, rows: Array) -> "Mixture":
         def pick(values: Any) -> Any:
@@ -84,6 +75,24 @@ class Mixture:
 
     def _average(self, values: Array) -> Array:
         return (values * np.exp(self.log_weights)).sum(axis=1)
+
+    def _newton_quantile(self, probability: float, guess: Array, spread: Array) -> Array:
+        """Newton's method, kept within a bracket. A typical row takes two or three steps."""
+        below, above = np.full(len(guess), -np.inf), np.full(len(guess), np.inf)
+        rows = np.flatnonzero(np.isfinite(guess))
+        for iteration in range(200):
+            if not len(rows):
+                break
+            part, y = self.take(rows), guess[rows]
+            excess, density = part.cdf(y) - probability, np.exp(part.log_density(y))
+            below[rows[excess < 0]], above[rows[excess >= 0]] = y[excess < 0], y[excess >= 0]
+            reach = spread[rows] * 1.5**iteration
+            trial = y - np.clip(excess / np.maximum(density, 1e-300), -reach, reach)
+            strayed = (trial < below[rows]) | (trial > above[rows])
+            trial[strayed] = (below[rows[strayed]] + above[rows[strayed]]) / 2
+            guess[rows] = trial
+            rows = rows[(np.abs(excess) > 1e-7) & (trial != y)]
+        return guess
 
     def _whole_quantile(self, probability: float, guess: Array) -> Array:
         """Stride away from the guess until the answer is bracketed, and then bisect."""

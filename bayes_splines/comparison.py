@@ -1,6 +1,7 @@
 """One ranking of any mix of fits, by how well each predicts rows that it has not seen."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,25 +110,13 @@ def compare(
 
 
 def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title: str) -> Report:
-    import arviz_stats
-
     for name, validation in validations.items():
         if not np.isfinite(validation.scores.log_density).all():
             raise InputError(
                 f"{name!r} gives no density to some rows, so it cannot be ranked. "
                 "For a kernel smoother, widen the bandwidth."
             )
-    index = pd.RangeIndex(len(y))
-    elpds = {name: validation.as_elpd(index) for name, validation in validations.items()}
-    if len(elpds) == 1:
-        (name,) = elpds
-        table = arviz_stats.compare({name: elpds[name], None: elpds[name]}, round_to="none").iloc[
-            :1
-        ]
-        table = table.set_axis([name]).assign(weight=1.0)
-    else:
-        table = arviz_stats.compare(elpds, method="pseudo-BMA", round_to="none")
-        table["weight"] = _stacking_weights(validations)
+    table = _arviz_table(validations)
     scores = [validations[name].scores for name in table.index]
     table["rmse"] = [np.sqrt(np.mean((y - each.mean) ** 2)) for each in scores]
     table["coverage"] = [each.covered(prob).mean() for each in scores]
@@ -148,16 +137,26 @@ def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title
     return Report.of(table, title, notes, _SHOWN)
 
 
-def _stacking_weights(validations: Mapping[str, Validation]) -> pd.Series:
-    """ArviZ's weights, on densities relative to each row's best, so that an outlier cannot underflow."""
+def _arviz_table(validations: Mapping[str, Validation]) -> pd.DataFrame:
+    """ArviZ's ranking, made on densities relative to each row's best, which cannot underflow."""
     import arviz_stats
 
-    best = np.max([each.scores.log_density for each in validations.values()], axis=0)
-    relative = {}
-    for name, each in validations.items():
-        scores = Scores(each.scores.log_density - best, *each.scores.columns()[1:])
-        relative[name] = Validation(scores, "").as_elpd(pd.RangeIndex(len(best)))
-    return arviz_stats.compare(relative, round_to="none")["weight"]
+    names, found = list(validations), list(validations.values())
+    best = np.max([each.scores.log_density for each in found], axis=0)
+    index = pd.RangeIndex(len(best))
+    relative = [
+        Validation(replace(each.scores, log_density=each.scores.log_density - best), "").as_elpd(
+            index
+        )
+        for each in found
+    ]
+    # ArviZ ranks no fewer than two, so a lone fit is ranked beside itself.
+    entries = {str(n): relative[n % len(found)] for n in range(max(len(found), 2))}
+    table = arviz_stats.compare(entries, round_to="none").iloc[: len(found)]
+    table.index = pd.Index([names[int(n) % len(found)] for n in table.index])
+    totals = [validations[name].as_elpd(index) for name in table.index]
+    columns = {key: [getattr(each, key) for each in totals] for key in ("elpd", "se", "p")}
+    return table.assign(**columns, weight=table["weight"] / table["weight"].sum())
 
 
 def _require_one_measure(fits: Mapping[str, Fit]) -> None:

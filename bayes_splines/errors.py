@@ -1,6 +1,8 @@
 """The package's one error, its one warning, and the wording they share."""
 
+import contextlib
 import difflib
+import os
 import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
@@ -17,7 +19,9 @@ class FitWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `FitWarning` that points at the caller's own line."""
-    warnings.warn(message, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    # A prefix must be shorter than the file name that it is to match.
+    ours = str(Path(__file__).parent) + os.sep, contextlib.__file__.removesuffix(".py")
+    warnings.warn(message, FitWarning, skip_file_prefixes=ours)
 
 
 def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:

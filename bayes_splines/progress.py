@@ -2,15 +2,20 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 def tracked[T](items: Sequence[T], task: str, show: bool = True) -> Iterable[T]:
     """Iterate over `items`, with a bar that appears only after a few seconds."""
     if not show or len(items) < 2:
         return items
+    return bar(task, iterable=items)
+
+
+def bar(task: str, **options: Any) -> Any:
     from tqdm import tqdm
 
-    return tqdm(items, desc=task, delay=3, leave=False, mininterval=1)
+    return tqdm(desc=task, delay=3, leave=False, mininterval=1, **options)
 
 
 def announce(message: str, show: bool = True) -> None:

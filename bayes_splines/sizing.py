@@ -26,6 +26,7 @@ from bayes_splines.priors import Priors
 from bayes_splines.regression import Regression, identified, reduce_rows
 from bayes_splines.terms.smooth import Smooth
 
+FIRST_K_ALONE = 40
 LARGEST_K = 640
 LARGEST_K_FOR_NUTS = 320
 MARGIN = 1.0
@@ -104,28 +105,38 @@ def approximations(
     ]
 
 
-def largest_k(regression: Regression) -> int:
-    """The ceiling depends on the terms and the family alone, so that all fits of them share a k."""
-    alone = regression.reducible and len(regression.design.penalized) == 1
-    return LARGEST_K if alone else LARGEST_K_FOR_NUTS
-
-
 def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows) -> Regression:
     """The regression with each default k grown as far as the data ask."""
     sizes: tuple[dict[int, int], dict[int, int]] = ({}, {})
+    largest = LARGEST_K_FOR_NUTS
+    # Coefficients cost little where one λ and sufficient statistics are all there is.
+    if regression.reducible and len(regression.design.penalized) == 1:
+        largest = LARGEST_K
+        for position in growable(mean):
+            (smooth,) = (each for each in regression.design.smooths if each.free < each.width)
+            if (k := min(FIRST_K_ALONE, _distinct(smooth, mean))) > smooth.basis.size:
+                sizes[0][position] = k
+                regression = replace(regression, design=mean.bind(sizes[0]))
     several = len(regression.design.terms) + len(regression.noise.terms) > 1
     sweeps = _SWEEPS if several or not regression.reducible else 1
     for _ in range(sweeps if [*growable(mean), *growable(noise)] else 0):
         found = approximations(regression, mean, noise, rows)
         # Until the mean has its size, the noise would only be describing the mean's misfit.
         for chosen, approximation in zip(sizes, found, strict=False):
-            if better := approximation.better_sizes(largest_k(regression), MARGIN):
+            if better := approximation.better_sizes(largest, MARGIN):
                 chosen.update(better)
                 break
         else:
             break
         regression = replace(regression, design=mean.bind(sizes[0]), noise=noise.bind(sizes[1]))
     return regression
+
+
+def _distinct(smooth: Smooth, blueprint: Blueprint) -> int:
+    splines, profile = smooth.basis.splines, blueprint.profiles[smooth.x.key]
+    return (
+        distinct_phases(profile, splines.width) if splines.ends == "periodic" else profile.distinct
+    )
 
 
 def _best_size(
@@ -137,9 +148,7 @@ def _best_size(
     margin: float,
 ) -> int:
     basis, profile = current[0].basis, blueprint.profiles[current[0].x.key]
-    periodic = basis.splines.ends == "periodic"
-    distinct = distinct_phases(profile, basis.splines.width) if periodic else profile.distinct
-    ceiling = max(min(largest // len(current), distinct), basis.size)
+    ceiling = max(min(largest // len(current), _distinct(current[0], blueprint)), basis.size)
     ladder = sorted({min(basis.size * 2**rung, ceiling) for rung in range(9)})
     if len(ladder) == 1:
         return basis.size

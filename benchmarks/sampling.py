@@ -30,7 +30,11 @@ MODELS = {
         "ragweed ~ s(day.in.seas, by=C(year)) + s(temperature) + rain + wind.speed",
         {"family": "negative_binomial"},
     ),
-    "trade union": ("trade_union", "union.member ~ s(wage) + s(age) + female", {"family": "binomial"}),
+    "trade union": (
+        "trade_union",
+        "union.member ~ s(wage) + s(age) + female",
+        {"family": "binomial"},
+    ),
     "bone density": ("bone_density", "spnbmd ~ s(age) + ethnicity + re(idnum)", {}),
     "cairo": ("cairo", "temp ~ cyclic(day.of.year, period=365.25) + s(time)", {}),
     "chicago": (

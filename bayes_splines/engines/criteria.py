@@ -75,9 +75,7 @@ def scores(spectrum: Spectrum, criterion: str, lam: Array, rows: WeightedRows) -
     return np.where(np.isfinite(scores(spectrum, "gcv", lam, rows)), total / spectrum.rows, np.inf)
 
 
-def tune(
-    reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows, start: Array | None = None
-) -> Solution:
+def tune(reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows) -> Solution:
     """The fit whose λ minimize a criterion."""
     if blocks.max() == 0:
         spectrum = Spectrum.of(reduced, blocks == 0)
@@ -85,7 +83,7 @@ def tune(
         surveyed = scores(spectrum, criterion, np.exp(grid), rows)[:, None]
         best = _refine(lambda at, _: scores(spectrum, criterion, np.exp(at), rows), grid, surveyed)
         return solve(reduced, blocks, np.exp(best))
-    solution = reml(reduced, blocks, start)
+    solution = reml(reduced, blocks)
     if criterion == "reml" or blocks.max() < 0:
         return solution
 

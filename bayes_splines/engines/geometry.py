@@ -65,7 +65,9 @@ class Geometry:
             pull[own, own[-1] + 1 :] = singular[:, None] * left.T @ rest[:size, size:]
             prior = np.sqrt(lam[block]) * np.eye(size, len(rest))
             rest = triangular(np.vstack([rest, prior]))[size:, size:]
-            own_information[own] = block_spectrum(working.reduced, blocks, lam, block).information[-size:]
+            own_information[own] = block_spectrum(working.reduced, blocks, lam, block).information[
+                -size:
+            ]
         # Written in terms of the blocks' unconditional values, so that one product applies it.
         direct = pull[:, :-1] @ axes
         feedback = np.eye(len(owner)) + direct / (information + lam[owner])[:, None]
@@ -73,7 +75,9 @@ class Geometry:
 
         # The free coefficients follow the penalized ones, so that the two are uncorrelated.
         whitening, rotation = np.zeros((len(blocks), free)), np.zeros((len(blocks), len(owner)))
-        whitening[order[:free]] = scipy.linalg.solve_triangular(triangle[:free, :free], np.eye(free))
+        whitening[order[:free]] = scipy.linalg.solve_triangular(
+            triangle[:free, :free], np.eye(free)
+        )
         rotation[order[free:]] = axes
         return cls(
             origin=whitening @ triangle[:free, -1],

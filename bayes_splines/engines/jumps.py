@@ -19,6 +19,7 @@ from bayes_splines.engines.model import Built
 from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.positions import Hinges, survey
 from bayes_splines.engines.problem import BrokenStick
+from bayes_splines.progress import bar
 
 _POOL = 4000
 _PROPOSALS = 12
@@ -76,7 +77,8 @@ def sample_with_jumps(
         for positions in rng.choice(pool, settings.chains)
     ]
     model = built.model
-    with model:
+    total = settings.chains * (tune + settings.draws)
+    with model, bar("Sampling", total=total, disable=not settings.progress) as shown:
         others = [variable for variable in model.free_RVs if variable.name != "gaps"]
         steps = [
             PositionJumps([model["gaps"]], hinges=hinges, pool=pool, model=model),
@@ -91,6 +93,7 @@ def sample_with_jumps(
             initvals=starts,
             random_seed=settings.seed,
             quiet=True,
+            callback=lambda **_: shown.update(),
             compute_convergence_checks=False,
         )
 

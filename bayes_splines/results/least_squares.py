@@ -56,12 +56,11 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         rows: Rows,
         design: Design,
         lam: str | Array,
-        start: Array | None = None,
     ) -> "LeastSquaresFit":
         if isinstance(lam, str) and design.penalized:
             reduced = identified(rows, design)
             weighted = _weighted(design, training.table) if lam == "cv" else list
-            solution, criterion = criteria.tune(reduced, design.blocks, lam, weighted, start), lam
+            solution, criterion = criteria.tune(reduced, design.blocks, lam, weighted), lam
         else:
             given = np.empty(0) if isinstance(lam, str) else lam
             reduced = identified(rows, design, np.append(given, 0.0)[design.blocks] == 0)
@@ -171,7 +170,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def refit(self, table: Table) -> "LeastSquaresFit":
         lam = self.criterion or self.solution.lam
-        return self.of(self.training.on(table), table, self.design, lam, self.solution.lam)
+        return self.of(self.training.on(table), table, self.design, lam)
 
     def with_smoothing(self, value: float) -> "LeastSquaresFit":
         return self.of(self.training, self.training.table, self.design, lambdas(value, self.design))

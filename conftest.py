@@ -1,0 +1,30 @@
+"""Set-up that the tests and the docstring examples share."""
+
+import socket
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import bayes_splines as bs
+
+matplotlib.use("agg")
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _surroundings(doctest_namespace, tmp_path, monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **keywords):
+        if host not in ("127.0.0.1", "localhost", None):
+            raise OSError(f"Tests must not reach {host}")
+        return resolve(host, *arguments, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    doctest_namespace.update(bs=bs, np=np, folder=tmp_path)
+    yield
+    plt.close("all")

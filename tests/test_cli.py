@@ -1,0 +1,137 @@
+"""The command line, on files as people really save them."""
+
+import io
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_splines as bs
+from bayes_splines.cli import main
+from tests.cases import MOTORCYCLE, bayes, motorcycle_fit, sine
+
+CLEAN = MOTORCYCLE.to_csv(index=False)
+EUROPEAN = MOTORCYCLE.to_csv(index=False, sep=";", decimal=",")
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    motorcycle_fit().save("fit.nc")
+
+    def run(*arguments):
+        return main(list(map(str, arguments))), *capsys.readouterr()
+
+    return run
+
+
+def means(output):
+    return pd.read_csv(io.StringIO(output))["mean"]
+
+
+def test_compare_on_the_bundled_data(run, tmp_path):
+    status, output, _ = run("compare", "--out", "out")
+    table = pd.read_csv(tmp_path / "out/comparison.csv", index_col="fit")
+    assert status == 0
+    assert table.index[0] == "Bayes, varying noise"
+    assert {"Bayes", "spline, GCV", "Gaussian kernel"} < set(table.index)
+    assert all(name in output for name in table.index)
+    assert len(list((tmp_path / "out").glob("*.png"))) == 5
+
+
+def test_fit_and_predict_with_odd_names(run, tmp_path):
+    MOTORCYCLE.set_axis(["=1+1", "mean"], axis="columns").to_csv("data.csv", index=False)
+    status, output, _ = run("fit", "data.csv", "mean ~ s(`=1+1`)", "--out", "out")
+    assert status == 0
+    assert "try sigma=" in " ".join(output.split())
+    assert "sigma" in pd.read_csv("out/summary.csv")["parameter"].tolist()
+    output = run("predict", "out/fit.nc", "data.csv")[1]
+    assert output.startswith("'=1+1,mean,lower")
+    assert_allclose(means(output), motorcycle_fit().predict()["mean"])
+
+
+FILES = {
+    "plain.csv": (CLEAN, ()),
+    "tabs.tsv": (CLEAN.replace(",", "\t"), ()),
+    "semicolons.csv": (CLEAN.replace(",", ";"), ()),
+    "commas.csv": (EUROPEAN, ("--decimal", ",")),
+    "marked.csv": ("\ufeff" + CLEAN.replace("\n", "\r\n"), ()),
+    "blank.csv": ("\n" + CLEAN.replace("\n8.8,", "\n\n,\n8.8,") + ",\n\n", ()),
+    "title.csv": ("Crash tests\n\n" + CLEAN, ()),
+    "padded title.csv": ("Crash tests,\n,\n" + CLEAN, ()),
+    "spaces [1].csv": (CLEAN.replace(",", " , "), ()),
+}
+
+
+@pytest.mark.parametrize("name", [*FILES, "book.xlsx", "table.parquet"])
+def test_files_give_the_clean_result(run, tmp_path, name):
+    text, options = FILES.get(name, (None, ()))
+    if name.endswith("xlsx"):
+        with pd.ExcelWriter(name) as book:
+            MOTORCYCLE.to_excel(book, index=False, startrow=2)
+            book.sheets["Sheet1"]["A1"] = "Crash tests"
+    elif name.endswith("parquet"):
+        MOTORCYCLE.set_index("times").to_parquet(name)
+    else:
+        (tmp_path / name).write_bytes(text.encode())
+    assert_allclose(
+        means(run("predict", "fit.nc", name, *options)[1]), motorcycle_fit().predict()["mean"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (EUROPEAN.encode(), "--decimal"),
+        (b"times;accel\n987;1\n1.234;2\n", "--thousands"),
+        (CLEAN.replace("times", "tímes").encode("latin-1"), "--encoding"),
+        (CLEAN.replace("times", "time").encode(), "Did you mean 'time'"),
+        (CLEAN.replace("\n8.8,", "\n8,8,").encode(), "number of cells"),
+        (b"", "empty"),
+    ],
+)
+def test_unclear_files_give_one_line_that_names_the_cause(run, tmp_path, content, cause):
+    (tmp_path / "data.csv").write_bytes(content)
+    status, output, errors = run("predict", "fit.nc", "data.csv")
+    assert (status, output, errors.count("\n")) == (1, "", 1)
+    assert cause in errors
+
+
+def test_dates_are_never_guessed(run):
+    data = sine(12).assign(
+        x=pd.date_range("2024-01-02", periods=12, freq="MS") + pd.Timedelta(days=2)
+    )
+    fit = bayes("y ~ s(x)", data)
+    fit.save("fit.nc")
+    data.to_csv("data.csv", index=False, date_format="%m/%d/%Y")
+    assert "--date-format" in run("predict", "fit.nc", "data.csv")[2]
+    output = run("predict", "fit.nc", "data.csv", "--date-format", "%m/%d/%Y")[1]
+    assert_allclose(means(output), fit.predict()["mean"])
+
+
+def test_a_failed_run_leaves_earlier_output_whole(run, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    MOTORCYCLE.to_csv("data.csv", index=False)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/summary.csv").write_text("earlier")
+    monkeypatch.setattr(bs.plots, "smoothing", fail)
+    assert run("fit", "data.csv", "accel ~ s(times)", "--out", "out")[0] == 1
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {
+        "summary.csv": "earlier"
+    }
+
+
+def test_help_and_an_exact_fit_import_nothing_heavy():
+    code = """
+import sys, bayes_splines as bs, bayes_splines.cli
+heavy = {"pymc", "arviz", "matplotlib", "numba", "xarray", "dask", "duckdb"}
+assert not (heavy | {"scipy.stats"}) & set(sys.modules)
+bs.fit("accel ~ s(times)", bs.datasets.motorcycle())
+assert not heavy & set(sys.modules)
+bayes_splines.cli.main(["fit", "--help"])
+"""
+    assert "--family" in subprocess.check_output([sys.executable, "-c", code], text=True)

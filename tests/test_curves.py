@@ -1,0 +1,137 @@
+"""The questions asked of a curve, on data whose answers are known."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_splines as bs
+from tests.cases import bayes, sine
+
+
+@cache
+def wave():
+    return bayes("y ~ s(x)", sine(400)).curve("x")
+
+
+@cache
+def groups():
+    data = sine(500).assign(g=["a", "b"] * 250)
+    fit = bayes(
+        "y ~ s(x) + g * z", data.assign(z=data["x"] ** 2, y=5 + data["y"] + (data["g"] == "b"))
+    )
+    return fit, *(fit.curve("x", {"g": level}) for level in "ab")
+
+
+def test_draws_are_labelled():
+    assert wave().draws.sizes == {"chain": 4, "draw": 1000, "x": 200}
+
+
+def test_simultaneous_band_holds_whole_draws():
+    def held(band):
+        return (
+            (
+                (wave().values >= band[["lower"]].to_numpy())
+                & (wave().values <= band[["upper"]].to_numpy())
+            )
+            .all(axis=0)
+            .mean()
+        )
+
+    assert held(wave().band(0.9, simultaneous=True)) == pytest.approx(0.9, abs=0.005)
+    assert held(wave().band(0.9)) < 0.4
+
+
+def test_regions():
+    found = wave().regions()
+    assert found["direction"].tolist() == ["rising", "falling", "rising"]
+    assert found["end"][0] < 0.25 < found["start"][1] < 0.33
+    assert 0.67 < found["end"][1] < 0.75 < found["start"][2]
+    flat = sine(400).assign(y=np.random.default_rng(1).normal(size=400))
+    assert bayes("y ~ s(x)", flat).curve().regions().empty
+
+
+def test_peak_and_trough():
+    peak, trough = wave().peak(0.99), wave().trough(0.99)
+    assert peak.lower < 0.25 < peak.upper
+    assert trough.lower < 0.75 < trough.upper
+    assert peak.height.lower < 1 < peak.height.upper
+    assert peak.p_edge == 0
+    assert "The peak of y is at x = 0.2" in repr(peak)
+
+
+def test_features_are_not_limited_by_a_grid():
+    own = wave().peak().positions[None]
+    assert np.abs(wave().derivative().evaluate(own, 0)).max() < 1e-4
+    own = wave().crossing(0.5, direction="down").positions[None]
+    assert_allclose(wave().evaluate(own, 0), 0.5, atol=1e-8)
+
+
+def test_a_rising_curve_peaks_at_the_edge():
+    data = sine().eval("y = y + 30 * x")
+    peak = bayes("y ~ s(x)", data).curve().peak()
+    assert (peak.p_edge, peak.median) == (1, data["x"].max())
+
+
+def test_a_seasonal_peak_at_the_turn_of_the_cycle_is_one_place():
+    data = sine(400).eval("x = (x - 0.25) % 1")
+    peak = bayes("y ~ cyclic(x, period=1)", data).curve().peak()
+    assert peak.upper - peak.lower < 0.06
+    assert np.cos(2 * np.pi * peak.median) > 0.98
+
+
+def test_crossings():
+    first, last = (wave().crossing(0.5, 0.99, which=which) for which in ("first", "last"))
+    assert first.lower < 1 / 12 < first.upper
+    assert last.lower < 5 / 12 < last.upper
+    assert (first.p_none, first.p_several) == (0, 1)
+    never = wave().crossing(3)
+    assert never.p_none == 1
+    assert np.isnan(never.median)
+    assert "does not cross" in repr(never)
+    assert wave().crossing(wave().peak().height.median).p_none == pytest.approx(0.5, abs=0.01)
+
+
+def test_contrasts_are_taken_draw_by_draw():
+    _, a, b = groups()
+    assert_allclose((b - a).values, b.values - a.values)
+    band = (b - a).band(0.99, simultaneous=True)
+    assert ((band["lower"] < 1) & (band["upper"] > 1)).all()
+    with pytest.raises(bs.InputError, match="one fit"):
+        a - wave()
+
+
+@pytest.mark.parametrize("ratio", [False, True])
+def test_relative_to_a_reference(ratio):
+    curve = groups()[0].curve("x", grid=[0.25, 0.5]).relative_to(0.5, ratio)
+    band = curve.band(simultaneous=True)
+    assert_allclose(band.loc[0.5], float(ratio), atol=1e-12)
+    assert band["lower"][0.25] < (1.2 if ratio else 1) < band["upper"][0.25]
+
+
+def test_derivatives_of_a_ratio():
+    _, a, b = groups()
+    ratio, x = b / a, np.array([[0.3]])
+    for order in (1, 2):
+        difference = (
+            ratio.evaluate(x + 1e-6, order - 1) - ratio.evaluate(x - 1e-6, order - 1)
+        ) / 2e-6
+        assert_allclose(ratio.evaluate(x, order), difference, atol=1e-6)
+
+
+def test_answers_on_dates_are_dates_and_slopes_are_per_day():
+    start, data = pd.Timestamp("2024-01-01", tz="Europe/Oslo"), sine(400)
+    curve = bayes("y ~ s(x)", data.assign(x=start + pd.to_timedelta(100 * data["x"], "D"))).curve()
+    assert (curve.peak().median - start) / pd.Timedelta(days=100) == pytest.approx(
+        wave().peak().median, abs=2e-3
+    )
+    assert "2024-01-2" in repr(curve.peak())
+    assert "per day" in curve.derivative().name
+    assert_allclose(
+        100 * curve.derivative().band()["mean"], wave().derivative().band()["mean"], atol=0.1
+    )
+    assert curve.regions()["start"].dt.tz == start.tz
+    assert curve.draws.sizes["x"] == 200
+    assert curve.peak().plot().get_xlabel() == curve.plot(regions=True).get_xlabel() == "x"

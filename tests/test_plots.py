@@ -1,0 +1,66 @@
+"""Figures show the numbers that they claim to, on the caller's Axes."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_splines as bs
+from tests.cases import MOTORCYCLE, motorcycle_fit
+
+
+@pytest.fixture
+def ax():
+    return plt.subplots()[1]
+
+
+@pytest.fixture(scope="module")
+def spline():
+    return bs.least_squares("accel ~ s(times, k=12)", MOTORCYCLE)
+
+
+def test_bands(ax):
+    motorcycle_fit().plot(ax, prob=0.8)
+    x, mean = ax.lines[0].get_data()
+    expected = motorcycle_fit().predict({"times": x}, 0.8)
+    assert_allclose(mean, expected["mean"])
+    assert_allclose(ax.collections[0].get_offsets(), MOTORCYCLE)
+    tops = [band.get_paths()[0].vertices[:, 1].max() for band in ax.collections[1:]]
+    assert_allclose(tops, expected[["upper", "pred_upper"]].max())
+    assert ax.get_legend_handles_labels()[1][2:] == ["80% credible band", "80% predictive band"]
+
+
+def test_draws_and_smoothing(ax):
+    assert len(bs.plots.draws(motorcycle_fit(), ax, count=7).lines) == 7
+    assert bs.plots.smoothing(motorcycle_fit())[0].get_xscale() == "log"
+
+
+def test_overlay_and_elpd(ax, spline):
+    fits = {"_bayes": motorcycle_fit(), "spline": spline}
+    assert [
+        label.strip() for label in bs.plots.overlay(fits).get_legend_handles_labels()[1]
+    ] == list(fits)
+    table = bs.compare(fits)
+    assert_allclose(bs.plots.elpd(table, ax).lines[-1].get_xdata(), table["elpd_diff"])
+
+
+def test_basis_and_residuals(ax, spline):
+    *functions, knots = bs.plots.basis(spline, ax).lines
+    assert_allclose(np.sum([line.get_ydata() for line in functions], axis=0), 1)
+    assert_allclose(knots.get_xdata(), spline.design.smooths[0].basis.knots)
+    assert_allclose(
+        bs.plots.residuals(spline).collections[0].get_offsets()[:, 1], spline.residuals()
+    )
+
+
+def test_smoothness_runs_from_rough_to_smooth(spline):
+    for fit in (spline, bs.kernel_smooth("accel ~ times", MOTORCYCLE, bandwidth=8)):
+        edf = [float(ax.get_title().split()[-1]) for ax in bs.plots.smoothness(fit)]
+        assert edf[0] > edf[1] > edf[2]
+
+
+def test_tuning_marks_the_minimum(ax, spline):
+    curve = bs.tuning_curve(spline, "gcv")
+    curve.plot(ax, posterior=bs.fit(spline.formula, MOTORCYCLE))
+    assert ax.lines[1].get_xdata() == [curve.best]
+    assert "posterior of λ" in ax.get_legend_handles_labels()[1]

@@ -1,0 +1,93 @@
+"""The scripts in models/ and examples/ run, and the models agree with the package's own fits."""
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayes_splines as bs
+from tests.cases import MOTORCYCLE, ROOT, SIMULATED, bayes, lidar, monte_carlo_gap, script
+
+
+def sample(model):
+    return pm.sample(700, tune=500, chains=2, cores=2, model=model, random_seed=1, quiet=True)[
+        "posterior"
+    ]
+
+
+def assert_same_curve(curve, fit, tolerance):
+    """The means agree to a fraction of the posterior's sd, and so do the sds."""
+    band = fit.predict(prob=0.6827)
+    spread = (band["upper"] - band["lower"]).to_numpy() / 2
+    assert (
+        np.abs((curve.mean(["chain", "draw"]).to_numpy() - band["mean"]) / spread).max() < tolerance
+    )
+    assert np.median(curve.std(["chain", "draw"]) / spread) == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [("truncated_lines", "basis='truncated'"), ("p_spline", "penalty='difference'")],
+)
+def test_textbook_models_have_the_exact_posterior(name, keywords):
+    data = MOTORCYCLE.assign(times=(MOTORCYCLE["times"] - 25) / MOTORCYCLE["times"].std(ddof=0))
+    formula = f"accel ~ s(times, k=14, {keywords})"
+    # The package's τ is the textbook's times a constant, which one penalized column reveals.
+    (smooth,) = bayes(formula, data).design.smooths
+    unit = 1 / np.linalg.norm(smooth.basis.penalty_root() @ smooth.coefficients[:, -1])
+    fit = bayes(formula, data, priors={"ratio": bs.priors.HalfCauchy(unit)})
+
+    posterior, exact = sample(script(f"models/{name}.py")["build"](data)), fit.draws.variables
+    assert monte_carlo_gap(np.log(posterior["lam"]), np.log(exact["lam"][..., 0] * unit**2)) < 4
+    assert monte_carlo_gap(posterior["sigma"], exact["sigma"]) < 4
+    assert_same_curve(posterior["curve"], fit, 0.2)
+
+
+def test_location_scale_model():
+    data, term = SIMULATED[["x", "varying"]], "s(x, k=14, penalty='difference')"
+    posterior = sample(script("models/location_scale.py")["build"](data))
+    fit = bayes(f"varying ~ {term}", data, sigma=term)
+    assert_same_curve(posterior["curve"], fit, 0.3)
+    noise = fit.curve(of="sigma", grid=data["x"]).band()["mean"]
+    np.testing.assert_allclose(posterior["noise"].mean(["chain", "draw"]), noise, rtol=0.05)
+
+
+def test_seasonal_count_model():
+    model = script("models/seasonal_counts.py")
+    data = model["simulate"]()
+    formula = "count ~ s(t, basis='natural', k=8) + cyclic(month, period=12, k=8)"
+    assert_same_curve(
+        sample(model["build"](data))["curve"], bayes(formula, data, family="poisson"), 0.3
+    )
+
+
+def test_quantile_model_finds_the_quantile_and_predicts():
+    data, new = SIMULATED[["x", "gaussian"]], np.array([0.25, 0.5, 0.75])
+    with script("models/quantile_curve.py")["build"](data) as model:
+        posterior = sample(model)
+        pm.set_data({"x": new})
+        later = pm.compute_deterministics(
+            posterior.to_dataset(), var_names=["curve"], progressbar=False
+        )
+    below = data["gaussian"] < posterior["curve"].mean(["chain", "draw"]).to_numpy()
+    assert below.mean() == pytest.approx(0.9, abs=0.03)
+    truth = np.sin(2 * np.pi * new) + 1.2816 * 0.3
+    np.testing.assert_allclose(later["curve"].mean(["chain", "draw"]), truth, atol=0.17)
+
+
+EXAMPLES = {
+    "band_plot": (1, "The checks found no fault"),
+    "loo_comparison": (1, "cannot be told apart"),
+    "season_and_trend": (1, "The peak of co2 is at month = 5"),
+    "questions": (3, "try sigma='s(times)'"),
+    "lidar": (7, "'Bayes, varying noise' predicts better"),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "examples").glob("*.py")))
+def test_example(name, tmp_path, capsys):
+    if name == "lidar":
+        lidar()
+    script(f"examples/{name}.py")["main"](tmp_path)
+    figures, phrase = EXAMPLES[name]
+    assert len(list(tmp_path.glob("*.png"))) == figures
+    assert phrase in " ".join(capsys.readouterr().out.split())

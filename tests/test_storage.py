@@ -1,0 +1,103 @@
+"""Saved fits: old ones open, bad ones are refused, and a failed save loses nothing."""
+
+import json
+import pickle
+
+import arviz as az
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+import bayes_splines as bs
+from tests.cases import MOTORCYCLE, ROOT, motorcycle_fit
+from tests.references.make_saved import answers
+
+SAVED = sorted((ROOT / "tests/references").glob("format_*/*.nc"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    motorcycle_fit().save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+@pytest.mark.parametrize("saved", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_released_format_opens(saved):
+    expected, found = (
+        json.loads((saved.parent / "answers.json").read_text())[saved.stem],
+        answers(bs.load(saved)),
+    )
+    for name, values in expected.items():
+        assert_allclose(found[name], values, rtol=1e-6)
+
+
+def test_the_frozen_files_hold_every_kind_of_record():
+    text = "".join(xr.load_datatree(each)["bayes_splines/fit"].item() for each in SAVED)
+    assert [name for name in bs.storage.RECORDS if f'"record": "{name}"' not in text] == []
+
+
+def test_arviz_opens_it(path):
+    with az.from_netcdf(path) as tree:
+        assert az.summary(tree, var_names="sigma")["mean"].item() == pytest.approx(22.7, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"é{n}" for n in range(133)]),
+        pd.date_range("2020", periods=133),
+        pd.Index(range(133))[::-1],
+    ],
+)
+def test_row_labels_survive(index, path):
+    bs.least_squares("accel ~ times", MOTORCYCLE.set_axis(index)).save(path)
+    assert bs.load(path).predict().index.tolist() == index.tolist()
+
+
+def rewrite(path, change):
+    tree = xr.load_datatree(path)
+    change(tree)
+    tree.to_netcdf(path)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
+        (lambda path: path.write_text("x,y\n1,2\n"), "not a netCDF file"),
+        (lambda path: path.write_bytes(pickle.dumps([1])), "not a netCDF file"),
+        (lambda path: path.unlink(), "no file"),
+        (lambda path: xr.Dataset({"a": 1}).to_netcdf(path), "not a saved fit"),
+        (
+            lambda path: rewrite(path, lambda tree: tree.attrs.update(bayes_splines_format=99)),
+            "version 99",
+        ),
+    ],
+)
+def test_other_files_are_refused(path, spoil, message):
+    spoil(path)
+    with pytest.raises(bs.InputError, match=message):
+        bs.load(path)
+
+
+def test_a_file_cannot_name_code(path):
+    marker = path.with_name("ran")
+    text = json.dumps([{"record": "open", "fields": {"file": str(marker), "mode": "w"}}, None])
+    rewrite(path, lambda tree: tree["bayes_splines"].update({"fit": xr.DataArray(text)}))
+    with pytest.raises(bs.InputError, match="damaged"):
+        bs.load(path)
+    assert not marker.exists()
+
+
+def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch):
+    def fail(tree, draft, **options):
+        draft.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="No space"):
+        motorcycle_fit().save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
