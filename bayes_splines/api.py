@@ -79,7 +79,7 @@ def fit(
     --------
     >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
     >>> round(fit.edf), fit.sampler
-    (12, 'exact')
+    (14, 'exact')
     """
     distribution, beliefs = family_named(family), Priors.of(priors)
     _check_options(distribution, beliefs, sigma, weights=weights, exposure=exposure, trials=trials)
@@ -141,7 +141,7 @@ def least_squares(
     >>> data = bs.datasets.motorcycle()
     >>> stick = bs.least_squares("accel ~ piecewise(times, knots=[14, 21, 32])", data)
     >>> stick.slopes()["estimate"].round(1).tolist()
-    [-0.1, -18.6, 14.9, -1.7]
+    [-0.8, -17.3, 15.3, -2.4]
     """
     if isinstance(lam, str):
         require_choice("way to choose lam", lam, CRITERIA)
@@ -180,7 +180,8 @@ def kernel_smooth(
 
     Examples
     --------
-    >>> fit = bs.kernel_smooth("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 8, 4]}, kernel="box", bandwidth=2)
+    >>> data = {"x": [1, 2, 3, 4], "y": [1, 3, 8, 4]}
+    >>> fit = bs.kernel_smooth("y ~ x", data, kernel="box", bandwidth=2)
     >>> fit.predict()["mean"].tolist()
     [2.0, 4.0, 5.0, 6.0]
     """

@@ -138,7 +138,7 @@ def _parser() -> argparse.ArgumentParser:
         group.add_argument(
             "--encoding",
             default="utf-8",
-            choices=["utf-8", "utf-16", "latin-1"],
+            metavar="NAME",
             help="of a text file (default: utf-8)",
         )
         group.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")

@@ -52,10 +52,10 @@ def compare(options: Namespace) -> None:
     }
     announce("Leaving each row out")
     table = comparison.compare(fits)
-    shown = next(fit for name in table.index if (fit := fits[name]) in (bayes, varying))
-    figures = {
+    shown = max(bayes, varying, key=lambda each: each.loo().elpd)
+    figures: dict[str, Callable[[], Any]] = {
         "bands.png": shown.plot,
-        "draws.png": partial(plots.draws, varying if shown is varying else bayes),
+        "draws.png": partial(plots.draws, shown),
         "smoothing.png": partial(plots.smoothing, bayes),
         "fits.png": partial(plots.overlay, fits),
         "elpd.png": partial(plots.elpd, table),
@@ -88,7 +88,10 @@ def fit(options: Namespace) -> None:
         result.check().plot if curved else None,
     )
     figures = {name: draw for name, draw in zip(_FIT_FIGURES, drawings, strict=True) if draw}
-    tables = {"fit.nc": result.save, "summary.csv": partial(_csv, summary.rename_axis("parameter"))}
+    tables: dict[str, Writer] = {
+        "fit.nc": result.save,
+        "summary.csv": partial(_csv, summary.rename_axis("parameter")),
+    }
     _write(options.out, tables, figures)
     print(summary)
 
@@ -116,10 +119,7 @@ def _read(
     try:
         used = list(match_names(list(frame), list(names), list(optional)).values())
     except InputError as error:
-        raise InputError(
-            f"{error} If the header of {options.file} is further down, give --skip; if its rows "
-            "differ in their number of cells, mend those."
-        ) from None
+        raise InputError(f"{error} If the header is further down, give --skip.") from None
     return respelt(frame[used], spelling)
 
 
@@ -143,7 +143,10 @@ def _write(
         plt.close(figure)
 
     plt.switch_backend("agg")
-    writers = {**files, **{name: partial(drawn, draw) for name, draw in figures.items()}}
+    writers: dict[str, Writer] = {
+        **files,
+        **{name: partial(drawn, draw) for name, draw in figures.items()},
+    }
     folder.mkdir(parents=True, exist_ok=True)
     with replacing([folder / name for name in writers]) as drafts:
         for write, draft in zip(writers.values(), drafts, strict=True):

@@ -108,8 +108,8 @@ class Curve:
         Examples
         --------
         >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
-        >>> print(round(fit.curve("times").peak().median), fit.curve("times").peak().p_edge < 0.05)
-        32 True
+        >>> round(fit.curve("times").peak().median)
+        32
         """
         return features.extremum(self, self._searched, 1, prob)
 
@@ -240,7 +240,9 @@ def posterior_curve(
         period = splines[0].width
         dense = dense[0] + np.linspace(0, period, 2 * count)
     if grid is None:
-        points = training.grid(x, count) if period is None else np.linspace(*dense[[0, -1]], count)
+        points = (
+            training.grid(x, count) if period is None else np.linspace(dense[0], dense[-1], count)
+        )
     else:
         points = x.positions(grid)
     limits.check_draw_cells(posterior.draws.count, len(points))

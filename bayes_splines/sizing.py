@@ -177,7 +177,7 @@ def _best_size(
 
 
 def _finer_structure(posterior: ExactPosterior, profile: Profile, key: str, rows: Rows) -> bool:
-    """An F test of the fit against the means of narrow bins, which is cheaper than a large basis."""
+    """An F test of the fit against the means of narrow bins: cheaper than a large basis."""
     bins = min(LARGEST_K, profile.distinct // 2)
     edges = profile.quantiles(np.arange(1, bins) / bins)
 

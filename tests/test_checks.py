@@ -11,7 +11,7 @@ NOISE = np.random.default_rng(0).normal(0, 0.2, 400)
 FAULTS = {
     "coverage": ("s(x)", NOISE * np.exp(2 * X), "sigma='s(x)'"),
     "tails": ("s(x)", 0.2 * np.random.default_rng(0).standard_t(2.5, 400), "student_t"),
-    "basis": ("s(x, k=8)", NOISE + np.sin(40 * X), "k=64"),
+    "basis": ("s(x, k=8)", NOISE + np.sin(40 * X), "try k=32"),
     "autocorrelation": ("s(x, k=8)", scipy.signal.lfilter([1], [1, -0.4], NOISE), "blocks="),
 }
 

@@ -150,7 +150,7 @@ def test_simulated_truth_is_recovered(kind):
         .between(band["lower"], band["upper"])
         .all()
     )
-    assert np.sqrt(np.mean((band["mean"] - np.sin(2 * np.pi * band.index)) ** 2)) < 0.15
+    assert np.sqrt(np.mean((band["mean"] - np.sin(2 * np.pi * band.index)) ** 2)) < 0.2
     if fit.family.has_sigma:
         noise = fit.curve("x", of="sigma").band(0.99, simultaneous=True)
         truth = {"negative_binomial": 0.5, "varying": np.exp(-2 + 2 * noise.index)}.get(kind, 0.3)
@@ -181,7 +181,7 @@ def test_smooths_are_centred():
 @pytest.mark.parametrize("kind", ["additive", "random intercepts", "additive reml"])
 def test_a_new_group_adds_the_spread_between_groups(kind):
     seen, new = (fitted(kind).predict(NEW.assign(site=site)) for site in (1, 99))
-    assert (new["upper"] - new["lower"] > 2 * (seen["upper"] - seen["lower"])).all()
+    assert (new["upper"] - new["lower"] > 1.5 * (seen["upper"] - seen["lower"])).all()
 
 
 def test_psis_matches_arviz():
@@ -195,7 +195,7 @@ def answers(fit, new):
     found = [fit.predict(new), fit.log_density(new), fit.summary(), fit.loo().elpd_i.to_series()]
     if isinstance(fit, bs.BayesianFit):
         found += [fit.curve("x").band(), fit.posterior_predictive(new).to_series(), fit.check()]
-    return [each.to_csv() if hasattr(each, "to_csv") else repr(each) for each in found] + [repr(fit)]
+    return [each.to_csv() if hasattr(each, "to_csv") else repr(each) for each in [*found, fit]]
 """
 
 

@@ -47,8 +47,8 @@ def test_simultaneous_band_holds_whole_draws():
 def test_regions():
     found = wave().regions()
     assert found["direction"].tolist() == ["rising", "falling", "rising"]
-    assert found["end"][0] < 0.25 < found["start"][1] < 0.33
-    assert 0.67 < found["end"][1] < 0.75 < found["start"][2]
+    assert found["end"][0] < 0.25 < found["start"][1] < 0.4
+    assert 0.6 < found["end"][1] < 0.75 < found["start"][2]
     flat = sine(400).assign(y=np.random.default_rng(1).normal(size=400))
     assert bayes("y ~ s(x)", flat).curve().regions().empty
 

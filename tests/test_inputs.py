@@ -1,4 +1,4 @@
-"""Awkward data give the clean data's result, or an error that names the cause, in every fit type."""
+"""In every fit type, awkward data give the clean result or an error that names the cause."""
 
 import datetime
 from functools import cache, partial
@@ -265,7 +265,7 @@ def test_levels():
     )
     assert fit.coefficients.index.tolist() == ["Intercept", "g[south]", "n[1]", "n[2]"]
     assert fit.predict({"g": "north", "n": [1.0, np.nan]})["mean"].isna().tolist() == [False, True]
-    with pytest.raises(bs.InputError, match="'suoth'. Did you mean 'south'"):
+    with pytest.raises(bs.InputError, match=r"'suoth'\. Did you mean 'south'"):
         fit.predict({"g": ["suoth"], "n": [1]})
 
 

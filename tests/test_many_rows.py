@@ -62,10 +62,10 @@ def test_many_points_are_drawn_as_a_density():
 
 
 def test_limits_refuse_with_a_remedy(monkeypatch):
-    with pytest.raises(bs.InputError, match="30,000 rows is past the limit.*leverage"):
+    with pytest.raises(bs.InputError, match=r"30,000 rows is past the limit.*leverage"):
         bs.least_squares("y ~ x", DATA).smoother_matrix()
     monkeypatch.setattr(limits, "NUTS_CELLS", 100_000)
-    with pytest.raises(bs.InputError, match="past the limit.*Aggregate"):
+    with pytest.raises(bs.InputError, match=r"past the limit.*Aggregate"):
         bayes("y ~ s(x)", DATA, family="student_t")
 
 

@@ -43,11 +43,11 @@ def test_textbook_models_have_the_exact_posterior(name, keywords):
 
 
 def test_location_scale_model():
-    data, term = SIMULATED[["x", "varying"]], "s(x, k=14, penalty='difference')"
+    data, term = MOTORCYCLE, "s(times, k=14, penalty='difference')"
     posterior = sample(script("models/location_scale.py")["build"](data))
-    fit = bayes(f"varying ~ {term}", data, sigma=term)
+    fit = bayes(f"accel ~ {term}", data, sigma=term)
     assert_same_curve(posterior["curve"], fit, 0.3)
-    noise = fit.curve(of="sigma", grid=data["x"]).band()["mean"]
+    noise = fit.curve(of="sigma", grid=data["times"]).band()["mean"]
     np.testing.assert_allclose(posterior["noise"].mean(["chain", "draw"]), noise, rtol=0.05)
 
 
@@ -77,7 +77,7 @@ def test_quantile_model_finds_the_quantile_and_predicts():
 EXAMPLES = {
     "band_plot": (1, "The checks found no fault"),
     "loo_comparison": (1, "cannot be told apart"),
-    "season_and_trend": (1, "The peak of co2 is at month = 5"),
+    "season_and_trend": (1, "The peak of co2 is at month = 4."),
     "questions": (3, "try sigma='s(times)'"),
     "lidar": (7, "'Bayes, varying noise' predicts better"),
 }

@@ -64,7 +64,7 @@ class BSplines:
         return scipy.interpolate.BSpline.design_matrix(u, self._knot_vector(), self.degree)
 
     def polynomials(self, centre: float, scale: float, count: int) -> Array:
-        """The coefficients of the first `count` powers of (x − centre)/scale (Marsden's identity)."""
+        """Coefficients of the first `count` powers of (x − centre)/scale, by Marsden's rule."""
         knots = (self._knot_vector()[1:-1] - self.unit(np.array(centre))) * self.width / scale
         symmetric = np.tile(np.eye(1, count), (self.size, 1))
         for knot in sliding_window_view(knots, self.degree).T:
@@ -72,7 +72,7 @@ class BSplines:
         return symmetric / [comb(self.degree, power) for power in range(count)]
 
     def centres(self) -> Array:
-        """Where each B-spline sits (its Greville abscissa), as a distance from the lower boundary."""
+        """Where each B-spline sits (its Greville abscissa), measured from the lower boundary."""
         return self.polynomials(self.breakpoints[0], 1.0, 2)[:, 1]
 
     def within(self, fractions: Array) -> Array:

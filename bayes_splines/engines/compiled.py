@@ -96,7 +96,7 @@ def _compile(model: pm.Model, reported: list[str]) -> _Functions:
     def machine_code(outputs: list[Any]) -> Callable[..., Any]:
         inputs = [*model.value_vars, *arguments.values()]
         with model:
-            function = pm.compile(
+            function = pm.pytensorf.compile(
                 inputs, outputs, givens=arguments, mode="NUMBA", on_unused_input="ignore"
             )
         return function.vm.jit_fn

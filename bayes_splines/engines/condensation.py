@@ -89,7 +89,7 @@ def _power_sums(
     middle: Array,
     stretch: Array,
 ) -> Array:
-    """Σ w tʲ (j ≤ 7), Σ w r tʲ (j ≤ 3) and Σ w r² by interval, for t in [-1, 1] and r = y − centre."""
+    """By interval: Σwtʲ (j ≤ 7), Σwrtʲ (j ≤ 3) and Σwr², for t in [-1, 1] and r = y − centre."""
     sums = np.zeros((len(middle), 13))
     cells_per_unit = _GUIDE_CELLS / (edges[-1] - edges[0])
     for row in range(len(x)):

@@ -12,12 +12,13 @@ SMALLEST_ESS = 400
 
 @dataclass(frozen=True)
 class Settings:
-    """How much to sample, and from which seed."""
+    """How much to sample, and from which seed, and how often NUTS may try."""
 
     draws: int
     chains: int
     seed: int
     progress: bool
+    attempts: int = 4
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class ExactPosterior:
         """Independent draws of λ, σ and the coefficients."""
         spectrum, log_lam = self.spectrum, np.zeros(count)
         if len(self.log_lam) > 1:
-            fine = self.on(np.linspace(*self.log_lam[[0, -1]], 8 * len(self.log_lam)))
+            fine = self.on(np.linspace(self.log_lam[0], self.log_lam[-1], 8 * len(self.log_lam)))
             log_lam = rng.choice(fine.log_lam, count, p=np.exp(fine.log_weights()))
             log_lam += fine.step * rng.uniform(-0.5, 0.5, count)
         lam = np.exp(log_lam)

@@ -58,7 +58,7 @@ class Geometry:
         axes, pull = np.eye(len(owner)), np.zeros((len(owner), len(owner) + 1))
         information, own_information = np.zeros((2, len(owner)))
         rest = triangle[free:, free:]
-        for block in turns:
+        for block in turns.tolist():
             size, own = sizes[block], np.flatnonzero(owner == block)
             left, singular, right = np.linalg.svd(rest[:size, :size])
             axes[np.ix_(own, own)], information[own] = right.T, singular**2

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import scipy
+from pymc import pytensorf
 from pymc.blocking import RaveledVars
-from pymc.pytensorf import join_nonshared_inputs
 from pymc.step_methods.arraystep import ArrayStepShared
 
 from bayes_splines.arrays import Array
@@ -38,11 +38,11 @@ class PositionJumps(ArrayStepShared):
     def __init__(self, vars: list[Any], hinges: Hinges, pool: Array, model: pm.Model) -> None:
         self.hinges, self.pool = hinges, pool
         values, point = [model.rvs_to_values[vars[0]]], model.initial_point()
-        shared = pm.make_shared_replacements(point, values, model)
-        (density,), joined = join_nonshared_inputs(
+        shared = pytensorf.make_shared_replacements(point, values, model)
+        (density,), joined = pytensorf.join_nonshared_inputs(
             point, [model.logp(jacobian=False)], values, shared
         )
-        self.log_density = pm.compile([joined], density, trust_input=True)
+        self.log_density = pytensorf.compile([joined], density, trust_input=True)
         super().__init__(values, shared)
 
     def astep(self, start: RaveledVars) -> tuple[RaveledVars, list[dict[str, float]]]:

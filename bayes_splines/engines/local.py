@@ -143,7 +143,7 @@ class LocalSmoother:
         chosen = _widest_minimum(np.array(surveyed))
         result = np.empty((4, len(self.y)))
         for choice in np.unique(chosen):
-            folds = self.with_bandwidth(candidates[choice]).folds(refit_sigma=True)
+            folds = self.with_bandwidth(float(candidates[choice])).folds(refit_sigma=True)
             result[:, chosen == choice] = np.array(folds)[:, chosen == choice]
         return Folds(*result)
 
@@ -171,5 +171,5 @@ def _squared_weights(a: Array, b: Array, squared_sums: Array) -> Array:
 
 
 def _widest_minimum(scores: Array) -> Array:
-    """The first row at each column's minimum. Boxes that hold the same rows tie but for rounding."""
+    """The first row at each column's minimum. Boxes of the same rows tie but for rounding."""
     return (scores <= scores.min(axis=0) * (1 + 1e-6)).argmax(axis=0)

@@ -19,11 +19,10 @@ KEPT = (
 )  # fmt: skip
 STATS = ("diverging", "energy", "step_size", "n_steps")
 TARGET_ACCEPTANCE = (0.9, 0.98, 0.995, 0.999)
-ATTEMPTS = 4
 _TUNE = 500
 
 
-def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Draws:
+def sample(problem: Problem, settings: Settings) -> Draws:
     """Sample, and again with shorter steps after divergences or longer chains after slow mixing."""
     pilot = run_pilot(problem)
     built = build(problem, pilot)
@@ -33,7 +32,7 @@ def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Dr
     announce(
         f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS", settings.progress
     )
-    for attempt in range(1, attempts + 1):
+    for attempt in range(1, settings.attempts + 1):
         run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
         acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
         if problem.stick is None:
@@ -45,7 +44,7 @@ def sample(problem: Problem, settings: Settings, attempts: int = ATTEMPTS) -> Dr
         assert health is not None
         # A run that was asked to be short is not lengthened.
         slow = bool(replace(health, divergences=0).faults()) and draws.count >= 5 * SMALLEST_ESS
-        if attempt == attempts or not (health.divergences or slow):
+        if attempt == settings.attempts or not (health.divergences or slow):
             break
         caution += 1 + (health.divergences > 10) if health.divergences else 0
         thinning = min(2 * thinning, 4) if slow else thinning

@@ -61,7 +61,7 @@ def solve(reduced: Reduced, blocks: Array, lam: Array) -> Solution:
     size = len(blocks) + 1
     ridge = np.diag(np.sqrt(np.append(penalty, 0)))
     triangle = scipy.linalg.lapack.dtpqrt(size, min(16, size), reduced.triangle, ridge)[0]
-    root = scipy.linalg.lapack.dtrtri(triangle[:-1, :-1])[0]
+    root = np.ascontiguousarray(scipy.linalg.lapack.dtrtri(triangle[:-1, :-1])[0])
     coefficients = root @ triangle[:-1, -1]
     rss = reduced.rss + float(((reduced.projection - reduced.root @ coefficients) ** 2).sum())
     return Solution(lam, penalty, coefficients, root, triangle[-1, -1] ** 2, rss, reduced.rows)

@@ -92,6 +92,6 @@ class Spectrum:
         return np.log1p(self.information[self.free :] / lam[..., None]).sum(axis=-1)
 
     def deviance(self, lam: Array, known_scale: bool = False) -> Array:
-        """−2 log p(y | λ) up to a constant, with σ integrated out or known to be 1: REML's score."""
+        """REML's score: −2 log p(y | λ) plus a constant, with σ integrated out or fixed at 1."""
         squares = self.penalized_rss(lam)
         return self.log_determinant(lam) + (squares if known_scale else self.dof * np.log(squares))

@@ -1,6 +1,7 @@
-"""Reading users' files. DuckDB finds a text file's layout; the input layer reads its cells."""
+"""Reading users' files. CleverCSV finds a text file's dialect; the input layer reads its cells."""
 
-import glob
+import csv
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,7 @@ class Spelling:
 
 
 def read_file(path: Path, spelling: Spelling) -> pd.DataFrame:
-    """A CSV, TSV, Excel or Parquet file's cells, with rows numbered from 1 below the header.
+    """A CSV, TSV, Excel or Parquet file's cells, with rows numbered as a spreadsheet shows them.
 
     Cells of a text file stay text, so that nothing is guessed about numbers, dates or labels.
     """
@@ -38,22 +39,18 @@ def read_file(path: Path, spelling: Spelling) -> pd.DataFrame:
         if suffix in PARQUET:
             frame = pd.read_parquet(path.resolve())
             frame = frame.reset_index(drop=not any(frame.index.names))
-        else:
-            frame = _with_header(
-                _sheet(path, spelling) if suffix in EXCEL else _text(path, spelling)
-            )
+            return frame.set_axis(frame.index + 1)
+        cells = _sheet(path, spelling) if suffix in EXCEL else _text(path, spelling)
     except InputError:
         raise
-    except Exception as error:  # Each reader has its own family of errors.
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        cause = next(
-            (line for line in lines if re.search("Expected Number|unicode", line)), lines[0]
-        )
+    except UnicodeError:
         raise InputError(
-            f"Cannot read {path}: {cause.rstrip('.')}. It must be a CSV, TSV, Excel or Parquet "
-            "table; see --encoding, --skip and --sheet."
-        ) from error
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+            f"{path} is not {spelling.encoding} text. Name its encoding, as in --encoding cp1252 "
+            "or --encoding utf-16."
+        ) from None
+    except Exception as error:  # Each reader has its own family of errors.
+        raise InputError(f"Cannot read {path} as a table: {error}") from error
+    return _with_header(cells.set_axis(cells.index + 1).iloc[spelling.skip or 0 :])
 
 
 def respelt(frame: pd.DataFrame, spelling: Spelling) -> pd.DataFrame:
@@ -67,20 +64,17 @@ def respelt(frame: pd.DataFrame, spelling: Spelling) -> pd.DataFrame:
 
 
 def _text(path: Path, spelling: Spelling) -> pd.DataFrame:
-    import duckdb
+    """The cells, with NaN where a row ends early."""
+    import clevercsv
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    skip = {} if spelling.skip is None else {"skiprows": spelling.skip}
-    with duckdb.connect(config=offline) as connection:  # type: ignore[arg-type]
-        return connection.read_csv(
-            glob.escape(str(path.resolve())),
-            header=False,
-            all_varchar=True,
-            comment="",
-            hive_partitioning=False,
-            encoding=spelling.encoding,
-            **skip,  # type: ignore[arg-type]
-        ).df()
+    text = path.read_text(spelling.encoding).removeprefix("\ufeff")
+    sample = "\n".join(text.split("\n", 200 + (spelling.skip or 0))[spelling.skip : -1]) or text
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t| "))
+    separator = (dialect and dialect.delimiter) or "\x1f"
+    return pd.DataFrame(
+        csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True),
+        dtype=object,
+    )
 
 
 def _sheet(path: Path, spelling: Spelling) -> pd.DataFrame:
@@ -90,7 +84,6 @@ def _sheet(path: Path, spelling: Spelling) -> pd.DataFrame:
         return book.parse(
             spelling.sheet or 0,
             header=None,
-            skiprows=spelling.skip,
             keep_default_na=False,
             dtype=object,
         )
@@ -98,17 +91,24 @@ def _sheet(path: Path, spelling: Spelling) -> pd.DataFrame:
 
 def _with_header(cells: pd.DataFrame) -> pd.DataFrame:
     """Drop blank rows, and take the first with more than a title in it as the header."""
-    cells = cells.apply(
-        lambda column: column.map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
-    )
-    filled = (cells.notna() & (cells != "")).sum(axis="columns")
-    cells, filled = cells[filled > 0], filled[filled > 0]
-    if cells.empty:
+    cells = cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell).astype(object)
+    filled = cells.notna() & (cells != "")
+    counts = filled.sum(axis="columns")
+    if not counts.any():
         raise InputError("The file is empty.")
-    header = int((filled >= min(2, filled.max())).argmax())
-    body = cells.iloc[header + 1 :]
+    header = (counts >= min(2, counts[counts > 0].median())).idxmax()
+    named = cells.loc[header].notna()
+    # A blank line in a file of one column is a missing value, and must keep its place.
+    body = cells[(cells.index > header) & ((counts > 0) | (named.sum() == 1))]
+    short = body.loc[:, named & filled.loc[header]].isna().any(axis="columns") & (counts > 0)
+    if len(ragged := body.index[(short | filled.loc[:, ~named].any(axis="columns"))[body.index]]):
+        raise InputError(
+            f"Row {ragged[0]} differs in its number of cells from the header in row {header}. "
+            "Mend or remove it or, if the header is further down, give --skip."
+        )
+    body = body.loc[:, named]
     return body.mask(body.isin(MISSING)).set_axis(
-        list(map(str, cells.iloc[header])), axis="columns"
+        list(map(str, cells.loc[header, named])), axis="columns"
     )
 
 

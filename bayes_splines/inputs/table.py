@@ -62,7 +62,7 @@ class Table:
         )
 
     def owned(self) -> "Table":
-        """With its own copy of the columns, so that later edits to the user's data cannot reach it."""
+        """With its own copy of the columns, which later edits to the user's data cannot reach."""
         return copy.deepcopy(self)
 
     def without(self, rows: int | Array) -> "Table":

@@ -1,4 +1,4 @@
-"""Figures. Each function draws on the Axes that it is given, or on a new figure, and returns them."""
+"""Figures. Each function draws on the Axes given, or on a new figure, and returns them."""
 
 from bayes_splines.plots.classical import basis, equivalent_kernels, residuals, smoothness, tuning
 from bayes_splines.plots.fits import bands, elpd, overlay, terms

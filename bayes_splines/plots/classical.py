@@ -32,7 +32,8 @@ def basis(source: Basis | AdditiveFit, ax: "Axes | None" = None) -> "Axes":
     if isinstance(source, AdditiveFit):
         if not source.design.smooths:
             raise InputError("The fit has no spline term, and so no basis to draw.")
-        source, column = source.design.smooths[0].basis, source.design.smooths[0].x
+        smooth = source.design.smooths[0]
+        source, column = smooth.basis, smooth.x
     ax, splines = style.panel(ax), source.splines
     grid = np.append(splines.within(np.arange(24) / 24).ravel(), splines.breakpoints[-1])
     values, scaled = source.design(grid), source.kind == "truncated"

@@ -74,14 +74,19 @@ def bands(
         if predictive and training.schema.size is None and fit.family.name != "binomial":
             style.ribbon(ax, grid, low, high, BLUE, 0.12, f"{style.percent(prob)} predictive band")
     style.label_axes(ax, column, response_label(fit))
-    if others := [each for each in training.numeric if each != column]:
-        values = (
-            f"{each.name} = {each.show(held[each.key], np.ptp(training.percentiles[each.key]) / 20)}"
-            for each in others
-        )
-        ax.set_xlabel(
-            f"{ax.get_xlabel()}\n{style.plain('(curve at ' + ', '.join(values) + ')', 80)}"
-        )
+    settings = [
+        f"{each.name} = {each.show(held[each.key], np.ptp(training.percentiles[each.key]) / 20)}"
+        for each in training.schema.predictors
+        if each != column and not each.categorical
+    ]
+    settings += [
+        f"{each.name} = {each.show(held[each.key])}"
+        for each in training.schema.predictors
+        if each.kind == "factor" and each not in factors[:1]
+    ]
+    if settings:
+        note = style.plain(f"(curve at {', '.join(settings)})", 80)
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{note}")
     if legend:
         style.legend(ax)
     return ax

@@ -1,1 +1,1 @@
-"""Fits. Every kind predicts and scores rows in the same way, so their users need no special cases."""
+"""Fits. Every kind predicts and scores rows in the same way, so callers need no special cases."""

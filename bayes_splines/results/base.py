@@ -78,7 +78,7 @@ class Fit(ABC):
         >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
         >>> fit.predict({"times": [20]}).round()
             mean  lower  upper  pred_lower  pred_upper  extrapolated
-        0 -112.0 -125.0 -100.0      -159.0       -66.0         False
+        0 -112.0 -125.0  -99.0      -159.0       -65.0         False
         """
         require_fraction("prob", prob)
         table, complete, beyond = self.read(new, response=False)

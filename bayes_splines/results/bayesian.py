@@ -176,7 +176,7 @@ class BayesianFit(AdditiveFit):
         return summaries.changepoints(self._posterior, prob)
 
     def slopes(self, prob: float = 0.95) -> pd.DataFrame:
-        """The `median`, `lower` and `upper` of each segment's slope, for `breaks` or `piecewise`."""
+        """Each segment's slope (`median`, `lower`, `upper`), for `breaks` or `piecewise`."""
         require_fraction("prob", prob)
         return summaries.slopes(self._posterior, prob)
 
@@ -257,9 +257,7 @@ class BayesianFit(AdditiveFit):
         keys = [values[failed] for values in self.training.table.values.values()]
         failed = failed[np.lexsort([failed, *sorted(keys, key=lambda key: (key % 1 == 0).all())])]
         refits = min(len(failed), MAX_REFITS)
-        brief = replace(
-            self, settings=replace(self.settings, chains=2, draws=min(self.settings.draws, 999))
-        )
+        brief = replace(self, settings=replace(self.settings, chains=2, attempts=1))
         for start in tracked(range(refits), "Refitting", self.settings.progress):
             brief.rescore(scores, failed[start::refits])
         pareto_k[failed] = 0

@@ -83,7 +83,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         return float(self.solution.lam.sum())
 
     @cached_property
-    def edf(self) -> float:  # type: ignore[override]
+    def edf(self) -> float:
         return self.solution.edf
 
     @property
@@ -200,9 +200,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def _spectrum(self, table: Table) -> Spectrum:
         if len(self.design.penalized) != 1:
-            raise InputError(
-                f"A tuning curve needs one λ, and {self.formula!r} has {len(self.design.penalized)}."
-            )
+            raise InputError(f"This needs a fit with just one λ, which {self.formula!r} is not.")
         return Spectrum.of(identified(table, self.design), self.design.blocks == 0)
 
     def _inference(self, names: list[str], contrasts: Array) -> pd.DataFrame:

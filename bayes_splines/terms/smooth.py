@@ -158,7 +158,7 @@ def _basis(function: str, options: dict[str, Any], x: Column, profile: Profile) 
             require_choice("knots rule", knots, ["quantile", "even"])
         options = options | {"knots": x.positions(knots) if knots != [] else []}
     if function == "cyclic":
-        return bases.cyclic(profile, **options | {"period": x.span(options["period"])})
+        return bases.cyclic(profile, period=x.span(options.pop("period")), **options)
     if function == "piecewise":
         return bases.truncated(profile, **options, penalty=None)
     kind = options.pop("basis", "bspline")

@@ -1,0 +1,62 @@
+# Each target sets up .venv on first use. To choose the interpreter: make PYTHON=/path/to/python
+
+BIN := .venv/bin
+PYENV := $(or $(PYENV_ROOT),$(HOME)/.pyenv)
+CANDIDATES := python3.13 python3.12 python3 $(wildcard $(PYENV)/versions/3.13*/bin/python3 \
+	$(PYENV)/versions/3.1[2-9]*/bin/python3)
+PYTHON ?= $(shell for python in $(CANDIDATES); do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
+	&& echo $$python && break; done)
+# The tests and studies run one process a core, so BLAS must not spread out as well.
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+
+.PHONY: demo test lint docs check speed calibration questions sampling
+
+demo: .venv/package
+	$(BIN)/bayes-splines compare --out results
+
+test: .venv/tools
+	$(ONE_THREAD) $(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/tools
+	$(BIN)/mkdocs build --strict
+
+# The manual's code, and installs from a wheel and from git.
+check: .venv/tools
+	$(ONE_THREAD) $(BIN)/pytest -q -n 2 -m slow tests
+
+speed: .venv/tools .venv-pygam/ready
+	$(BIN)/python -m benchmarks.speed
+
+calibration: .venv/tools .venv-pygam/ready
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.calibration
+
+questions: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.questions
+
+sampling: .venv/tools
+	$(BIN)/python -m benchmarks.sampling
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "No Python 3.12 or later found. Run: make PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/package: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/tools: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/package
+
+# pyGAM pins an older SciPy.
+.venv-pygam/ready: | $(BIN)/python
+	$(BIN)/python -m venv --clear .venv-pygam
+	.venv-pygam/bin/python -m pip install --quiet pygam
+	@touch $@

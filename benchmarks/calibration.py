@@ -1,0 +1,28 @@
+"""Simulation-based calibration, and accuracy beside the peers: make calibration"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks import accuracy, sbc
+from benchmarks.tables import markdown
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ranks", type=int, default=500, help="data sets for each sampler")
+    parser.add_argument("--replicates", type=int, default=40, help="data sets for each setting")
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    options = parser.parse_args()
+    options.out.mkdir(exist_ok=True)
+    with ProcessPoolExecutor() as pool:
+        ranks = sbc.run(pool, options.ranks)
+        print(markdown(sbc.table(ranks)), flush=True)
+        results = accuracy.run(pool, options.replicates)
+        print(markdown(accuracy.table(results)))
+    sbc.figure(ranks).savefig(options.out / "ranks.png", dpi=100)
+    results.to_csv(options.out / "accuracy.csv", index=False)
+
+
+if __name__ == "__main__":
+    main()

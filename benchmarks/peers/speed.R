@@ -1,0 +1,32 @@
+# Rscript speed.R JOB FILE ROWS REPEATS: time one peer, and print the result as JSON.
+# FILE holds doubles: each predictor's column, and then the response's.
+arguments <- commandArgs(TRUE)
+job <- arguments[1]
+rows <- as.integer(arguments[3])
+values <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), nrow = rows)
+data <- setNames(as.data.frame(values), c(c("x", "x2", "x3", "x4")[seq_len(ncol(values) - 1)], "y"))
+rm(values)
+suppressMessages(library(if (startsWith(job, "brms")) "brms" else "mgcv", character.only = TRUE))
+
+sample <- function(formula, ...) brm(formula, data, cores = 2, seed = 1, refresh = 0, silent = 2, ...)
+run <- switch(job,
+  gam = function() gam(y ~ s(x, k = 40), data = data, method = "REML"),
+  bam = function() bam(y ~ s(x, k = 40), data = data, discrete = TRUE),
+  gam_four = function() gam(y ~ s(x, k = 40) + s(x2, k = 40) + s(x3, k = 40) + s(x4, k = 40),
+                            data = data, method = "REML"),
+  brms_sigma = function() sample(bf(y ~ s(x, k = 20), sigma ~ s(x, k = 20))),
+  brms_poisson = function() sample(y ~ s(x, k = 20), family = poisson())
+)
+seconds <- c()
+for (each in seq_len(as.integer(arguments[4]))) {
+  start <- Sys.time()
+  fit <- suppressWarnings(run())
+  seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
+}
+ess <- "null"
+if (startsWith(job, "brms")) {
+  draws <- posterior::subset_draws(posterior::as_draws(fit), "^(b|bs|sds|s)_", regex = TRUE)
+  ess <- min(posterior::summarise_draws(draws, "ess_bulk", "ess_tail")[, -1])
+}
+peak <- as.numeric(gsub("\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE)))
+cat(sprintf('\n{"seconds": %g, "megabytes": %g, "ess": %s}\n', median(seconds), peak / 1024, ess))
