@@ -1,6 +1,5 @@
 """Model checks. Each speaks only when a fault is both beyond chance and large enough to matter."""
 
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from bayes_splines.engines.draws import Health
 from bayes_splines.formula import parse, parse_terms, quote
 from bayes_splines.loo import Scores
 from bayes_splines.posterior import Posterior
+from bayes_splines.report import wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,14 +60,15 @@ class Check:
 
         return plots.diagnostics(self, axes)
 
+    def lines(self) -> list[str]:
+        """The verdict, and then each finding."""
+        verdict = "The checks found no fault." if self.passed else "The checks found:"
+        if self.residuals is None:
+            verdict = f"The rows were not kept, so only the sampler was checked. {verdict}"
+        return [verdict, *(f"- {finding}" for finding in self.findings)]
+
     def __repr__(self) -> str:
-        skipped = " The rows were not kept, so residuals were not checked." * (
-            self.residuals is None
-        )
-        if self.passed:
-            return "The checks found no fault." + skipped
-        lines = (textwrap.fill(f"- {each}", 100, subsequent_indent="  ") for each in self.findings)
-        return "\n".join(["The checks found:" + skipped, *lines])
+        return wrapped(self.lines())
 
 
 def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
@@ -185,5 +186,5 @@ def _autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding
                 f"Neighbouring residuals along {column.name} are correlated ({lag_one:.2f}), so "
                 "the bands are too narrow and LOO is too kind",
                 "add the missing term, such as cyclic() or re(), or average over longer "
-                "intervals, and compare fits with blocks=",
+                "intervals; set k for a trend, and compare fits with blocks=",
             )

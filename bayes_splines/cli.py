@@ -1,6 +1,7 @@
 """The `bayes-splines` command: its arguments, and how it reports errors."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -15,6 +16,8 @@ from bayes_splines.families import FAMILIES
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Results go to standard output, and everything else to standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Results hold users' text, whatever the locale.
     options = _parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("always", FitWarning)

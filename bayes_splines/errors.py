@@ -28,7 +28,7 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     """The error for a name that is not among the valid ones, with the nearest that is."""
     names = [str(each) for each in valid]
     folded = {each.casefold(): each for each in names}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.6)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listed or 'nothing'}.")

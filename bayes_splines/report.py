@@ -26,8 +26,12 @@ class Report(pd.DataFrame):
         return report
 
     def __repr__(self) -> str:
-        notes = [textwrap.fill(note, 100, subsequent_indent="  ") for note in self._notes()]
-        return "\n".join([self._title(), self._formatted().to_string(max_rows=80), *notes])
+        parts = (
+            wrapped([self._title()]),
+            self._formatted().to_string(max_rows=80),
+            wrapped(self._notes()),
+        )
+        return "\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
@@ -48,6 +52,10 @@ class Report(pd.DataFrame):
             if name in self.columns
         }
         return pd.DataFrame(cells, index=self.index)
+
+
+def wrapped(lines: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
 
 def _cell(value: object, spec: str) -> str:

@@ -66,7 +66,8 @@ def ours(job, rows, repeats=5, kind="one", cold=False):
 @cache
 def in_r(job, rows, repeats=1, kind="one"):
     command = peers.r_command("brms" if job.startswith("brms") else "mgcv", "speed.R")
-    return run(command, job, data_file(kind, rows), rows, repeats)
+    # mgcv is faster on one BLAS thread than on two.
+    return run(command, job, data_file(kind, rows), rows, repeats, OPENBLAS_NUM_THREADS="1")
 
 
 def shown(result):

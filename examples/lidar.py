@@ -75,6 +75,7 @@ def kernels(data):
     }
     figure, (left, right) = row_of(2, width=5.2)
     bs.plots.overlay(fits, left)
+    right.set_title("the penalized spline's own kernels", fontsize="medium")
     bs.plots.equivalent_kernels(
         bs.least_squares("logratio ~ s(range)", data), [420, 550, 680], right
     )

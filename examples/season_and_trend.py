@@ -9,8 +9,9 @@ import bayes_splines as bs
 
 
 def main(folder: Path) -> None:
-    # Left to grow, the trend would follow every wet or dry season too. k says how slow it is.
-    fit = bs.fit("co2 ~ s(date, k=30) + cyclic(month, period=12)", bs.datasets.co2(), seed=1)
+    # Left to grow, the trend would follow each El Niño too. k=10 keeps it to the decades, and the
+    # checks duly report that the rest is correlated, so that the bands are on the narrow side.
+    fit = bs.fit("co2 ~ s(date, k=10) + cyclic(month, period=12)", bs.datasets.co2(), seed=1)
     print(fit.summary())
     print(fit.curve("month").peak())
 
@@ -19,7 +20,8 @@ def main(folder: Path) -> None:
     fit.plot_terms(axes[:2])
     axes[2].fill_between(growth.index, growth["lower"], growth["upper"], alpha=0.3, linewidth=0)
     axes[2].plot(growth["mean"])
-    axes[2].set(xlabel="date", ylabel="ppm a year")
+    axes[2].set(xlabel="date", ylabel="ppm a year", xticks=axes[0].get_xticks())
+    axes[2].xaxis.set_major_formatter(axes[0].xaxis.get_major_formatter())
     axes[2].set_title("slope of the trend", fontsize="medium")
     folder.mkdir(parents=True, exist_ok=True)
     figure.savefig(folder / "season_and_trend.png", dpi=120)

@@ -4,6 +4,7 @@ Given λ, the coefficients and σ² are normal and inverse gamma, and every pred
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -14,6 +15,8 @@ from bayes_splines.priors import Prior
 
 _NEGLIGIBLE = 28.0
 _COARSE_STEP = 0.5
+# The largest second difference of the log density: about 1.4 nodes to a standard deviation.
+_SHARPEST = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,12 @@ class ExactPosterior:
             kept = slice(max(first - 1, 0), last + 2)
             nodes, density = posterior.log_lam[kept], np.maximum(density[kept], -1e300)
             sharpness = -np.diff(density, 2)[density[1:-1] > density.max() - 12]
-            if sharpness.max(initial=0) < 0.6:
+            if sharpness.max(initial=0) < _SHARPEST:
                 break
             posterior = posterior.on(np.linspace(nodes[0], nodes[-1], 2 * len(nodes) - 1))
-        return posterior.on(nodes)
+        # Halving overshoots, and each node costs a pass over the rows in LOO.
+        step = min(posterior.step * np.sqrt(_SHARPEST / sharpness.max(initial=1e-9)), _COARSE_STEP)
+        return posterior.on(np.arange(nodes[0], nodes[-1] + step / 2, step))
 
     def on(self, log_lam: Array) -> "ExactPosterior":
         return ExactPosterior(self.spectrum, self.prior, self.typical_weight, log_lam)
@@ -71,22 +76,28 @@ class ExactPosterior:
         log_prior = self.prior.log_density_of_log(log_ratio) if len(self.log_lam) > 1 else 0.0
         return log_prior - self.spectrum.deviance(self.lam) / 2
 
+    @cached_property
     def log_weights(self) -> Array:
         return scipy.special.log_softmax(self.log_density())
+
+    @cached_property
+    def squares(self) -> Array:
+        """The penalized residual sum of squares at each node."""
+        return self.spectrum.penalized_rss(self.lam)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return self.spectrum.mean(self.lam), self.spectrum.variance(self.lam)
 
     def log_evidence(self) -> float:
         """log p(y), up to a constant that bases with the same free columns share."""
         return float(scipy.special.logsumexp(self.log_density()) + np.log(self.step))
 
-    def noise_variance(self) -> Array:
-        """The square of the Student-t's scale for an observation's noise, at each node."""
-        return self.spectrum.penalized_rss(self.lam) / self.spectrum.dof
-
     def curve(self, matrix: Array) -> tuple[Array, Array]:
         """cᵀθ̂ and cᵀ(CᵀWC + λP)⁻¹c, for each row c of a design matrix and each node."""
-        rotated = matrix @ self.spectrum.transform
-        mean = rotated @ self.spectrum.mean(self.lam).T
-        return mean, np.square(rotated, out=rotated) @ self.spectrum.variance(self.lam).T
+        rotated, (mean, variance) = (matrix @ self.spectrum.transform).T, self._moments
+        # Each node's values lie together in memory, which makes sums over the nodes fast.
+        return (mean @ rotated).T, (variance @ rotated**2).T
 
     def covers(self, weights: Array) -> Array:
         """For each row of weights on the nodes, whether the grid holds and resolves them."""
@@ -99,7 +110,7 @@ class ExactPosterior:
         spectrum, log_lam = self.spectrum, np.zeros(count)
         if len(self.log_lam) > 1:
             fine = self.on(np.linspace(self.log_lam[0], self.log_lam[-1], 8 * len(self.log_lam)))
-            log_lam = rng.choice(fine.log_lam, count, p=np.exp(fine.log_weights()))
+            log_lam = rng.choice(fine.log_lam, count, p=np.exp(fine.log_weights))
             log_lam += fine.step * rng.uniform(-0.5, 0.5, count)
         lam = np.exp(log_lam)
         sigma = np.sqrt(spectrum.penalized_rss(lam) / rng.chisquare(spectrum.dof, count))
@@ -134,34 +145,35 @@ def leave_one_out(posterior: ExactPosterior, matrix: Array, y: Array, w: Array) 
 
     With leverage h, residual e and penalized sum of squares Q, the fold's is Q − we²/(1 − h).
     """
-    dof, weights = posterior.spectrum.dof, np.exp(posterior.log_weights())
-    squares = posterior.spectrum.penalized_rss(posterior.lam)
-    residual, leverage = posterior.curve(matrix)
-    np.subtract(y[:, None], residual, out=residual)
-    leverage *= w[:, None]
-    standardized = residual**2 * w[:, None] / squares
-    slack = np.maximum(1 - leverage, 1e-14)
-    share = np.minimum(standardized / slack, 1 - 1e-14)
+    dof, squares = posterior.spectrum.dof, posterior.squares
+    mean, leverage = posterior.curve(matrix * np.sqrt(w)[:, None])
+    residual = (y * np.sqrt(w))[:, None] - mean
+    standardized = residual**2 / squares
 
-    # Each density is written with the sum of squares that includes the row, so the powers match.
-    fold = np.log1p(-share) * ((1 - dof) / 2) + np.log(squares) / 2 + posterior.log_weights()
+    widened = 1 + leverage
+    inside = np.exp(np.log1p(standardized / widened) * (-(dof + 1) / 2)) / np.sqrt(widened)
+    fitted = np.log(inside @ (np.exp(posterior.log_weights) / np.sqrt(squares)) + 1e-300)
+
+    # The density is written with the sum of squares that includes the row, so the powers match.
+    inflation = 1 / np.maximum(1 - leverage, 1e-14)
+    share = np.minimum(standardized * inflation, 1 - 1e-14)
+    fold = np.log1p(-share) * ((1 - dof) / 2) + (np.log(squares) / 2 + posterior.log_weights)
     peak = fold.max(axis=1)
-    fold = np.exp(fold - peak[:, None]) / np.sqrt(slack)
+    fold = np.exp(fold - peak[:, None]) * np.sqrt(inflation)
     total = fold.sum(axis=1)
     fold /= total[:, None]
-    log_density = _log_t_constant(dof - 1, w) - peak - np.log(total)
 
-    leverage += 1
-    inside = np.exp(np.log1p(standardized / leverage) * (-(dof + 1) / 2)) / np.sqrt(leverage)
-    fitted = _log_t_constant(dof, w) + np.log(inside @ (weights / np.sqrt(squares)) + 1e-300)
-
-    residual /= slack
-    error = np.einsum("ij,ij->i", fold, residual)
-    variance = (1 - share) / slack * (squares / (dof - 1)) / w[:, None]
-    variance += (residual - error[:, None]) ** 2
-    cancels = (slack.min(axis=1) < 1e-7) | (share.max(axis=1) > 1 - 1e-7)
-    scale = np.sqrt(np.einsum("ij,ij->i", fold, variance))
-    return ExactFolds(log_density, fitted, y - error, scale, cancels | ~posterior.covers(fold))
+    residual *= inflation
+    error = (fold * residual).sum(axis=1)
+    variance = (1 - share) * inflation * (squares / (dof - 1)) + (residual - error[:, None]) ** 2
+    cancels = (inflation.max(axis=1) > 1e7) | (share.max(axis=1) > 1 - 1e-7)
+    return ExactFolds(
+        log_density=_log_t_constant(dof - 1, w) - peak - np.log(total),
+        fitted_density=_log_t_constant(dof, w) + fitted,
+        mean=y - error / np.sqrt(w),
+        scale=np.sqrt((fold * variance).sum(axis=1) / w),
+        doubtful=cancels | ~posterior.covers(fold),
+    )
 
 
 def _log_t_constant(dof: int, w: Array) -> Array:

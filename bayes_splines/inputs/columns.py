@@ -1,6 +1,7 @@
 """One column of users' data: what kind it is, and how it becomes floats and comes back."""
 
 import datetime
+import unicodedata
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -229,7 +230,12 @@ def _levels(series: pd.Series) -> tuple[str, ...]:
 def _label(value: object) -> str:
     # A column of whole numbers turns into floats when one is missing; its levels must not change.
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else str(value)  # type: ignore[call-overload]
+    return str(int(value)) if whole else composed(value)  # type: ignore[call-overload]
+
+
+def composed(text: object) -> str:
+    """Text with its accents in one form, since files from different systems spell é differently."""
+    return unicodedata.normalize("NFC", str(text))
 
 
 def _zone(instant: object) -> str | None:
@@ -242,7 +248,7 @@ def _zone(instant: object) -> str | None:
 def _remedy(cell: str, name: str) -> str:
     text = pd.Series([cell])
     if text.str.match(_OTHER_DATE).any():
-        return "State how dates are spelt: pd.to_datetime(format=...), or --date-format."
+        return "If it is a date, state its spelling: pd.to_datetime(format=...), or --date-format."
     if "," in cell and text.str.match(_NUMBER_LIKE).any():
         return (
             "State what the comma means: decimal=',' or thousands=',' in pd.read_csv, "

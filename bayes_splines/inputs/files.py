@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -71,10 +72,10 @@ def _text(path: Path, spelling: Spelling) -> pd.DataFrame:
     sample = "\n".join(text.split("\n", 200 + (spelling.skip or 0))[spelling.skip : -1]) or text
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t| "))
     separator = (dialect and dialect.delimiter) or "\x1f"
-    return pd.DataFrame(
-        csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True),
-        dtype=object,
+    rows = list(
+        csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     )
+    return pd.DataFrame(dict(enumerate(zip_longest(*rows))), dtype=object)
 
 
 def _sheet(path: Path, spelling: Spelling) -> pd.DataFrame:
@@ -119,7 +120,8 @@ def _respelt(cells: pd.Series, spelling: Spelling) -> pd.Series:
         if dates.notna().any():
             return dates.astype(object).where(dates.notna(), cells)
     written = cells.map(lambda cell: isinstance(cell, str))
-    text = cells[written].astype(str)
+    text = cells[written].astype(str).str.replace(r"^−(?=[\d.,])", "-", regex=True)
+    cells = cells.mask(written, text)
     if text.str.lower().isin(["true", "false"]).all() and written.any():
         return cells.astype(object).mask(written, text.str.lower() == "true")
     decimal, thousands = spelling.decimal or ".", spelling.thousands
@@ -130,8 +132,8 @@ def _respelt(cells: pd.Series, spelling: Spelling) -> pd.Series:
     number = text.str.fullmatch(rf"[-+]?{whole}(?:{re.escape(decimal)}\d*)?(?:[eE][-+]?\d+)?")
     if len(stray := text[~number & pd.to_numeric(text, errors="coerce").notna()]):
         raise InputError(
-            f"Column {cells.name!r} holds {stray.iloc[0]!r} in row {stray.index[0]}, but the decimal "
-            f"mark is {decimal!r}. If the point groups thousands, add --thousands '.'."
+            f"Column {cells.name!r} holds {stray.iloc[0]!r} in row {stray.index[0]}, but the "
+            f"decimal mark is {decimal!r}. If the point groups thousands, add --thousands '.'."
         )
     plain = text[number].str.replace(thousands or "", "").str.replace(decimal, ".")
     return cells.astype(object).mask(cells.index.isin(plain.index), plain)

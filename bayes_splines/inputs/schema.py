@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown, warn
-from bayes_splines.inputs.columns import Column, Role, describe
+from bayes_splines.inputs.columns import Column, Role, composed, describe
 from bayes_splines.inputs.table import Table
 
 type Data = pd.DataFrame | Mapping[str, Any]
@@ -99,7 +99,12 @@ class Schema:
 
 def read_training(data: Data, request: Request) -> tuple[Schema, Table]:
     """Check training data, leave out incomplete rows with one warning, and encode the rest."""
-    frame, missing = request.usable(as_frame(data, request.names))
+    given = as_frame(data, request.names)
+    frame, missing = request.usable(given)
+    if frame.empty and len(given) and (empty := given.isna().all()).any():
+        raise InputError(
+            f"Column {empty.idxmax()!r} is empty. Fill it, or leave it out of the model."
+        )
     report_missing(missing, len(frame), request)
     schema = request.describe(frame)
     return schema, schema.encode(frame).owned()
@@ -131,14 +136,15 @@ def match_names(
     labels: Sequence[Any], names: Sequence[str], optional: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The one column label that each name stands for."""
-    spelt = [str(label) for label in labels]
+    spelt = [composed(label) for label in labels]
     matched = {}
-    for name in dict.fromkeys([*names, *(name for name in optional if name in spelt)]):
-        if name not in spelt:
+    for name in dict.fromkeys([*names, *(name for name in optional if composed(name) in spelt)]):
+        found = [label for label, text in zip(labels, spelt, strict=True) if text == composed(name)]
+        if not found:
             raise unknown("column", name, spelt)
-        if spelt.count(name) > 1:
-            raise InputError(f"The data have {spelt.count(name)} columns {name!r}. Keep one.")
-        matched[name] = labels[spelt.index(name)]
+        if len(found) > 1:
+            raise InputError(f"The data have {len(found)} columns {name!r}. Keep one.")
+        matched[name] = found[0]
     return matched
 
 

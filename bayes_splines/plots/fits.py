@@ -102,7 +102,9 @@ def overlay(fits: Mapping[str, Fit], ax: "Axes | None" = None, *, x: str | None 
     for (name, fit), colour, dash in zip(fits.items(), cycle(COLOURS), cycle(style.DASHES)):
         grid, mean = mean_curve(fit, column.name)
         (line,) = ax.plot(grid, mean, color=colour, linestyle=dash, label=style.plain(name))
-        line.set(linewidth=2.2 if fit is first else 1.2, zorder=3 - len(ax.lines) / 100)
+        # The first is broad and lies lowest, so that it shows beside any that agree with it.
+        width, height = (2.6, 2.0) if fit is first else (1.2, 3 - len(ax.lines) / 100)
+        line.set(linewidth=width, zorder=height)
     style.label_axes(ax, column, response_label(first))
     style.legend(ax)
     return ax

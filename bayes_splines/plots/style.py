@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("-", "--", "-.", ":")
+DASHES = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)))
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#555555"
 DENSITY_FROM = 20_000
 
@@ -104,9 +104,10 @@ def reference_line(ax: "Axes", level: float) -> None:
 def legend(ax: "Axes") -> None:
     """A legend above the panel, where it can hide no data."""
     labels = ax.get_legend_handles_labels()[1]
-    columns = 4 if sum(map(len, labels[:4])) < 70 else 3 if max(map(len, labels)) < 26 else 2
-    if ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi < 4:
-        columns = 2 if max(map(len, labels)) < 22 else 1
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    # An entry takes about 0.06 inches a letter, and half an inch for its sample.
+    widths = sorted((0.06 * len(label) + 0.5 for label in labels), reverse=True)
+    columns = max(int(np.searchsorted(np.cumsum(widths), 1.15 * inches)), 1)
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),

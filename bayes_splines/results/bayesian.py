@@ -106,7 +106,7 @@ class BayesianFit(AdditiveFit):
     def summary(self, prob: float = 0.95) -> Report:
         """Each parameter's posterior, with the findings of `check()` printed below."""
         report = self._overview(prob)
-        report.attrs["notes"].append(repr(self.check()))
+        report.attrs["notes"] += self.check().lines()
         return report
 
     def check(self) -> Check:

@@ -38,7 +38,7 @@ class ExactFit(BayesianFit):
 
     @property
     def edf(self) -> float:
-        return float(np.exp(self.exact.log_weights()) @ self.exact.spectrum.edf(self.exact.lam))
+        return float(np.exp(self.exact.log_weights) @ self.exact.spectrum.edf(self.exact.lam))
 
     def refit(self, table: Table) -> "ExactFit":
         few = replace(self.settings, draws=1, chains=1)
@@ -46,17 +46,15 @@ class ExactFit(BayesianFit):
 
     @property
     def _row_cost(self) -> int:
-        return 4 * max(self.design.width, len(self.exact.log_lam))
+        return 16 * max(self.design.width, len(self.exact.log_lam))
 
     def _mixture(self, exact: ExactPosterior, table: Table, noisy: bool) -> Mixture:
         mean, variance = exact.curve(self.design.matrix(table))
         variance += self.design.new_groups(table).any(axis=1)[:, None] / exact.lam
         if noisy:
             variance += 1 / self.training.weights(table)[:, None]
-        scale = np.sqrt(variance * exact.noise_variance())
-        return Mixture(
-            STUDENT_T, Parameters(mean, scale, nu=exact.spectrum.dof), exact.log_weights()
-        )
+        scale = np.sqrt(variance * exact.squares / exact.spectrum.dof)
+        return Mixture(STUDENT_T, Parameters(mean, scale, nu=exact.spectrum.dof), exact.log_weights)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
         curve = self._mixture(self.exact, table, noisy=False)

@@ -1,0 +1,46 @@
+site_name: bayes_splines
+theme:
+  name: material
+  font: false
+  features: [content.code.copy]
+nav:
+  - index.md
+  - Tutorials:
+      - tutorial.md
+      - lidar.md
+      - questions.md
+  - Guide:
+      - formulas.md
+      - model.md
+      - comparison.md
+      - data.md
+      - command-line.md
+      - saved-fits.md
+      - from-r.md
+      - troubleshooting.md
+  - Evidence:
+      - calibration.md
+      - performance.md
+  - api.md
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight
+  - toc:
+      permalink: true
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            heading_level: 3
+            members_order: source
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
