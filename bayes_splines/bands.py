@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from bayes_splines.arrays import Array
-from bayes_splines.families import STUDENT_T, Family, Parameters
+from bayes_splines.families import LOG, STUDENT_T, Family, Link, Parameters
 
 
 def tails(prob: float) -> tuple[float, float]:
@@ -34,7 +34,7 @@ class Mixture:
 
     @property
     def mean(self) -> Array:
-        return self._average(self.parameters.mean)
+        return average(self.parameters.mean, self.family.link, np.exp(self.log_weights))
 
     def component_log_densities(self, y: Array) -> Array:
         return self.family.log_density(y[:, None], self.parameters)
@@ -43,7 +43,7 @@ class Mixture:
         return scipy.special.logsumexp(self.component_log_densities(y) + self.log_weights, axis=1)
 
     def cdf(self, y: Array) -> Array:
-        return self._average(self.family.cdf(y[:, None], self.parameters))
+        return (self.family.cdf(y[:, None], self.parameters) * np.exp(self.log_weights)).sum(axis=1)
 
     def interval(self, prob: float) -> tuple[Array, Array]:
         """The equal-tailed interval."""
@@ -56,9 +56,8 @@ class Mixture:
         if self.family is STUDENT_T and at.mu.shape[1] == 1:
             return (at.mu + at.sigma * scipy.special.stdtrit(at.nu, probability))[:, 0]
         centre = self.mean
-        spread = np.sqrt(
-            self._average(self.family.spread(at) ** 2 + (at.mean - centre[:, None]) ** 2)
-        )
+        squares = self.family.spread(at) ** 2 + (at.mean - centre[:, None]) ** 2
+        spread = np.sqrt(average(squares, self.family.link, np.exp(self.log_weights)))
         guess = centre + scipy.special.ndtri(probability) * spread
         if self.family.discrete:
             return self._whole_quantile(probability, np.floor(np.clip(guess, 0, 2.0**50)))
@@ -72,9 +71,6 @@ class Mixture:
         at = Parameters(*map(pick, self.parameters))
         at = at._replace(mu=np.broadcast_to(at.mu, shape))
         return Mixture(self.family, at, pick(self.log_weights))
-
-    def _average(self, values: Array) -> Array:
-        return (values * np.exp(self.log_weights)).sum(axis=1)
 
     def _newton_quantile(self, probability: float, guess: Array, spread: Array) -> Array:
         """Newton's method, kept within a bracket. A typical row takes two or three steps."""
@@ -111,6 +107,20 @@ class Mixture:
             )
             stride *= 2
         return above
+
+
+def average(draws: Array, link: Link, weights: Array | None = None) -> Array:
+    """The mean of draws of shape (points, draws), or their median where they have no mean.
+
+    Under a log link, a heavy-tailed predictor, such as that of a new group when groups are few, has
+    an infinite expectation. The sign of it is one draw that makes up much of the total.
+    """
+    parts = draws / draws.shape[1] if weights is None else draws * weights
+    mean = parts.sum(axis=1)
+    if link is LOG and draws.shape[1] >= 100:
+        wild = draws.max(axis=1) > 0.1 * draws.sum(axis=1)
+        mean[wild] = np.median(draws[wild], axis=1)
+    return mean
 
 
 def pointwise(draws: Array, prob: float) -> tuple[Array, Array]:

@@ -74,7 +74,7 @@ class Curve:
         holds the whole of it with that probability.
         """
         lower, upper = self._band(self.values, prob, simultaneous)
-        columns = {"mean": self.values.mean(axis=1), "lower": lower, "upper": upper}
+        columns = {"mean": bands.average(self.values, self.link), "lower": lower, "upper": upper}
         return pd.DataFrame(columns, pd.Index(self.x.decode(self.grid), name=self.x.name))
 
     def derivative(self, order: int = 1) -> "Curve":

@@ -129,6 +129,7 @@ class Blueprint:
         terms: list[Term] = []
         products = self._products()
         present = {frozenset(column.key for column in columns) for columns in products.values()}
+        present |= {frozenset([name]) for name in self._smoothed()}
         for position, spec in enumerate(self.specs):
             if position in products:
                 terms.append(bind_linear(products[position], present, self.profiles))
@@ -162,16 +163,18 @@ class Blueprint:
             profile = self.profiles[by.key]
             size = np.hypot(profile.mean, profile.sd)
             return [replace(first, coefficients=first.coefficients / size)]
-        shared = any(
+        # If another term holds the common trend, the levels' own trends would add up to it.
+        shared = x.name in self._smoothed() or [x] in self._products().values()
+        shared |= any(
             isinstance(spec, Call)
             and (spec.function, spec.column) == (call.function, call.column)
-            and "by" not in spec.options
-            for spec in self.specs
+            and "by" in spec.options
+            and self.schema.column(*spec.options["by"]).categorical
+            for spec in self.specs[:position]
         )
-        if shared and not first.direction:
-            # The shared smooth holds the trend, which the levels' trends would add up to.
-            smooths[0] = replace(first, coefficients=first.coefficients[:, first.free :], free=0)
-        return [smooth for smooth in smooths if smooth.width]
+        if shared and first.free and first.basis.penalty and not first.direction:
+            smooths[0] = replace(first, coefficients=first.coefficients[:, 1:], free=first.free - 1)
+        return smooths
 
     def _products(self) -> dict[int, list[Column]]:
         """The parametric terms by position, with the main effects that `by` and `breaks` imply."""
@@ -180,15 +183,23 @@ class Blueprint:
             for position, spec in enumerate(self.specs)
             if isinstance(spec, Product)
         }
-        smoothed = [spec.column for spec in self.specs if isinstance(spec, Call) and (
-            spec.function in ("s", "piecewise") and "by" not in spec.options
-        )]  # fmt: skip
         for position, spec in enumerate(self.specs):
             if isinstance(spec, Call) and ("by" in spec.options or spec.function == "breaks"):
                 main = self.schema.column(*spec.uses[-1])
-                if [main] not in written.values() and main.key not in smoothed:
+                # Random intercepts already hold a factor's main effect, and a smooth a number's.
+                held = (
+                    Call("re", main.name) in self.specs
+                    if main.categorical
+                    else main.name in self._smoothed()
+                )
+                if not held and [main] not in written.values():
                     written[position] = [main]
         return written
+
+    def _smoothed(self) -> list[str]:
+        """The columns whose straight line is part of a spline."""
+        calls = (spec for spec in self.specs if isinstance(spec, Call) and "by" not in spec.options)
+        return [call.column for call in calls if call.function in ("s", "piecewise")]
 
     def _breaks(self) -> Breaks | None:
         calls = [

@@ -121,6 +121,12 @@ def _extra_variance(p: Parameters) -> Any:
     return p.sigma**2 * p.mean
 
 
+def _nbinom(p: Parameters) -> tuple[str, dict[str, Any]]:
+    # Below this σ it is the Poisson to many digits, while SciPy's terms cancel.
+    p = p._replace(sigma=np.maximum(p.sigma, 3e-5))
+    return "nbinom", {"n": p.sigma**-2, "p": 1 / (1 + _extra_variance(p))}
+
+
 GAUSSIAN = Family(
     "gaussian",
     IDENTITY,
@@ -153,7 +159,7 @@ POISSON = Family(
 NEGATIVE_BINOMIAL = Family(
     "negative_binomial",
     LOG,
-    lambda p: ("nbinom", {"n": p.sigma**-2, "p": 1 / (1 + _extra_variance(p))}),
+    _nbinom,
     lambda p: ("NegativeBinomial", {"mu": p.mean, "alpha": p.sigma**-2}),
     lambda p: np.sqrt(p.mean * (1 + _extra_variance(p))),
     _counts,

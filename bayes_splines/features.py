@@ -125,10 +125,12 @@ def extremum(curve: Searchable, values: Array, sign: int, prob: float) -> Extrem
             np.where(rising, middle - nudge, left),
             np.where(rising, right, middle + nudge),
         )
-    positions = (left + right) / 2
-    at_edge = (left == grid[0]) | (right == grid[-1]) if period is None else np.zeros(1)
+    positions, at_edge = (left + right) / 2, np.zeros(len(best), dtype=bool)
     if period is None:
-        positions = np.where(left == grid[0], left, np.where(right == grid[-1], right, positions))
+        for end, inner in ((0, 1), (len(grid) - 1, len(grid) - 2)):
+            inside = curve.evaluate(np.array([[0.98 * grid[end] + 0.02 * grid[inner]]]), 0)[0]
+            outermost = (best == end) & (sign * (values[end] - inside) >= 0)
+            positions[outermost], at_edge[outermost] = grid[end], True
     else:
         # A peak near the turn of the cycle is one place, and not one at each end.
         centre = grid[(sign * values.mean(axis=1)).argmax()]

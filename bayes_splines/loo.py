@@ -14,6 +14,7 @@ from bayes_splines.bands import Mixture, tails
 # Up to here the classical smoothers choose their smoothing again in each fold.
 RETUNE_ROWS = 1_000
 GOOD_K = 0.7
+_IMPOSSIBLE = -1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +120,7 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
     Draw s has the weight 1/p(yᵢ | θₛ). The largest weights are smoothed by a Pareto fit (PSIS)
     or, where a rough answer will do, just truncated.
     """
-    likelihood = np.maximum(predictive.component_log_densities(y), -1e300)
+    likelihood = np.maximum(predictive.component_log_densities(y), _IMPOSSIBLE)
     count = likelihood.shape[1]
     if smooth:
         from arviz_stats.base import array_stats
@@ -130,6 +131,7 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
         with np.errstate(all="ignore"):
             log_weights[varied], shape[varied] = array_stats.psislw(likelihood[varied], r_eff=1.0)
         failed = ~np.isfinite(log_weights).all(axis=1) | np.isnan(shape)
+        failed |= likelihood.min(axis=1) == _IMPOSSIBLE
         log_weights[failed], shape[failed] = 0, np.inf
     else:
         cap = scipy.special.logsumexp(-likelihood, axis=1, keepdims=True) - np.log(count) / 2

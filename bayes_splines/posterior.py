@@ -151,6 +151,8 @@ def prior_draws(posterior: Posterior, seed: int) -> Draws:
     for name, predictor, scale in (("coef", problem.mean, unit), ("noise_coef", problem.noise, 1)):
         if predictor is None or name not in draws:
             continue
+        for each in predictor.rectifiers:
+            draws[name][:, each.columns] = each.invert(draws[name][:, each.columns])
         for block in range(len(predictor.labels)):
             tau = scale * predictor.scale_prior.quantile(rng.uniform(size=count))
             columns = predictor.blocks == block

@@ -17,6 +17,7 @@ from bayes_splines.priors import Prior, Priors
 CONDENSE_FROM = 20_000
 # On a log or logit scale, the prior sd of each free direction's root mean square over the rows.
 LINK_SCALE = 5.0
+DISPERSION_SCALE = 1.0
 # In standard deviations of the response over the range of x: the slope below which a monotone
 # spline starts to level off, and the prior sd of its average slope.
 SOFT_SLOPE = 1.0
@@ -35,7 +36,7 @@ def reduce_rows(rows: Rows, design: Design) -> Reduced:
     else:
         reduced = reduce_table(condensed.table, design.matrix, design.width).with_rss(condensed.rss)
         reduced = replace(reduced, rows=len(rows), log_weight=condensed.log_weight)
-    return reduced.with_rss(_rounding_rss(reduced))
+    return reduced.with_rss(rounding_rss(reduced))
 
 
 def identified(rows: Rows, design: Design, unpenalized: Array | None = None) -> Reduced:
@@ -137,7 +138,7 @@ class Regression:
             self._noise(self.noise.matrix(table)) if family.has_sigma else None,
             self.stick(table),
             self.typical_weight,
-            extra_rss=_rounding_rss(reduced) if family.link is IDENTITY else 0.0,
+            extra_rss=rounding_rss(reduced) if family.link is IDENTITY else 0.0,
         )
 
     def stick(self, table: Table) -> BrokenStick | None:
@@ -158,16 +159,24 @@ class Regression:
         return _predictor(self.design, matrix, "", scale_prior, spread, np.vstack(rows))
 
     def _noise(self, matrix: Array) -> Predictor:
-        flat = np.empty((0, self.noise.width + 1))
-        return _predictor(self.noise, matrix, "sigma: ", self.priors.noise_tau, 1.0, flat)
+        prior = np.empty((0, self.noise.width + 1))
+        if self.family.discrete:
+            # Counts that are nearly Poisson would let log σ run off to −∞ under a flat prior.
+            prior = _isotropic(self.noise, matrix)[1:] / DISPERSION_SCALE
+        return _predictor(self.noise, matrix, "sigma: ", self.priors.noise_tau, 1.0, prior)
 
     def _wide_prior(self, matrix: Array, table: Table) -> Array:
-        """A prior on the free part of the predictor itself, so that no coding of it matters."""
-        free = self.design.blocks < 0
-        rows = np.zeros((free.sum(), self.design.width + 1))
-        rows[:, :-1][:, free] = triangular(matrix[:, free]) / np.sqrt(len(table)) / LINK_SCALE
+        rows = _isotropic(self.design, matrix) / LINK_SCALE
         rows[:, -1] = rows[:, 0] * self.family.link.forward(table.y.sum() / table.sizes.sum())
         return rows
+
+
+def _isotropic(design: Design, matrix: Array) -> Array:
+    """Rows of a unit prior on the free part of the predictor itself, so that no coding matters."""
+    free = design.blocks < 0
+    rows = np.zeros((free.sum(), design.width + 1))
+    rows[:, :-1][:, free] = triangular(matrix[:, free]) / np.sqrt(len(matrix))
+    return rows
 
 
 def _predictor(
@@ -195,6 +204,6 @@ def _predictor(
     )
 
 
-def _rounding_rss(reduced: Reduced) -> float:
+def rounding_rss(reduced: Reduced) -> float:
     spread = np.sqrt(reduced.total_squares / reduced.weight)
     return reduced.weight * rounding_noise(spread, reduced.projection[0] / reduced.root[0, 0]) ** 2

@@ -19,11 +19,12 @@ from bayes_splines.engines.exact import ExactPosterior
 from bayes_splines.engines.penalized import reml
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.engines.spectrum import Spectrum
+from bayes_splines.families import IDENTITY
 from bayes_splines.formula import Call
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.priors import Priors
-from bayes_splines.regression import Regression, identified, reduce_rows
+from bayes_splines.regression import Regression, identified, reduce_rows, rounding_rss
 from bayes_splines.terms.smooth import Smooth
 
 FIRST_K_ALONE = 40
@@ -61,8 +62,7 @@ class Approximation:
         """For each term position, a larger k whose log evidence is more than `margin` higher."""
         better = {}
         for position in growable(self.blueprint, explicit):
-            labels = [smooth.label for smooth in self.blueprint.smooths(position, None)]
-            smooths = [smooth for smooth in self.design.smooths if smooth.label in labels]
+            smooths = _bound(self.design, self.blueprint, position)
             rows = self.partial_residuals(smooths)
             k = _best_size(self.blueprint, position, smooths, rows, largest, margin)
             if k > smooths[0].basis.size:
@@ -113,7 +113,7 @@ def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows)
     if regression.reducible and len(regression.design.penalized) == 1:
         largest = LARGEST_K
         for position in growable(mean):
-            (smooth,) = (each for each in regression.design.smooths if each.free < each.width)
+            (smooth,) = _bound(regression.design, mean, position)
             if (k := min(FIRST_K_ALONE, _distinct(smooth, mean))) > smooth.basis.size:
                 sizes[0][position] = k
                 regression = replace(regression, design=mean.bind(sizes[0]))
@@ -129,7 +129,32 @@ def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows)
         else:
             break
         regression = replace(regression, design=mean.bind(sizes[0]), noise=noise.bind(sizes[1]))
+    if regression.family.link is IDENTITY and (
+        fewer := _without_interpolating(regression.design, mean, rows)
+    ):
+        regression = replace(regression, design=mean.bind(sizes[0] | fewer))
     return regression
+
+
+def _without_interpolating(design: Design, blueprint: Blueprint, rows: Rows) -> dict[int, int]:
+    """Smaller k for saturated bases, if tied rows agree exactly, as rounded ones may by chance.
+
+    A curve through every distinct point would take that agreement for proof that σ is zero.
+    """
+    fewer = {}
+    for position in growable(blueprint):
+        smooth = _bound(design, blueprint, position)[0]
+        if 5 < smooth.basis.size == _distinct(smooth, blueprint) < len(rows):
+            fewer[position] = max(2 * smooth.basis.size // 3, 5)
+    if fewer and (reduced := reduce_rows(rows, design)).rss < 2 * rounding_rss(reduced):
+        return fewer
+    return {}
+
+
+def _bound(design: Design, blueprint: Blueprint, position: int) -> list[Smooth]:
+    """The design's smooths that come from the term at this position."""
+    labels = [smooth.label for smooth in blueprint.smooths(position, None)]
+    return [smooth for smooth in design.smooths if smooth.label in labels]
 
 
 def _distinct(smooth: Smooth, blueprint: Blueprint) -> int:

@@ -7,72 +7,78 @@ import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
+from benchmarks.accuracy import FUNCTIONS
 from benchmarks.tables import markdown
 
-ROWS, NOISE = 200, 0.3
+ROWS, NOISE = 200, 0.4  # The noise is a multiple of the truth's standard deviation.
+FINE = np.linspace(0, 1, 4001)
+BAND, INTERVAL = "≥ 92%", "91% to 99%"
 
 
-def hump(x):
-    """Lopsided, with its peak of 2 at x = 0.3."""
-    return 2 * (x / 0.3) ** 2 * np.exp(2 - 2 * x / 0.3)
+def rough(rng):
+    """A sine with an integrated random walk on top: about as rough as the prior expects."""
+    walk = np.cumsum(np.cumsum(rng.normal(size=len(FINE))))
+    walk -= np.polyval(np.polyfit(FINE, walk, 1), FINE)
+    return np.sin(2 * np.pi * FINE) + 8 * walk / len(FINE) ** 1.5
 
 
-def sine(x):
-    return np.sin(2 * np.pi * x)
+def holds(band, values):
+    return (band["lower"] <= values).all() and (values <= band["upper"]).all()
 
 
-def holds(band, truth):
-    values = truth(band.index.to_numpy())
-    return ((band["lower"] <= values) & (values <= band["upper"])).all()
+def within(answer, truth):
+    return answer.lower <= truth <= answer.upper
 
 
 def one_data_set(seed):
     rng = np.random.default_rng(seed)
-    x = rng.uniform(size=ROWS)
+    x = np.concatenate([[0, 1], rng.uniform(size=ROWS - 2)])
 
-    def fit(term, mean):
-        return bs.fit(f"y ~ {term}", {"x": x, "y": mean + rng.normal(0, NOISE, ROWS)}, seed=seed)
+    def fit(term, truth):
+        y = np.interp(x, FINE, truth) + rng.normal(0, NOISE * (truth.std() or 1), ROWS)
+        return bs.fit(f"y ~ {term}", {"x": x, "y": y}, seed=seed)
 
-    def within(answer, truth):
-        return answer.lower <= truth <= answer.upper
-
-    waved, humped, flat = fit("s(x)", sine(x)), fit("s(x)", hump(x)), fit("s(x)", 0 * x)
-    wave, slope = waved.curve(), waved.curve().derivative()
-    one = fit("breaks(x)", 4 * np.maximum(x - 0.6, 0)).changepoints()
-    two = fit("breaks(x, n=2)", 6 * np.clip(x, 0.3, 0.65)).changepoints()
-    return {
-        ("Simultaneous band holds the sine", "≥ 92%"): holds(wave.band(simultaneous=True), sine),
-        ("Simultaneous band holds the hump", "≥ 92%"): holds(
-            humped.curve().band(simultaneous=True), hump
-        ),
-        ("Simultaneous band holds the sine's slope", "≥ 92%"): holds(
-            slope.band(simultaneous=True), lambda x: 2 * np.pi * np.cos(2 * np.pi * x)
-        ),
-        ("Interval holds the sine's peak", "91% to 99%"): within(wave.peak(), 0.25),
-        ("Interval holds the hump's peak", "91% to 99%"): within(humped.curve().peak(), 0.3),
-        ("Interval holds the sine's fall through 0.5", "91% to 99%"): within(
-            wave.crossing(0.5, direction="down", which="last"), 5 / 12
-        ),
-        ("Interval holds a lone break", "91% to 99%"): within(one.iloc[0], 0.6),
-        ("Interval holds the first of two breaks", "91% to 99%"): within(two.iloc[0], 0.3),
-        ("Interval holds the second of two breaks", "91% to 99%"): within(two.iloc[1], 0.65),
-        ("A flat truth shows a region", "≤ 7%"): len(flat.curve().regions()) > 0,
-        ("`check()` raises an alarm on the sine", "≤ 10%"): not waved.check().passed,
-        ("`check()` raises an alarm on a flat truth", "≤ 10%"): not flat.check().passed,
+    found = {}
+    truths = {name: FUNCTIONS[name](FINE) for name in ("sine", "two humps", "bump")}
+    for name, truth in (truths | {"rough": rough(rng)}).items():
+        fitted = fit("s(x)", truth)
+        curve, level = fitted.curve(), 0.75 * truth.max() + 0.25 * truth.min()
+        first = FINE[np.argmax((truth[:-1] <= level) & (truth[1:] > level))]
+        band, slope = (each.band(simultaneous=True) for each in (curve, curve.derivative()))
+        found |= {
+            ("Simultaneous band holds the curve", BAND, name): holds(
+                band, np.interp(band.index, FINE, truth)
+            ),
+            ("Simultaneous band holds the slope", "", name): holds(
+                slope, np.interp(band.index, FINE, np.gradient(truth, FINE))
+            ),
+            ("Interval holds the peak", INTERVAL, name): within(curve.peak(), FINE[truth.argmax()]),
+            ("Interval holds the crossing", INTERVAL, name): within(
+                curve.crossing(level, direction="up"), first
+            ),
+            ("`check()` raises a false alarm", "≤ 10%", name): not fitted.check().passed,
+        }
+    one = fit("breaks(x)", np.maximum(FINE - 0.6, 0)).changepoints()
+    two = fit("breaks(x, n=2)", np.clip(FINE, 0.3, 0.65)).changepoints()
+    return found | {
+        ("Interval holds a lone break", INTERVAL, ""): within(one.iloc[0], 0.6),
+        ("Interval holds the first of two breaks", INTERVAL, ""): within(two.iloc[0], 0.3),
+        ("Interval holds the second of two breaks", INTERVAL, ""): within(two.iloc[1], 0.65),
+        ("A flat truth shows a region", "≤ 7%", ""): len(fit("s(x)", 0 * FINE).curve().regions())
+        > 0,
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=400)
+    parser.add_argument("--replicates", type=int, default=200)
     with ProcessPoolExecutor() as pool:
         found = list(pool.map(one_data_set, range(parser.parse_args().replicates), chunksize=10))
-    rates = {
-        event: (f"{np.mean([each[event, target] for each in found]):.1%}", target)
-        for event, target in found[0]
-    }
-    table = pd.DataFrame.from_dict(rates, orient="index", columns=["Rate", "Target"])
-    print(markdown(table.rename_axis("Event")))
+    rates = pd.Series({key: np.mean([each[key] for each in found]) for key in found[0]})
+    table = rates.unstack(sort=False)
+    table = table.drop(columns="").assign(all=table.mean(axis="columns"))
+    table = table.map(lambda rate: "" if np.isnan(rate) else f"{rate:.1%}")
+    print(markdown(table.rename_axis(["Event", "Target"]).reset_index("Target")))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Change points, whose posterior has several modes."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -89,3 +90,16 @@ def test_lidar_from_any_seed():
     assert ((found[0]["lower"] < [558, 610]) & (found[0]["upper"] > [558, 610])).all()
     for other in found[1:]:
         assert_allclose(other.iloc[:, :3], found[0].iloc[:, :3], atol=0.6)
+
+
+def test_slopes_leave_a_season_out():
+    t = np.arange(3, 46.0)
+    y = (
+        0.1 * t
+        - 0.2 * np.maximum(t - 24, 0)
+        + 5 * np.sin(np.pi * t / 6)
+        + np.random.default_rng(0).normal(0, 0.2, 43)
+    )
+    with warnings.catch_warnings(action="ignore", category=bs.FitWarning):
+        fit = bayes("y ~ breaks(t) + cyclic(t, period=12)", {"t": t, "y": y}, draws=100, chains=1)
+    assert_allclose(fit.slopes()["median"], [0.1, -0.1], atol=0.03)

@@ -135,3 +135,10 @@ def test_answers_on_dates_are_dates_and_slopes_are_per_day():
     assert curve.regions()["start"].dt.tz == start.tz
     assert curve.draws.sizes["x"] == 200
     assert curve.peak().plot().get_xlabel() == curve.plot(regions=True).get_xlabel() == "x"
+
+
+def test_the_edge_does_not_depend_on_the_origin():
+    data = sine().eval("y = y + 6 * x")
+    plain, moved = (bayes("y ~ s(x)", each).curve().trough().p_edge for each in (data, data + 1e9))
+    assert plain > 0.5
+    assert moved == pytest.approx(plain, abs=0.02)

@@ -280,3 +280,31 @@ def test_odd_names_stay_text(smooth, name, tmp_path):
     ax = fit.plot()
     ax.figure.canvas.draw()
     assert ax.get_xlabel().replace(r"\$", "$") == name
+
+
+@pytest.mark.parametrize("fitter", [bayes, bs.least_squares])
+def test_ties_that_agree_by_rounding_do_not_make_the_noise_vanish(fitter):
+    data = {
+        "x": [0, 2, 5, 9, 10, 20, 20, 22, 23, 26, 37, 37],
+        "y": [3, 3, 4, 5, 4, 4, 4, 4, 4, 2, 1, 1],
+    }
+    assert 0.2 < fitter("y ~ s(x)", data).summary().loc["sigma"].iloc[0] < 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_six_rows_are_enough(smooth, seed):
+    assert np.isfinite(smooth(sine(6, seed=seed)).loo().elpd)
+
+
+@pytest.mark.parametrize(
+    ("terms", "same"),
+    [
+        ("piecewise(x, knots=[]) + g + x:g", "x * g"),
+        ("x + s(x, k=5, by=g)", "x * g"),
+        ("s(x, k=5, by=g) + s(x, k=5, by=h)", "x * g + x * h"),
+    ],
+)
+def test_terms_that_share_a_line_are_not_collinear(terms, same):
+    data = DATA.assign(g=["a", "b"] * 100, h=["c"] * 90 + ["d"] * 110)
+    one, other = (bs.least_squares(f"y ~ {each}", data, lam=1e14) for each in (terms, same))
+    assert_allclose(bands(one), bands(other), atol=1e-7)

@@ -110,9 +110,7 @@ def test_separated_counts_give_a_finite_fit(family, high):
     data = pd.DataFrame({"x": np.arange(55), "y": [0] * 50 + [high] * 5, "size": 2})
     size = {"poisson": "exposure", "binomial": "trials"}[family]
     data["y"] *= 2
-    table = bayes(
-        "y ~ s(x, k=8)", data, family=family, draws=100, chains=1, **{size: "size"}
-    ).predict()
+    table = bayes("y ~ s(x)", data, family=family, draws=100, chains=1, **{size: "size"}).predict()
     assert np.isfinite(table.astype(float)).all(axis=None)
     assert table["mean"][:45].mean() < 0.1
     assert table["mean"][53] == pytest.approx(2 * high, rel=0.1)

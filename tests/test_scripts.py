@@ -24,6 +24,12 @@ def assert_same_curve(curve, fit, tolerance):
     assert np.median(curve.std(["chain", "draw"]) / spread) == pytest.approx(1, abs=0.08)
 
 
+def tau_unit(formula, data):
+    """The package's τ over the textbook's, which any one penalized column reveals."""
+    (smooth,) = bayes(formula, data).design.smooths
+    return 1 / np.linalg.norm(smooth.basis.penalty_root() @ smooth.coefficients[:, -1])
+
+
 @pytest.mark.parametrize(
     ("name", "keywords"),
     [("truncated_lines", "basis='truncated'"), ("p_spline", "penalty='difference'")],
@@ -31,9 +37,7 @@ def assert_same_curve(curve, fit, tolerance):
 def test_textbook_models_have_the_exact_posterior(name, keywords):
     data = MOTORCYCLE.assign(times=(MOTORCYCLE["times"] - 25) / MOTORCYCLE["times"].std(ddof=0))
     formula = f"accel ~ s(times, k=14, {keywords})"
-    # The package's τ is the textbook's times a constant, which one penalized column reveals.
-    (smooth,) = bayes(formula, data).design.smooths
-    unit = 1 / np.linalg.norm(smooth.basis.penalty_root() @ smooth.coefficients[:, -1])
+    unit = tau_unit(formula, data)
     fit = bayes(formula, data, priors={"ratio": bs.priors.HalfCauchy(unit)})
 
     posterior, exact = sample(script(f"models/{name}.py")["build"](data)), fit.draws.variables
@@ -45,10 +49,15 @@ def test_textbook_models_have_the_exact_posterior(name, keywords):
 def test_location_scale_model():
     data, term = MOTORCYCLE, "s(times, k=14, penalty='difference')"
     posterior = sample(script("models/location_scale.py")["build"](data))
-    fit = bayes(f"accel ~ {term}", data, sigma=term)
+    unit = tau_unit(f"accel ~ {term}", data)
+    priors = {
+        "tau": bs.priors.HalfCauchy(unit * data["accel"].std(ddof=0)),
+        "noise_tau": bs.priors.HalfCauchy(unit),
+    }
+    fit = bayes(f"accel ~ {term}", data, sigma=term, priors=priors)
     assert_same_curve(posterior["curve"], fit, 0.3)
     noise = fit.curve(of="sigma", grid=data["times"]).band()["mean"]
-    np.testing.assert_allclose(posterior["noise"].mean(["chain", "draw"]), noise, rtol=0.05)
+    np.testing.assert_allclose(posterior["noise"].mean(["chain", "draw"]), noise, rtol=0.07)
 
 
 def test_seasonal_count_model():

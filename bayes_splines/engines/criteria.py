@@ -12,6 +12,7 @@ from bayes_splines.engines.reduction import Reduced
 from bayes_splines.engines.spectrum import Spectrum
 
 CRITERIA = ("reml", "gcv", "cv")
+_LEAST_RESIDUAL_SHARE = 0.02
 
 type WeightedRows = Callable[[], Iterable[tuple[Array, Array]]]
 
@@ -55,24 +56,29 @@ def delete_at(solution: Solution, c: Array, y: Array) -> Deleted:
     return delete(c, y, solved, *full)
 
 
+def allowed(score: Array, edf: Array | float, rows: int) -> Array:
+    """The score, or infinity for fits that all but interpolate, and so leave nothing to find σ."""
+    return np.where(rows - edf > _LEAST_RESIDUAL_SHARE * rows, score, np.inf)
+
+
 def gcv(rss: Array | float, edf: Array | float, rows: int) -> Array:
-    """n · rss / (n − edf)², and infinite for fits that all but interpolate."""
-    left = np.asarray(rows - edf)
-    return np.where(left > 0.02 * rows, rows * rss / np.maximum(left, 1e-9) ** 2, np.inf)
+    """n · rss / (n − edf)²."""
+    return allowed(rows * rss / np.maximum(rows - edf, 1e-9) ** 2, edf, rows)
 
 
 def scores(spectrum: Spectrum, criterion: str, lam: Array, rows: WeightedRows) -> Array:
     """A criterion at each λ. CV, the mean squared leave-one-out error, alone reads the rows."""
+    edf = spectrum.edf(lam)
     if criterion == "reml":
-        return spectrum.deviance(lam)
+        return allowed(spectrum.deviance(lam), edf, spectrum.rows)
     if criterion == "gcv":
-        return gcv(spectrum.residual_squares(lam), spectrum.edf(lam), spectrum.rows)
+        return gcv(spectrum.residual_squares(lam), edf, spectrum.rows)
     total = np.zeros(len(lam))
     for c, y in rows():
         rotated = c @ spectrum.transform
         slack = np.maximum(1 - rotated**2 @ spectrum.variance(lam).T, 1e-14)
         total += (((y[:, None] - rotated @ spectrum.mean(lam).T) / slack) ** 2).sum(axis=0)
-    return np.where(np.isfinite(scores(spectrum, "gcv", lam, rows)), total / spectrum.rows, np.inf)
+    return allowed(total / spectrum.rows, edf, spectrum.rows)
 
 
 def tune(reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows) -> Solution:
@@ -84,7 +90,10 @@ def tune(reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows) ->
         best = _refine(lambda at, _: scores(spectrum, criterion, np.exp(at), rows), grid, surveyed)
         return solve(reduced, blocks, np.exp(best))
     solution = reml(reduced, blocks)
-    if criterion == "reml" or blocks.max() < 0:
+    spare = reduced.rows - (blocks < 0).sum()
+    while solution.residual_dof <= min(_LEAST_RESIDUAL_SHARE * reduced.rows, spare / 2):
+        solution = solve(reduced, blocks, 2 * solution.lam)
+    if criterion == "reml":
         return solution
 
     def log_score(log_lam: Array) -> float:
@@ -121,17 +130,17 @@ def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) ->
         fold = without(rows, lam)
         if criterion == "reml":
             determinant = spectrum.log_determinant(lam) + np.log(fold.slack)
-            return determinant + (spectrum.dof - 1) * np.log(fold.penalized_rss)
-        approximate = gcv(fold.rss, fold.edf, len(y) - 1)
+            deviance = determinant + (spectrum.dof - 1) * np.log(fold.penalized_rss)
+            return allowed(deviance, fold.edf, len(y) - 1)
         if criterion == "gcv":
-            return approximate
+            return gcv(fold.rss, fold.edf, len(y) - 1)
         # Row j's residual and leverage without row i follow from S[i, j].
         smoother = (rotated[rows] * spectrum.variance(lam)) @ rotated.T
         residual = y - spectrum.mean(lam) @ rotated.T + smoother * fold.error[:, None]
         slack = 1 - spectrum.variance(lam) @ (rotated**2).T - smoother**2 / fold.slack[:, None]
         errors = residual / np.maximum(slack, 1e-14)
         errors[np.arange(len(rows)), rows] = 0
-        return np.where(np.isfinite(approximate), (errors**2).sum(axis=1), np.inf)
+        return allowed((errors**2).sum(axis=1), fold.edf, len(y) - 1)
 
     grid = lam_grid(spectrum)
     surveyed = np.array([score(grid[[node]], everyone) for node in range(len(grid))])

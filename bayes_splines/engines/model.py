@@ -187,7 +187,7 @@ def _hinges(
     held = pt.diff(pt.concatenate([[0], passed, distinct.shape]))
     pm.Potential("segments", pt.switch((held >= POINTS_PER_SEGMENT).all(), 0.0, -np.inf))
 
-    free, projector = problem.mean.blocks < 0, np.zeros(problem.mean.matrix.shape[::-1])
+    free, projector = problem.mean.plain, np.zeros(problem.mean.matrix.shape[::-1])
     inverse_gram = hinges.to_coefficients @ hinges.to_coefficients.T
     projector[free] = inverse_gram @ problem.mean.matrix[:, free].T * pilot.mean.weights
     weights = _data("working_weights", pilot.mean.weights)

@@ -47,7 +47,7 @@ class Working:
     unit: float
 
     def penalized_part(self) -> Array:
-        return self.predictor.matrix @ (self.theta * (self.predictor.blocks >= 0))
+        return self.predictor.matrix @ (self.theta * ~self.predictor.plain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +182,7 @@ def _starting_log_sigma(problem: Problem) -> float:
 
 def _working_mean(problem: Problem, at: Parameters, eta: Array) -> tuple[Array, Array]:
     family = problem.family
-    slope = np.maximum(family.link.slope(at.mu) * at.size, 1e-12)
+    slope = np.maximum(family.link.slope(at.mu) * at.size, 1e-12 * family.discrete)
     residual, spread = problem.y - at.mean, np.maximum(family.spread(at), 1e-150)
     weights = (
         np.maximum(
@@ -222,7 +222,7 @@ def _constant_log_sigma(problem: Problem, eta: Array, current: float, edf: float
 
 
 def _hinges(stick: BrokenStick, predictor: Predictor, response: Array, weights: Array) -> Hinges:
-    return Hinges.of(stick.x, predictor.matrix[:, predictor.blocks < 0], response, weights)
+    return Hinges.of(stick.x, predictor.matrix[:, predictor.plain], response, weights)
 
 
 def _best_bend(stick: BrokenStick, predictor: Predictor, response: Array, weights: Array) -> Array:
@@ -233,5 +233,5 @@ def _best_bend(stick: BrokenStick, predictor: Predictor, response: Array, weight
     lower, scores, overlap, _ = (each[0] for each in hinges.solve(best))
     changes = np.linalg.solve(lower.T, scores)
     shift = hinges.to_coefficients @ overlap.T @ changes
-    free = predictor.matrix[:, predictor.blocks < 0]
+    free = predictor.matrix[:, predictor.plain]
     return np.maximum(stick.x[:, None] - best, 0) @ changes - free @ shift

@@ -21,6 +21,11 @@ class Rectifier:
     columns: slice
     slopes: Array
 
+    def invert(self, theta: Array) -> Array:
+        """The coefficients before rectifying, for each row of monotone ones."""
+        slopes = np.maximum(theta @ self.slopes.T, 1e-12)
+        return np.linalg.solve(self.slopes, (slopes + np.log(-np.expm1(-slopes))).T).T
+
     def apply(self, latent: Array) -> tuple[Array, Array]:
         """The monotone coefficients, and their Jacobian."""
         raw, inverse = self.slopes @ latent, np.linalg.inv(self.slopes)
@@ -48,6 +53,14 @@ class Predictor:
     prior_rows: Array
     scale_prior: Prior
     rectifiers: tuple[Rectifier, ...] = ()
+
+    @property
+    def plain(self) -> Array:
+        """The mask of the columns that have neither a penalty nor a shape."""
+        plain = self.blocks < 0
+        for each in self.rectifiers:
+            plain[each.columns] = False
+        return plain
 
     def rectified(self, latent: Array) -> tuple[Array, Array]:
         """θ from the coefficients that carry the prior, and its Jacobian."""

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines import limits
-from bayes_splines.arrays import Array, graded, single_threaded
-from bayes_splines.bands import Mixture, pointwise
+from bayes_splines.arrays import Array, single_threaded
+from bayes_splines.bands import Mixture, average, pointwise
 from bayes_splines.checks import Check, run_checks
 from bayes_splines.curves import Curve, posterior_curve
 from bayes_splines.design import Design
@@ -220,23 +220,13 @@ class BayesianFit(AdditiveFit):
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
         values = self._posterior.parameters(table).mean
-        return values.mean(axis=1), *pointwise(values, prob)
+        return average(values, self.family.link), *pointwise(values, prob)
 
     def _predictive(self, table: Table) -> Mixture:
         return self._posterior.predictive(table)
 
     def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
         return self._thinned.predictive(table).interval(prob)
-
-    def _smooth_between(self, table: Table) -> Array | None:
-        pieces = Design(self.design.terms + self.regression.noise.terms).pieces()
-        plain = table.weights is None and table.size is None and self.design.breaks is None
-        if pieces is None or not plain or self.family.discrete or len(table) < 200 * len(pieces[1]):
-            return None
-        x = table.values[pieces[0]]
-        return graded(
-            np.union1d(pieces[1], [min(x.min(), pieces[1][0]), max(x.max(), pieces[1][-1])])
-        )
 
     def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
         return self._posterior.labelled(values, "obs", plain_labels(table.index))

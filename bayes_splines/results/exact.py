@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.arrays import Array, row_chunks
+from bayes_splines.arrays import Array, graded, row_chunks
 from bayes_splines.bands import Mixture
 from bayes_splines.engines.draws import Settings
 from bayes_splines.engines.exact import ExactPosterior, leave_one_out
@@ -65,6 +65,13 @@ class ExactFit(BayesianFit):
 
     def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
         return self._predictive(table).interval(prob)
+
+    def _smooth_between(self, table: Table) -> Array | None:
+        pieces = self.design.pieces()
+        if pieces is None or table.weights is not None or len(table) < 200 * len(pieces[1]):
+            return None
+        x, edges = table.values[pieces[0]], pieces[1]
+        return graded(np.union1d(edges, [min(x.min(), edges[0]), max(x.max(), edges[-1])]))
 
     def _score(self, table: Table) -> Scores:
         predictive = self._predictive(table)

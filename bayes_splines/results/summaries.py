@@ -111,6 +111,8 @@ def slopes(posterior: Posterior, prob: float) -> pd.DataFrame:
     else:
         raise InputError("slopes() needs a model with breaks(), or with one piecewise() term.")
     at_edges = design.matrix(training.along(x, edges, training.held(None)))
+    if design.breaks is not None:
+        at_edges *= design.blocks < 0  # A season or a wiggle in x is no part of the segments.
     chords = draws["coef"] @ np.diff(at_edges, axis=0).T / np.diff(edges)
     values = chords + np.cumsum(np.pad(changes, ((0, 0), (1, 0))), axis=1)
     return _intervals(values, [f"segment {n + 1}" for n in range(values.shape[1])], prob)
