@@ -10,6 +10,7 @@ import scipy
 
 from bayes_splines.arrays import Array
 from bayes_splines.bands import Mixture, tails
+from bayes_splines.families import Parameters
 
 # Up to here the classical smoothers choose their smoothing again in each fold.
 RETUNE_ROWS = 1_000
@@ -140,7 +141,7 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
 
     # Distribution functions are dear, and a few hundred draws give them closely enough.
     some = slice(None, None, max(count // 500, 1))
-    thinned = type(predictive.parameters)(
+    thinned = Parameters(
         *(each[..., some] if np.ndim(each) else each for each in predictive.parameters)
     )
     rough = Mixture(

@@ -135,8 +135,7 @@ def _with_choice(fits: list[LeastSquaresFit], by: str, best: LeastSquaresFit) ->
     for choice in np.unique(chosen):
         rows = np.flatnonzero(chosen == choice)
         scores.put(rows, fits[choice].validation.scores.take(rows))
-    fitted = float(best.score(best.training.table).log_density.sum())
-    return Validation(scores, "exact; knots chosen in each fold", fitted)
+    return Validation(scores, "exact; knots chosen in each fold", best.fitted_density())
 
 
 def _criterion_without_each(fit: LeastSquaresFit, by: str) -> Array:

@@ -1,6 +1,5 @@
 """Change points, whose posterior has several modes."""
 
-import warnings
 from functools import cache
 
 import numpy as np
@@ -92,6 +91,8 @@ def test_lidar_from_any_seed():
         assert_allclose(other.iloc[:, :3], found[0].iloc[:, :3], atol=0.6)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:NUTS left")
 def test_slopes_leave_a_season_out():
     t = np.arange(3, 46.0)
     y = (
@@ -100,6 +101,14 @@ def test_slopes_leave_a_season_out():
         + 5 * np.sin(np.pi * t / 6)
         + np.random.default_rng(0).normal(0, 0.2, 43)
     )
-    with warnings.catch_warnings(action="ignore", category=bs.FitWarning):
-        fit = bayes("y ~ breaks(t) + cyclic(t, period=12)", {"t": t, "y": y}, draws=100, chains=1)
+    fit = bayes("y ~ breaks(t) + cyclic(t, period=12)", {"t": t, "y": y}, draws=100, chains=1)
     assert_allclose(fit.slopes()["median"], [0.1, -0.1], atol=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:NUTS left")
+def test_shape_holds_beside_a_break():
+    x, z, noise = np.random.default_rng(0).uniform(size=(3, 150))
+    data = {"x": x, "z": z, "y": 8 * np.abs(x - 0.5) - z + noise}
+    fit = bayes("y ~ breaks(x) + s(z, shape='increasing')", data, draws=100, chains=1)
+    assert fit.curve("z").derivative().values.min() > -1e-10

@@ -13,6 +13,7 @@ from bayes_splines.engines.spectrum import Spectrum
 
 CRITERIA = ("reml", "gcv", "cv")
 _LEAST_RESIDUAL_SHARE = 0.02
+_LEAST_SLACK = 1e-8
 
 type WeightedRows = Callable[[], Iterable[tuple[Array, Array]]]
 
@@ -28,6 +29,10 @@ class Deleted(NamedTuple):
     penalized_rss: Array
     rss: Array
     edf: Array
+
+    def cancelled(self, full_rss: float) -> Array:
+        """The rows at which the downdate has lost too many digits, and a refit must stand in."""
+        return (self.slack < 100 * _LEAST_SLACK) | (self.rss < 1e-7 * full_rss)
 
 
 def delete(
@@ -114,10 +119,7 @@ def tune(reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows) ->
 
 
 def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) -> Deleted:
-    """Downdate by each row in turn, at the λ that the other rows choose.
-
-    `slack` is 0 for rows whose downdate cancels at some λ, since their choice cannot be trusted.
-    """
+    """Downdate by each row in turn, at the λ that the other rows choose."""
     rotated, everyone = c @ spectrum.transform, np.arange(len(y))
 
     def without(rows: Array, lam: Array) -> Deleted:
@@ -128,6 +130,9 @@ def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) ->
     def score(log_lam: Array, rows: Array) -> Array:
         lam = np.exp(log_lam)
         fold = without(rows, lam)
+        return np.where(fold.slack > _LEAST_SLACK, criterion_of(fold, rows, lam), np.inf)
+
+    def criterion_of(fold: Deleted, rows: Array, lam: Array) -> Array:
         if criterion == "reml":
             determinant = spectrum.log_determinant(lam) + np.log(fold.slack)
             deviance = determinant + (spectrum.dof - 1) * np.log(fold.penalized_rss)
@@ -144,10 +149,7 @@ def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) ->
 
     grid = lam_grid(spectrum)
     surveyed = np.array([score(grid[[node]], everyone) for node in range(len(grid))])
-    chosen = without(everyone, np.exp(_refine(score, grid, surveyed)))
-    roughest = without(everyone, np.exp(grid[:1]))
-    cancels = (roughest.slack < 1e-7) | (roughest.penalized_rss < 1e-7 * spectrum.rss)
-    return chosen._replace(slack=np.where(cancels, 0.0, chosen.slack))
+    return without(everyone, np.exp(_refine(score, grid, surveyed)))
 
 
 def _refine(score: Callable[[Array, Array], Array], grid: Array, surveyed: Array) -> Array:

@@ -158,9 +158,9 @@ class LocalSmoother:
 
     def _own(self) -> Array:
         """What each row adds to the sums of its own window."""
-        return np.outer([1, 0, 0, 0, 0], np.ones(len(self.y))) + np.outer(
-            [0, 0, 0, 1, 0], self.y - self.y.mean()
-        )
+        own = np.zeros((5, len(self.y)))
+        own[0], own[3] = 1, self.y - self.y.mean()
+        return own
 
     def _others_mean(self) -> Array:
         return self.y.mean() - (self.y - self.y.mean()) / (len(self.y) - 1)

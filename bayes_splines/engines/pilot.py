@@ -19,6 +19,7 @@ from bayes_splines.families import LOGIT, Parameters
 TYPICAL_NU = 5.0
 _ITERATIONS = 40
 _LONGEST_STEP = 2.0
+_DAMPING = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,51 +74,71 @@ def _log_prior_of_lam(predictor: Predictor, unit: float) -> LogPrior:
     return log_prior
 
 
+@dataclass
+class _State:
+    """The predictors' values at each row, and the fits that last moved them."""
+
+    eta: Array
+    log_sigma: Array
+    mean: Working | None = None
+    noise: Working | None = None
+    bend: Array | float = 0.0
+
+
 def run_pilot(problem: Problem) -> Pilot:
     """Alternate between the mean and the noise. The noise stays constant until the mean settles."""
-    family, y, stick = problem.family, problem.y, problem.stick
-    eta = family.link.forward(_starting_mean(problem))
-    log_sigma = np.full(len(y), _starting_log_sigma(problem))
-    mean = noise = None
-    bend: Array | float = 0.0
-    varying = False
-    for _ in range(_ITERATIONS):
-        response, weights = _working_mean(problem, _parameters(problem, eta, log_sigma), eta)
-        if stick is not None:
-            rest = response - (0 if mean is None else mean.penalized_part())
-            bend = _best_bend(stick, problem.mean, rest, weights)
-        unit = np.exp(log_sigma.mean()) / np.sqrt(problem.typical_weight)
-        mean = _fit(
-            problem.mean, response - bend, weights, unit if problem.prior_on_ratio else 1, mean
-        )
-        step = problem.mean.matrix @ mean.theta + bend - eta
-        eta = eta + (step if problem.additive_noise else _shortened(step))
-        change = weights @ step**2
-
-        if problem.noise is not None:
-            leverage = weights * mean.solution.variance(problem.mean.matrix)
-            if mean.predictor.rectifiers:
-                leverage = np.full(len(y), mean.solution.edf / len(y))
-            if varying:
-                working = _working_noise(problem, eta, log_sigma, leverage)
-                noise = _fit(problem.noise, *working, 1.0, noise)
-                step = problem.noise.matrix @ noise.theta - log_sigma
-                log_sigma = log_sigma + 0.7 * _shortened(step)
-            else:
-                step = _constant_log_sigma(problem, eta, log_sigma[0], leverage.sum()) - log_sigma
-                log_sigma = log_sigma + step
-            change += 2 * step @ step
-        if change < (0.02 if varying or not problem.noise_varies else 1):
-            if varying or not problem.noise_varies:
+    state = _State(
+        problem.family.link.forward(_starting_mean(problem)),
+        np.full(len(problem.y), _starting_log_sigma(problem)),
+    )
+    stages = [(False, 1.0), (True, 0.02)] if problem.noise_varies else [(False, 0.02)]
+    for varying, tolerance in stages:
+        for _ in range(_ITERATIONS):
+            if _move_mean(problem, state) + _move_noise(problem, state, varying) < tolerance:
                 break
-            varying = True
+    assert state.mean is not None
+    if problem.noise is not None and state.noise is None:
+        rows = len(problem.y)
+        weights = _working_noise(problem, state.eta, state.log_sigma, np.zeros(rows))[1]
+        weights = np.maximum(weights * (1 + problem.extra_rows / rows), 1 / rows)
+        state.noise = _fit(problem.noise, state.log_sigma, weights, 1.0, None)
+    return Pilot(state.mean, state.noise, state.bend)
 
-    assert mean is not None
-    if problem.noise is not None and noise is None:
-        weights = _working_noise(problem, eta, log_sigma, np.zeros(len(y)))[1]
-        weights = np.maximum(weights * (1 + problem.extra_rows / len(y)), 1 / len(y))
-        noise = _fit(problem.noise, log_sigma, weights, 1.0, None)
-    return Pilot(mean, noise, bend)
+
+def _move_mean(problem: Problem, state: _State) -> float:
+    """One step for the mean. Returns its squared length in standard errors."""
+    at = _parameters(problem, state.eta, state.log_sigma)
+    response, weights = _working_mean(problem, at, state.eta)
+    if problem.stick is not None:
+        rest = response - (0 if state.mean is None else state.mean.penalized_part())
+        state.bend = _best_bend(problem.stick, problem.mean, rest, weights)
+    unit = 1.0
+    if problem.prior_on_ratio:
+        unit = np.exp(state.log_sigma.mean()) / np.sqrt(problem.typical_weight)
+    state.mean = _fit(problem.mean, response - state.bend, weights, unit, state.mean)
+    step = problem.mean.matrix @ state.mean.theta + state.bend - state.eta
+    state.eta = state.eta + (step if problem.additive_noise else _shortened(step))
+    return float(weights @ step**2)
+
+
+def _move_noise(problem: Problem, state: _State, varying: bool) -> float:
+    """The same for log σ."""
+    if problem.noise is None or state.mean is None:
+        return 0.0
+    solution, rows = state.mean.solution, len(problem.y)
+    if problem.mean.rectifiers:
+        leverage = np.full(rows, solution.edf / rows)
+    else:
+        leverage = state.mean.weights * solution.variance(problem.mean.matrix)
+    if varying:
+        working = _working_noise(problem, state.eta, state.log_sigma, leverage)
+        state.noise = _fit(problem.noise, *working, 1.0, state.noise)
+        step = problem.noise.matrix @ state.noise.theta - state.log_sigma
+        state.log_sigma = state.log_sigma + _DAMPING * _shortened(step)
+    else:
+        best = _constant_log_sigma(problem, state.eta, state.log_sigma[0], leverage.sum())
+        step, state.log_sigma = best - state.log_sigma, np.full(rows, best)
+    return float(2 * step @ step)
 
 
 def _fit(
@@ -184,12 +205,9 @@ def _working_mean(problem: Problem, at: Parameters, eta: Array) -> tuple[Array, 
     family = problem.family
     slope = np.maximum(family.link.slope(at.mu) * at.size, 1e-12 * family.discrete)
     residual, spread = problem.y - at.mean, np.maximum(family.spread(at), 1e-150)
-    weights = (
-        np.maximum(
-            family.link.slope(at.mu) * at.size / spread, 0 if problem.additive_noise else 1e-6
-        )
-        ** 2
-    )
+    weights = (family.link.slope(at.mu) * at.size / spread) ** 2
+    if family.discrete:
+        weights = np.maximum(weights, 1e-12)  # Where the counts separate, they would underflow.
     if family.has_nu:
         weights = weights * (at.nu + 1) / (at.nu + (residual / spread) ** 2)
     return eta + residual / slope, weights

@@ -244,8 +244,9 @@ class BayesianFit(AdditiveFit):
         scores, pareto_k = Scores.joined(pieces), np.concatenate(shapes)
         failed = np.flatnonzero(pareto_k > good_k(self.draws.count))
         # Neighbours go to different refits, so that rows left out together barely interact.
-        keys = [values[failed] for values in self.training.table.values.values()]
-        failed = failed[np.lexsort([failed, *sorted(keys, key=lambda key: (key % 1 == 0).all())])]
+        columns = sorted(self.training.schema.predictors, key=lambda column: column.categorical)
+        keys = [self.training.table.values[column.key][failed] for column in columns]
+        failed = failed[np.lexsort([failed, *keys])]
         refits = min(len(failed), MAX_REFITS)
         brief = replace(self, settings=replace(self.settings, chains=2, attempts=1))
         for start in tracked(range(refits), "Refitting", self.settings.progress):

@@ -168,9 +168,7 @@ class KernelFit(LinearSmoother):
             method += f"; {'bandwidth and ' if self.tuned else ''}σ not chosen again in folds"
         if empty.any():
             method += f"; {empty.sum()} empty windows scored by the overall mean"
-        return Validation(
-            scores.take(self._rank), method, float(self.score(table).log_density.sum())
-        )
+        return Validation(scores.take(self._rank), method, self.fitted_density())
 
 
 def _x(table: Table) -> Array:

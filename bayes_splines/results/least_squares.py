@@ -234,40 +234,34 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def _leave_one_out(self) -> Validation:
         if self.selection is not None:
             return self.selection
-        table, criterion = self.training.table, self.criterion
-        chunks = _weighted(self.design, table)
-        folds = criteria.Deleted(
-            *map(
-                np.concatenate,
-                zip(*(criteria.delete_at(self.solution, *c) for c in chunks()), strict=True),
-            )
+        table, several = self.training.table, len(self.solution.lam) > 1
+        affordable = len(table) <= RETUNE_ROWS and (
+            not several or self.design.width <= RETUNE_COEFFICIENTS
         )
-        method, refitter, refit_all = "exact", self, False
-        if criterion is not None:
-            several = len(self.solution.lam) > 1
-            method = "exact; λ chosen in each fold"
-            if len(table) > RETUNE_ROWS or (several and self.design.width > RETUNE_COEFFICIENTS):
-                method, refitter = (
-                    "exact; λ not chosen again in folds",
-                    replace(self, criterion=None),
-                )
-            elif several:
-                refit_all = True
-            else:
-                c, y = map(np.concatenate, zip(*chunks(), strict=True))
-                folds = criteria.delete_and_retune(self._spectrum(table), criterion, c, y)
+        if self.criterion is not None and not affordable:
+            return replace(self, criterion=None).validation.noting("λ not chosen again in folds")
 
-        doubtful = refit_all | (folds.slack < 1e-7) | (folds.rss < 1e-7 * self.rss)
-        dof = np.where(doubtful, 1.0, len(table) - 1 - folds.edf)
-        scale = np.sqrt(
-            np.where(doubtful, 1.0, folds.rss) / dof / table.w / np.maximum(folds.slack, 1e-7)
-        )
-        scores = Scores.of(
-            Mixture.student(table.y - folds.error / np.sqrt(table.w), scale, dof), table.y
-        )
-        for row in tracked(list(np.flatnonzero(doubtful)), "Refitting"):
-            refitter.rescore(scores, np.array([row]))
-        return Validation(scores, method, float(self.score(table).log_density.sum()))
+        folds = self._downdated()
+        # Several λ have no downdate that chooses them again, so every fold is then a refit.
+        refitted = folds.cancelled(self.rss) | (several and self.criterion is not None)
+        dof = np.where(refitted, 1.0, len(table) - 1 - folds.edf)
+        scale = np.sqrt(np.where(refitted, 1.0, folds.rss / dof / folds.slack) / table.w)
+        mean = table.y - folds.error / np.sqrt(table.w)
+        scores = Scores.of(Mixture.student(mean, scale, dof), table.y)
+        for row in tracked(list(np.flatnonzero(refitted)), "Refitting"):
+            self.rescore(scores, np.array([row]))
+        method = "exact; λ chosen in each fold" if self.criterion else "exact"
+        return Validation(scores, method, self.fitted_density())
+
+    def _downdated(self) -> criteria.Deleted:
+        chunks = _weighted(self.design, self.training.table)()
+        if self.criterion is not None and len(self.solution.lam) == 1:
+            c, y = map(np.concatenate, zip(*chunks, strict=True))
+            return criteria.delete_and_retune(
+                self._spectrum(self.training.table), self.criterion, c, y
+            )
+        parts = [criteria.delete_at(self.solution, c, y) for c, y in chunks]
+        return criteria.Deleted(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def lam_for_edf(rows: Rows, design: Design, edf: float) -> float:

@@ -56,6 +56,10 @@ class LinearSmoother(Fit):
         point = Table.of({key: np.array([value]) for key, value in held.items()}, 1)
         return pd.Series(self._weights_on_y(point)[0], self.training.table.index, name="weight")
 
+    def fitted_density(self) -> float:
+        """The sum of the training rows' log predictive densities."""
+        return float(self.score(self.training.table).log_density.sum())
+
     @abstractmethod
     def with_smoothing(self, value: float) -> "LinearSmoother":
         """The same smoother at another λ or bandwidth."""
