@@ -10,7 +10,10 @@ import scipy
 from bayes_splines import sizing
 from bayes_splines.arrays import Array
 from bayes_splines.engines.draws import Health
+from bayes_splines.families import POISSON
 from bayes_splines.formula import parse, parse_terms, quote
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.table import Table
 from bayes_splines.loo import Scores
 from bayes_splines.posterior import Posterior
 from bayes_splines.report import wrapped
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 ALPHA = 0.01
 BAND = 0.9
 _STRONG_EVIDENCE = 4.0
+# A stream that also made the data, or that served both purposes, would fake a correlation.
+_RANDOMIZING_SEED, _SHUFFLING_SEED = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F
 
 
 class Finding(NamedTuple):
@@ -75,7 +80,7 @@ def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
     findings = list(sampler_findings(posterior.draws.health))
     if scores is None:
         return Check(tuple(findings), None, posterior)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(_RANDOMIZING_SEED)
     residuals = scipy.special.ndtri(np.clip(scores.uniform(rng), 1e-12, 1 - 1e-12))
     findings += _basis(posterior)
     uneven = list(_coverage(posterior, residuals))
@@ -99,7 +104,7 @@ def sampler_findings(health: Health | None) -> Iterator[Finding]:
 
 def in_order_of(x: Array, residuals: Array) -> Array:
     """Residuals sorted by x. Ties are shuffled, since files often sort them by the response."""
-    return residuals[np.lexsort([np.random.default_rng(0).random(len(x)), x])]
+    return residuals[np.lexsort([np.random.default_rng(_SHUFFLING_SEED).random(len(x)), x])]
 
 
 def _basis(posterior: Posterior) -> Iterator[Finding]:
@@ -118,7 +123,7 @@ def _basis(posterior: Posterior) -> Iterator[Finding]:
 
 def _coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     """Are the residuals as large in each third of each predictor?"""
-    training, regression = posterior.training, posterior.regression
+    training = posterior.training
     inside = np.abs(residuals) < scipy.special.ndtri((1 + BAND) / 2)
     for column in training.numeric:
         x = training.table.values[column.key]
@@ -137,13 +142,25 @@ def _coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
                 f"The {BAND:.0%} band covers {coverage[worst]:.0%} for {column.name} {where}, "
                 f"and up to {max(coverage.values()):.0%} elsewhere"
             )
-            if column.key in regression.noise.keys:
-                remedy = "try a larger k in sigma=, or another family"
-            elif regression.family.has_sigma:
-                remedy = f"try sigma='s({quote(column.name)})'"
-            else:
-                remedy = _more_spread(regression.family_name)
-            yield Finding("coverage", problem, remedy)
+            yield Finding("coverage", problem, _for_uneven_noise(posterior, column))
+
+
+def _for_uneven_noise(posterior: Posterior, column: Column) -> str:
+    regression, table = posterior.regression, posterior.training.table
+    family, counts = regression.family, bool(POISSON.valid(table.y, table.sizes).all())
+    if counts and table.y.max() == 1 and family is not POISSON:
+        return "add the missing term" if family.discrete else "try family='binomial'"
+    if not family.has_sigma:
+        return _more_spread(family.name)
+    if column.key in regression.noise.keys:
+        return "try a larger k in sigma=, or another family"
+    remedy = f"try sigma='{_term_for(column, table)}'"
+    return remedy + " or, for counts, family='negative_binomial'" * (counts and not family.discrete)
+
+
+def _term_for(column: Column, table: Table) -> str:
+    function = "s" if len(np.unique(table.values[column.key])) > 4 else "C"
+    return f"{function}({quote(column.name)})"
 
 
 def _tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
@@ -181,10 +198,14 @@ def _autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding
         lag_one = ordered[1:] @ ordered[:-1] / (ordered @ ordered)
         chance = scipy.special.ndtr(-lag_one * np.sqrt(len(ordered)))
         if lag_one > 0.1 and chance < ALPHA / len(training.numeric):
-            yield Finding(
-                "autocorrelation",
+            problem = (
                 f"Neighbouring residuals along {column.name} are correlated ({lag_one:.2f}), so "
-                "the bands are too narrow and LOO is too kind",
-                "add the missing term, such as cyclic() or re(), or average over longer "
-                "intervals; set k for a trend, and compare fits with blocks=",
+                "the bands are too narrow and LOO is too kind"
             )
+            remedy = (
+                "add the missing term, such as cyclic() or re(), or average over longer "
+                "intervals; set k for a trend, and compare fits with blocks="
+            )
+            if not any(column.key in term.keys for term in posterior.regression.design.penalized):
+                remedy = f"try {_term_for(column, training.table)}"
+            yield Finding("autocorrelation", problem, remedy)

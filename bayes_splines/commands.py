@@ -92,7 +92,10 @@ def fit(options: Namespace) -> None:
         "fit.nc": result.save,
         "summary.csv": partial(_csv, summary.rename_axis("parameter")),
     }
+    replaced = (options.out / "fit.nc").exists()
     _write(options.out, tables, figures)
+    for name in set(_FIT_FIGURES) - set(figures) if replaced else ():
+        (options.out / name).unlink(missing_ok=True)  # It would show the fit that was replaced.
     print(summary)
 
 

@@ -14,8 +14,10 @@ from bayes_splines.errors import InputError, require_choice, require_fraction, w
 from bayes_splines.families import IDENTITY, LOG, Link
 from bayes_splines.features import Crossing, Extremum
 from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.table import Table
 from bayes_splines.posterior import Posterior
 from bayes_splines.report import Report
+from bayes_splines.training import Training
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -135,7 +137,8 @@ class Curve:
     def relative_to(self, reference: Any, ratio: bool = False) -> "Curve":
         """The difference from the curve's own value at one x, or the ratio to it."""
         point = self.x.positions(reference)[:1, None]
-        base = self.evaluate(point, 0)
+        training, base = self.posterior.training, self.evaluate(point, 0)
+        _warn_if_beyond(training, training.along(self.x, point[0], training.held(None)))
         name = f"value at {self.x.name} = {self.x.show(point[0, 0], np.ptp(self.dense) / 100)}"
         fixed = self._derived(name, lambda _, order: base * (order == 0), None)
         return self / fixed if ratio else self - fixed
@@ -246,14 +249,21 @@ def posterior_curve(
     else:
         points = x.positions(grid)
     limits.check_draw_cells(posterior.draws.count, len(points))
-    if training.beyond(training.along(x, points, held)).any():
-        warn(
-            "The curve reaches beyond the training data, where splines continue as straight lines."
-        )
+    _warn_if_beyond(training, training.along(x, points, held))
 
     label = f"σ of {training.schema.response}" if noise else training.schema.response
     if shown is not link:
         label = f"{link.name} {label}"
-    if at:
-        label += f" ({', '.join(f'{key} = {value}' for key, value in at.items())})"
+    factors = [
+        each
+        for each in training.schema.predictors
+        if each.kind == "factor" and each.key in design.keys
+    ]
+    if settings := {each.name: each.levels[0] for each in factors} | dict(at or {}):
+        label += f" ({', '.join(f'{key} = {value}' for key, value in settings.items())})"
     return Curve(label, x, points, dense, evaluate, posterior, shown, period)
+
+
+def _warn_if_beyond(training: Training, rows: Table) -> None:
+    if training.beyond(rows).any():
+        warn("The curve reaches beyond the training data, where splines go on as straight lines.")

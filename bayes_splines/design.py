@@ -18,6 +18,8 @@ from bayes_splines.terms import Term
 from bayes_splines.terms.parametric import RandomIntercepts, bind_linear, require_variation
 from bayes_splines.terms.smooth import Smooth, bind_smooth
 
+_RESERVED = ("Intercept", "sigma", "nu")
+
 
 @dataclass(frozen=True)
 class Breaks:
@@ -98,7 +100,12 @@ class Design:
         readings = [term.reading() for term in self.terms]
         matrix = scipy.linalg.block_diag(1.0, *(each.matrix for each in readings))
         matrix[0] = np.concatenate([[1.0], *(each.intercept for each in readings)])
-        return ["Intercept", *(name for each in readings for name in each.names)], matrix
+        # A column must not pass for one of the parameters that it is listed beside.
+        names = (name for each in readings for name in each.names)
+        return [
+            "Intercept",
+            *(f"`{name}`" if name in _RESERVED else name for name in names),
+        ], matrix
 
     def unpenalized_terms(self) -> Array:
         """The mask of the intercept and of the columns of terms that have no penalty."""

@@ -113,6 +113,11 @@ class Crossing(Feature):
 
 def extremum(curve: Searchable, values: Array, sign: int, prob: float) -> Extremum:
     require_fraction("prob", prob)
+    if np.ptp(values, axis=0).max() <= 1e-13 * np.abs(values).max() + 1e-11 * values.std():
+        raise InputError(
+            f"{curve.name} is flat along {curve.x.name}, so it has no peak or trough. For groups' "
+            "curves to differ in shape, fit s(x, by=g)."
+        )
     grid, period = curve.dense, curve.period
     best = (sign * values).argmax(axis=0)
     ends = grid[[0, -1]] if period is None else grid[[-2, 1]] + [-period, period]

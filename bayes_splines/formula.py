@@ -112,10 +112,13 @@ class _Reader:
     """Rewrites a formula as Python syntax for `ast`, with a placeholder for each name."""
 
     def __init__(self, text: str) -> None:
-        if not isinstance(text, str) or len(text) > MAX_LENGTH:
+        if not isinstance(text, str):
             raise InputError(
-                f"A formula is text of at most {MAX_LENGTH:,} characters, such as 'y ~ s(x)'."
+                f"A formula is text, such as 'y ~ s(x)' or for sigma= 's(x)', not a "
+                f"{type(text).__name__}. The formula comes first, and then the data."
             )
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"The formula is past the limit of {MAX_LENGTH:,} characters.")
         self.text = text
         self.names: dict[str, str] = {}
         self.source: list[str] = []

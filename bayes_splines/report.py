@@ -4,7 +4,10 @@ import html
 import textwrap
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
+
+from bayes_splines.arrays import Array
 
 
 class Report(pd.DataFrame):
@@ -28,7 +31,7 @@ class Report(pd.DataFrame):
     def __repr__(self) -> str:
         parts = (
             wrapped([self._title()]),
-            self._formatted().to_string(max_rows=80),
+            "" if self.empty else self._formatted().to_string(max_rows=80),
             wrapped(self._notes()),
         )
         return "\n".join(filter(None, parts))
@@ -46,21 +49,33 @@ class Report(pd.DataFrame):
 
     def _formatted(self) -> pd.DataFrame:
         formats = self.attrs.get("shown") or dict.fromkeys(self.columns, "")
+        digits = self._digits()
         cells = {
-            name: [_cell(value, spec) for value in self[name]]
+            name: [
+                _cell(value, spec, count) for value, count in zip(self[name], digits, strict=True)
+            ]
             for name, spec in formats.items()
             if name in self.columns
         }
         return pd.DataFrame(cells, index=self.index)
+
+    def _digits(self) -> Array:
+        """Four significant digits, or for a narrow interval enough to tell its ends apart."""
+        if "lower" not in self or "upper" not in self or self["lower"].dtype != float:
+            return np.full(len(self), 4)
+        narrowness = self["upper"].abs() / (self["upper"] - self["lower"]).clip(lower=1e-300)
+        return np.log10(narrowness.fillna(1).clip(100, 1e10)).to_numpy().astype(int) + 2
 
 
 def wrapped(lines: Sequence[str]) -> str:
     return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
 
-def _cell(value: object, spec: str) -> str:
+def _cell(value: object, spec: str, digits: int) -> str:
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return str(value.as_unit("s"))
     if not isinstance(value, float):
         return str(value)
-    if value != value:
+    if np.isnan(value):
         return ""
-    return format(value, spec or (",.0f" if 1e4 <= abs(value) < 1e7 else ".4g"))
+    return format(value, spec or (",.0f" if 10**digits <= abs(value) < 1e7 else f".{digits}g"))

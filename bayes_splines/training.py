@@ -63,7 +63,7 @@ class Training:
     def axis(self, name: str | None) -> Column:
         """The numeric predictor of this name, or else the first."""
         if name is None and not self.numeric:
-            raise InputError("The model has no numeric predictor to follow. Use plot_terms().")
+            raise InputError("The model has no numeric predictor, and so no curve. See summary().")
         column = self.numeric[0] if name is None else self.schema.column(name)
         if column.categorical:
             raise InputError(f"{name!r} is a factor, so there is no curve along it. Use at=.")
@@ -80,6 +80,8 @@ class Training:
 
     def held(self, at: Mapping[str, Any] | None) -> dict[str, float]:
         """A value for each predictor: as given, or the median, first level or typical group."""
+        if not isinstance(at, Mapping | None):
+            raise InputError(f"at= takes values by column, as in at={{'g': {at!r}}}.")
         for name in at or {}:
             self.schema.column(name)
         values = {}

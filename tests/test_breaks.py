@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 import scipy
 from numpy.testing import assert_allclose
 

@@ -44,3 +44,20 @@ def test_lidar_needs_a_noise_curve():
     found = findings(bayes("logratio ~ s(range)", lidar()))
     assert "for range above 610" in found["coverage"]
     assert "try sigma='s(range)'" in found["coverage"]
+
+
+def test_tied_predictors_of_counts_raise_no_alarm():
+    rng = np.random.default_rng(0)
+    data = {
+        "x": rng.uniform(size=400),
+        "b": rng.integers(0, 2, 400),
+        "y": rng.poisson(0.4, 400),
+        "size": 2,
+    }
+    assert bayes("y ~ s(x) + b", data, family="poisson", exposure="size").check().passed
+
+
+def test_remedies_suit_the_model():
+    assert "try s(x)" in findings(bayes("y ~ x", sine()))["autocorrelation"]
+    data = {"b": X > 0.5, "y": NOISE * (1 + 3 * (X > 0.5))}
+    assert "sigma='C(b)'" in findings(bayes("y ~ b", data))["coverage"]

@@ -135,3 +135,10 @@ assert not heavy & set(sys.modules)
 bayes_splines.cli.main(["fit", "--help"])
 """
     assert "--family" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_a_replaced_fit_takes_its_figures_with_it(run, tmp_path):
+    MOTORCYCLE.to_csv("data.csv", index=False)
+    for formula in ("accel ~ times", "accel ~ 1"):
+        assert run("fit", "data.csv", formula, "--out", "out")[0] == 0
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["fit.nc", "summary.csv"]

@@ -142,3 +142,12 @@ def test_the_edge_does_not_depend_on_the_origin():
     plain, moved = (bayes("y ~ s(x)", each).curve().trough().p_edge for each in (data, data + 1e9))
     assert plain > 0.5
     assert moved == pytest.approx(plain, abs=0.02)
+
+
+def test_answers_name_the_level_that_they_are_for():
+    fit, a, b = groups()
+    assert "y (g = a) is at" in repr(fit.curve("x").peak())
+    with pytest.raises(bs.InputError, match="is flat along x"):
+        (b - a).peak()
+    with pytest.warns(bs.FitWarning, match="beyond"):
+        a.relative_to(100)

@@ -308,3 +308,21 @@ def test_terms_that_share_a_line_are_not_collinear(terms, same):
     data = DATA.assign(g=["a", "b"] * 100, h=["c"] * 90 + ["d"] * 110)
     one, other = (bs.least_squares(f"y ~ {each}", data, lam=1e14) for each in (terms, same))
     assert_allclose(bands(one), bands(other), atol=1e-7)
+
+
+def test_a_predictor_named_sigma_keeps_its_own_row():
+    fit = bs.least_squares("y ~ sigma", DATA.rename(columns={"x": "sigma"}))
+    assert_allclose(
+        fit.summary()["estimate"][["`sigma`", "sigma"]], [np.polyfit(U, Y, 1)[0], fit.sigma]
+    )
+
+
+def test_times_without_their_unit_are_refused():
+    with pytest.raises(bs.InputError, match="hours:minutes:seconds"):
+        bayes("y ~ x", DATA.assign(x=[f"{row % 20}:30" for row in range(200)]))
+    fit = bayes("y ~ s(x)", DATA.assign(x=SAME_X["durations"]))
+    assert fit.plot().get_xlabel() == "x (minutes)"
+    with pytest.raises(bs.InputError, match="not a duration"):
+        fit.predict({"x": ["30"]})
+    with pytest.raises(bs.InputError, match="number of days or a fixed duration"):
+        bayes("y ~ cyclic(x, period='365')", DATA.assign(x=SAME_X["dates"]))

@@ -2,6 +2,7 @@
 
 import datetime
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -19,6 +20,7 @@ _DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _ISO_DATE = r"\s*\d{4}-\d\d-\d\d"
 _CLOCK_TIME = r"\s*\d\d?:\d\d:\d\d(?:\.\d+)?\s*$"
+_SHORT_TIME = r"\s*\d+:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?\s*$"
 _ZONE_SUFFIX = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _OTHER_DATE = (
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][^\W\d]{3,}\.?[- ]\d{2,4}|\w{3,}\.? \d{1,2}, \d{4}"
@@ -86,9 +88,15 @@ class Column:
         """A length along this column, such as a period. For times, a plain number is days."""
         if isinstance(value, Real):
             return float(value)
-        if self.kind == "number":
-            raise InputError(f"{self.name!r} holds numbers, so give a number, not {value!r}.")
-        return float(Column(self.name, "duration").positions(value)[0])
+        if self.kind != "number":
+            with suppress(InputError):
+                return float(Column(self.name, "duration").positions(value)[0])
+        wanted = (
+            "a number"
+            if self.kind == "number"
+            else "a number of days or a fixed duration, such as 365.25 or '24h'"
+        )
+        raise InputError(f"A length along {self.name!r} must be {wanted}, not {value!r}.")
 
     def show(self, value: float, resolution: float = 0.0) -> str:
         """One encoded value as short text, with the digits to tell `resolution` apart."""
@@ -101,7 +109,7 @@ class Column:
         decoded = self.decode(np.array([value]))[0]
         if self.kind == "time" and resolution >= 2:
             return str(decoded.date())
-        return str(decoded if self.categorical or resolution < 1e-4 else decoded.round("s"))
+        return str(decoded if self.categorical or resolution < 1e-4 else decoded.as_unit("s"))
 
     def show_interval(self, median: float, lower: float, upper: float) -> str:
         """An estimate and its interval as text, to the precision that the interval warrants."""
@@ -158,8 +166,11 @@ class Column:
         cells = series
         if series.dtype.kind != "m":
             cells = series.map(lambda cell: str(cell) if isinstance(cell, datetime.time) else cell)
+            # pandas would take a number without a unit for nanoseconds.
+            text = cells.astype(str)
+            cells = cells.mask(pd.to_numeric(text, errors="coerce").notna())
         parsed = pd.to_timedelta(cells, errors="coerce")
-        self._refuse_unread(series, parsed, "a duration")
+        self._refuse_unread(series, parsed, "a duration such as '30min'")
         return parsed
 
     def _codes(self, series: pd.Series) -> Array:
@@ -207,6 +218,7 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
         isinstance(series.iloc[0], bool | np.bool_)
         or text.str.match(_NUMBER_LIKE).any()
         or text.str.match(_OTHER_DATE).any()
+        or text.str.match(_SHORT_TIME).any()
         or np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)).any()
     )
     return Column(name) if role == "number" or measured else Column(name, "factor", _levels(series))
@@ -249,9 +261,11 @@ def _remedy(cell: str, name: str) -> str:
     text = pd.Series([cell])
     if text.str.match(_OTHER_DATE).any():
         return "If it is a date, state its spelling: pd.to_datetime(format=...), or --date-format."
+    if text.str.match(_SHORT_TIME).any():
+        return "If it is a time, write it as hours:minutes:seconds."
     if "," in cell and text.str.match(_NUMBER_LIKE).any():
         return (
             "State what the comma means: decimal=',' or thousands=',' in pd.read_csv, "
             "or --decimal or --thousands."
         )
-    return f"Correct it or mark it as missing; if the column holds categories, use C({name})."
+    return f"Correct it or mark it as missing. Categories need C({name}), or as a response 0 and 1."

@@ -47,7 +47,7 @@ def read_file(path: Path, spelling: Spelling) -> pd.DataFrame:
     except UnicodeError:
         raise InputError(
             f"{path} is not {spelling.encoding} text. Name its encoding, as in --encoding cp1252 "
-            "or --encoding utf-16."
+            "or --encoding utf-16. If it is compressed, unpack it first."
         ) from None
     except Exception as error:  # Each reader has its own family of errors.
         raise InputError(f"Cannot read {path} as a table: {error}") from error

@@ -50,13 +50,13 @@ class Partitions:
 def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
     """Check each partition, and agree on one encoding for all of them."""
 
-    def survey(frame: pd.DataFrame) -> tuple[int, int, Schema | None]:
-        usable, missing = request.usable(as_frame(frame, request.names))
-        return len(usable), missing, request.describe(usable) if len(usable) else None
+    def survey(frame: pd.DataFrame) -> tuple[int, int, list[str], Schema | None]:
+        usable, missing, gappy = request.usable(as_frame(frame, request.names))
+        return len(usable), missing, gappy, request.describe(usable) if len(usable) else None
 
     frames = data[list(match_names(list(data.columns), request.names).values())].to_delayed()
-    kept, missing, schemas = zip(*_each(survey, frames), strict=True)
-    report_missing(sum(missing), sum(kept), request)
+    kept, missing, gappy, schemas = zip(*_each(survey, frames), strict=True)
+    report_missing(sum(missing), sum(kept), sorted({name for each in gappy for name in each}))
     found = [schema for schema in schemas if schema is not None]
     columns = zip(*(schema.predictors for schema in found), strict=True)
     schema = replace(found[0], predictors=tuple(_merged(versions) for versions in columns))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,15 +30,14 @@ class Request:
         named = [self.response, *(name for name, _ in self.predictors), self.weights, self.size]
         return [name for name in dict.fromkeys(named) if name is not None]
 
-    def usable(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-        """The complete rows of positive weight, and the number left out for missing values."""
-        missing = np.zeros(len(frame), dtype=bool)
-        for name in frame:
-            missing |= frame[name].isna().to_numpy()
+    def usable(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int, list[str]]:
+        """The complete rows of positive weight, the number with gaps, and the columns with gaps."""
+        gaps = {name: gap for name in frame if (gap := frame[name].isna().to_numpy()).any()}
+        missing = reduce(np.logical_or, gaps.values(), np.zeros(len(frame), dtype=bool))
         keep = ~missing
         if self.weights is not None:
             keep &= _nonnegative(self.weights, frame) > 0
-        return (frame if keep.all() else frame[keep]), int(missing.sum())
+        return (frame if keep.all() else frame[keep]), int(missing.sum()), list(gaps)
 
     def describe(self, frame: pd.DataFrame) -> "Schema":
         """The encodings that suit these complete rows."""
@@ -81,6 +81,16 @@ class Schema:
         if response:
             # A density needs the row's own exposure, trials and weight; a prediction has defaults.
             names, optional = [*names, self.response, *filter(None, optional)], []
+        for column in self.predictors:
+            if (
+                column.kind == "group"
+                and isinstance(data, pd.DataFrame | Mapping)
+                and composed(column.name) not in map(composed, data)
+            ):
+                raise InputError(
+                    f"The new data have no column {column.name!r}. To predict for a new group, "
+                    "give it a level that the training data did not have."
+                )
         table = self.encode(as_frame(data, names, [name for name in optional if name]))
         complete = np.ones(len(table), dtype=bool)
         for values in (*table.values.values(), table.y, table.size):
@@ -99,21 +109,17 @@ class Schema:
 
 def read_training(data: Data, request: Request) -> tuple[Schema, Table]:
     """Check training data, leave out incomplete rows with one warning, and encode the rest."""
-    given = as_frame(data, request.names)
-    frame, missing = request.usable(given)
-    if frame.empty and len(given) and (empty := given.isna().all()).any():
-        raise InputError(
-            f"Column {empty.idxmax()!r} is empty. Fill it, or leave it out of the model."
-        )
-    report_missing(missing, len(frame), request)
+    frame, missing, gappy = request.usable(as_frame(data, request.names))
+    report_missing(missing, len(frame), gappy)
     schema = request.describe(frame)
     return schema, schema.encode(frame).owned()
 
 
-def report_missing(missing: int, kept: int, request: Request) -> None:
-    names = ", ".join(map(repr, request.names))
+def report_missing(missing: int, kept: int, gappy: Sequence[str]) -> None:
+    names = ", ".join(map(repr, gappy))
     if not kept:
-        raise InputError(f"Too few rows: no row has values in all of {names}.")
+        cause = f"every row lacks a value in {names}" if missing else "the data have none to use"
+        raise InputError(f"Too few rows: {cause}.")
     if missing:
         warn(f"Left out {missing:,} of {missing + kept:,} rows with missing values in {names}.")
 

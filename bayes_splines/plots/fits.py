@@ -1,5 +1,6 @@
 """Figures for any kind of fit."""
 
+import re
 from collections.abc import Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
@@ -62,6 +63,9 @@ def bands(
                     COLOURS[code],
                     None,
                 )
+        style.ribbon(
+            ax, grid[:0], [], [], GREY, 0.25, f"{style.percent(prob)} {fit.band_name} bands"
+        )
     else:
         mean, lower, upper, low, high = fit.bands(training.along(column, grid, held), prob).T
         draw_data(ax, fit, column)
@@ -99,6 +103,8 @@ def overlay(fits: Mapping[str, Fit], ax: "Axes | None" = None, *, x: str | None 
     ax, first = style.panel(ax), next(iter(fits.values()))
     column = first.training.axis(x)
     draw_data(ax, first, column, label=None)
+    if first.training.stored is not None:
+        ax.set_ylim(ax.get_ylim())  # One wild curve must not squash the rest.
     for (name, fit), colour, dash in zip(fits.items(), cycle(COLOURS), cycle(style.DASHES)):
         grid, mean = mean_curve(fit, column.name)
         (line,) = ax.plot(grid, mean, color=colour, linestyle=dash, label=style.plain(name))
@@ -140,6 +146,7 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
     if not effects:
         raise InputError("The model has no terms to draw.")
     panels, link = style.panels(axes, len(effects)), fit.family.link.name
+    first_of: dict[str, Axes] = {}  # The levels of one `by` share a scale.
     for ax, (label, effect) in zip(panels, effects.items(), strict=True):
         target = (
             training.schema.response if link == "identity" else f"{link} {training.schema.response}"
@@ -155,7 +162,10 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
         grid = column.positions(effect.index)
         style.ribbon(ax, grid, effect["lower"], effect["upper"], BLUE, 0.3)
         ax.plot(grid, effect["mean"], color=BLUE)
-        rug = training.percentiles[column.key]
+        rug = _rug(fit, label, column)
+        if (first := first_of.setdefault(label.partition("[")[0], ax)) is not ax:
+            ax.sharey(first)
+            ax.autoscale(axis="y")
         ax.plot(
             rug,
             np.full(len(rug), 0.015),
@@ -185,6 +195,16 @@ def response_label(fit: Fit) -> str:
     return schema.response if schema.size is None else f"{schema.response} / {schema.size}"
 
 
+def _rug(fit: AdditiveFit, label: str, x: Column) -> Array:
+    """Where a term's data lie: for one level of `by`, only that level's."""
+    table = fit.training.stored
+    for smooth in fit.design.smooths:
+        if smooth.label == label and smooth.by and smooth.level is not None and table is not None:
+            own = table.values[x.key][table.values[smooth.by] == smooth.level]
+            return np.quantile(own, np.linspace(0, 1, 101), method="nearest")
+    return fit.training.percentiles[x.key]
+
+
 def _coefficients(ax: "Axes", effect: pd.DataFrame) -> None:
     many = len(effect) > 12
     effect = effect.sort_values("mean") if many else effect
@@ -194,7 +214,7 @@ def _coefficients(ax: "Axes", effect: pd.DataFrame) -> None:
     if many:
         ax.set_xlabel("levels, in order of their effect")
         return
-    names = [name.partition("[")[2][:-1] if name.count("[") == 1 else name for name in effect.index]
+    names = [re.sub(r"[^:\[]*\[([^\]]*)\]", r"\1", name) for name in effect.index]
     slanted = sum(map(len, names)) > 30
     ax.set_xticks(
         places, map(style.plain, names), rotation=30 * slanted, ha="right" if slanted else "center"

@@ -18,12 +18,15 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 DASHES = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)))
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#555555"
 DENSITY_FROM = 20_000
+_PER_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
 
 
 def panels(axes: Any, count: int, columns: int = 3, *, share: bool = False) -> "list[Axes]":
     """The caller's Axes, or as many new ones on a grid."""
     if axes is not None:
         given = list(np.ravel(axes))
+        if not all(hasattr(each, "plot") for each in given):
+            raise InputError(f"{axes!r} is not a matplotlib Axes. To choose a predictor, give x=.")
         if len(given) < count:
             raise InputError(f"This figure needs {count} Axes and was given {len(given)}.")
         return given[:count]
@@ -55,8 +58,18 @@ def plain(text: object, width: int = 0) -> str:
 
 def label_axes(ax: "Axes", x: Column, y: str) -> None:
     """Name the axes. Encoded times are matplotlib's own date numbers, and need only a format."""
-    ax.set_xlabel(plain(x.name) + " (days)" * (x.kind == "duration"))
+    ax.set_xlabel(plain(x.name))
     ax.set_ylabel(plain(y, 45))
+    if x.kind == "duration":
+        from matplotlib.ticker import MaxNLocator
+
+        ends = np.array(ax.get_xlim())
+        unit = next(
+            (name for name, per_day in _PER_DAY.items() if np.ptp(ends) * per_day > 3), "seconds"
+        )
+        ticks = np.asarray(MaxNLocator(7).tick_values(*ends * _PER_DAY[unit]))
+        ax.set_xticks(ticks / _PER_DAY[unit], [f"{tick:g}" for tick in ticks])
+        ax.set(xlim=ends, xlabel=f"{plain(x.name)} ({unit})")
     if x.kind == "time":
         import matplotlib.dates as dates
         import pandas as pd
@@ -71,12 +84,14 @@ def label_axes(ax: "Axes", x: Column, y: str) -> None:
 def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY, label: str | None = "data") -> None:
     """The points or, when they would hide each other, their density."""
     if len(x) >= DENSITY_FROM:
-        from matplotlib.colors import LinearSegmentedColormap, LogNorm
+        from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
         counts, across, up = np.histogram2d(x, y, (240, 150))
-        shades = LinearSegmentedColormap.from_list("density", ["#E8E8E8", colour])
+        shades = LinearSegmentedColormap.from_list(
+            "density", [to_rgba(colour, 0.08), to_rgba(colour, 0.4)]
+        )
         shown = np.ma.masked_equal(counts.T, 0)
-        ax.pcolormesh(across, up, shown, cmap=shades, norm=LogNorm(), rasterized=True, zorder=0)
+        ax.pcolormesh(across, up, shown, cmap=shades, rasterized=True, zorder=0)
         return
     size, alpha = (
         np.interp(np.log10(len(x)), [2, 4], [13, 2]),

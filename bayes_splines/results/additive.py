@@ -49,7 +49,7 @@ class AdditiveFit(Fit):
         """Each term's part of the predictor, on the link scale: `mean`, `lower` and `upper`.
 
         Curves are indexed by x and average zero over the data. Other terms have one row for each
-        coefficient.
+        coefficient, and a factor's first level is zero.
         """
         require_fraction("prob", prob)
         effects = {}
@@ -79,11 +79,16 @@ class AdditiveFit(Fit):
         """The mean and interval of linear functions of one predictor's coefficients."""
 
     def _display(self, term: Term) -> tuple[pd.Index, Array]:
+        line = isinstance(term, Linear) and term.keys == term.numbers[:1]
         if not isinstance(term, Smooth) and not (
-            isinstance(term, Linear) and term.keys == term.numbers[:1]
+            line and len(np.unique(self.training.percentiles[term.keys[0]])) > 2
         ):
-            reading = term.reading()
-            return pd.Index(reading.names), reading.matrix
+            names, matrix, _ = term.reading()
+            for factor in self.training.schema.predictors:
+                if factor.kind == "factor" and term.keys == (factor.key,):
+                    names = [f"{factor.name}[{factor.levels[0]}]", *names]
+                    matrix = np.vstack([np.zeros(term.width), matrix])
+            return pd.Index(names), matrix
         x, held = self.training.axis(term.keys[0]), self.training.held(None)
         if isinstance(term, Smooth) and term.by is not None:
             held[term.by] = 1.0 if term.level is None else term.level

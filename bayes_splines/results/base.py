@@ -228,6 +228,6 @@ class Fit(ABC):
         if beyond.any():
             warn(
                 f"{beyond.sum():,} of {len(table):,} rows lie beyond the training data, where the "
-                "fit is extrapolated and splines continue as straight lines."
+                "fit is extrapolated."
             )
         return table, complete, beyond

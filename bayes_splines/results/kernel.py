@@ -167,7 +167,7 @@ class KernelFit(LinearSmoother):
         if n > RETUNE_ROWS:
             method += f"; {'bandwidth and ' if self.tuned else ''}σ not chosen again in folds"
         if empty.any():
-            method += f"; {empty.sum()} empty windows scored by the overall mean"
+            method += f"; {empty.sum()} isolated"
         return Validation(scores.take(self._rank), method, self.fitted_density())
 
 
