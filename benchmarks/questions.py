@@ -43,7 +43,7 @@ def one_data_set(seed):
     for name, truth in (truths | {"rough": rough(rng)}).items():
         fitted = fit("s(x)", truth)
         curve, level = fitted.curve(), 0.75 * truth.max() + 0.25 * truth.min()
-        first = FINE[np.argmax((truth[:-1] <= level) & (truth[1:] > level))]
+        first = FINE[np.argmax(np.diff(truth > level))]
         band, slope = (each.band(simultaneous=True) for each in (curve, curve.derivative()))
         found |= {
             ("Simultaneous band holds the curve", BAND, name): holds(
@@ -53,9 +53,7 @@ def one_data_set(seed):
                 slope, np.interp(band.index, FINE, np.gradient(truth, FINE))
             ),
             ("Interval holds the peak", INTERVAL, name): within(curve.peak(), FINE[truth.argmax()]),
-            ("Interval holds the crossing", INTERVAL, name): within(
-                curve.crossing(level, direction="up"), first
-            ),
+            ("Interval holds the crossing", INTERVAL, name): within(curve.crossing(level), first),
             ("`check()` raises a false alarm", "≤ 10%", name): not fitted.check().passed,
         }
     one = fit("breaks(x)", np.maximum(FINE - 0.6, 0)).changepoints()
