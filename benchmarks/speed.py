@@ -41,11 +41,16 @@ def data_file(kind, rows):
 def run(command, *arguments, **environment):
     if command is None:
         return ABSENT
-    print(Path(command[-1]).name, *arguments[:1], *arguments[2:], file=sys.stderr)
-    command = [*command, *map(str, arguments)]
-    return json.loads(
-        subprocess.check_output(command, env=os.environ | environment).splitlines()[-1]
+    output = subprocess.check_output([*command, *map(str, arguments)], env=os.environ | environment)
+    result = json.loads(output.splitlines()[-1])
+    print(
+        Path(command[-1]).name,
+        arguments[0],
+        f"{arguments[2]:,} rows:",
+        shown(result),
+        file=sys.stderr,
     )
+    return result
 
 
 @cache

@@ -7,6 +7,10 @@ values <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), n
 data <- setNames(as.data.frame(values), c(c("x", "x2", "x3", "x4")[seq_len(ncol(values) - 1)], "y"))
 rm(values)
 suppressMessages(library(if (startsWith(job, "brms")) "brms" else "mgcv", character.only = TRUE))
+# Debian's BH package leaves Boost's headers with the system's.
+if (startsWith(job, "brms") && system.file("include", package = "BH") == "") {
+  rstan::rstan_options(boost_lib = "/usr/include")
+}
 
 sample <- function(formula, ...) brm(formula, data, cores = 2, seed = 1, refresh = 0, silent = 2, ...)
 run <- switch(job,
