@@ -41,8 +41,13 @@ def data_file(kind, rows):
 def run(command, *arguments, **environment):
     if command is None:
         return ABSENT
-    output = subprocess.check_output([*command, *map(str, arguments)], env=os.environ | environment)
-    result = json.loads(output.splitlines()[-1])
+    command = ["timeout", str(PATIENCE), *command, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE)
+    if done.returncode == 124 and str(arguments[0]).startswith("brms"):
+        # Had it ended just then, with every draw effective: a bound in its favour.
+        return {"seconds": PATIENCE, "ess": 4000, "unfinished": True}
+    done.check_returncode()
+    result = json.loads(done.stdout.splitlines()[-1])
     print(
         Path(command[-1]).name,
         arguments[0],
