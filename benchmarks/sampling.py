@@ -7,7 +7,6 @@ The public data sets are read from the folder `BAYES_SPLINES_DATA`; those not th
 
 import os
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -59,24 +58,18 @@ def load(name: str) -> pd.DataFrame | None:
 
 def main() -> None:
     warnings.simplefilter("ignore", bs.FitWarning)
-    print("| Data | Model | Divergences | Largest R-hat | Smallest ESS | Seconds |")
-    print("|---|---|---|---|---|---|")
+    print("| Data | Model | Divergences | Largest R-hat | Smallest ESS |")
+    print("|---|---|---|---|---|")
     for name in sys.argv[1:] or MODELS:
         source, formula, options = MODELS[name]
         if (data := load(source)) is None:
             continue
-        health, seconds = [], []
-        for seed in (1, 2, 3):
-            start = time.perf_counter()
-            health.append(bs.fit(formula, data, seed=seed, progress=False, **options).draws.health)
-            seconds.append(time.perf_counter() - start)
+        fits = (bs.fit(formula, data, seed=seed, progress=False, **options) for seed in (1, 2, 3))
+        health = [fit.draws.health for fit in fits]
         model = ", ".join([formula, *(f"{key}={value!r}" for key, value in options.items())])
-        print(
-            f"| {source} | `{model}` | {', '.join(str(each.divergences) for each in health)} "
-            f"| {max(each.rhat for each in health):.3f} | {min(each.ess for each in health):,.0f} "
-            f"| {np.median(seconds):.1f} |",
-            flush=True,
-        )
+        divergences = ", ".join(str(each.divergences) for each in health)
+        rhat, ess = max(each.rhat for each in health), min(each.ess for each in health)
+        print(f"| {source} | `{model}` | {divergences} | {rhat:.3f} | {ess:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":

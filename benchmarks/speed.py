@@ -23,6 +23,7 @@ from benchmarks.tables import markdown
 SCRATCH = tempfile.TemporaryDirectory()
 ABSENT = {"seconds": np.nan, "megabytes": np.nan, "ess": np.nan}
 LIDAR = 221
+PATIENCE = 600
 
 
 @cache
@@ -48,13 +49,7 @@ def run(command, *arguments, **environment):
         return {"seconds": PATIENCE, "ess": 4000, "unfinished": True}
     done.check_returncode()
     result = json.loads(done.stdout.splitlines()[-1])
-    print(
-        Path(command[-1]).name,
-        arguments[0],
-        f"{arguments[2]:,} rows:",
-        shown(result),
-        file=sys.stderr,
-    )
+    print(arguments[0], f"{arguments[2]:,} rows:", shown(result), file=sys.stderr)
     return result
 
 
@@ -84,6 +79,8 @@ def shown(result):
     seconds = result["seconds"]
     if np.isnan(seconds):
         return "not installed"
+    if "unfinished" in result:
+        return f"unfinished after {PATIENCE} s"
     text = f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
     text += f", ESS {result['ess']:,.0f}" if result.get("ess") else ""
     return text + (f", {result['megabytes']:,.0f} MB" if "megabytes" in result else "")
@@ -96,7 +93,13 @@ def row(work, mine, peer, theirs, target):
         / mine["seconds"]
         * (mine["ess"] / theirs["ess"] if theirs.get("ess") else 1)
     )
-    return work, shown(mine), f"{peer}: {shown(theirs)}", f"{ratio:.3g}×", target
+    return (
+        work,
+        shown(mine),
+        f"{peer}: {shown(theirs)}",
+        f"{'> ' * ('unfinished' in theirs)}{ratio:.3g}×",
+        target,
+    )
 
 
 def exact():
@@ -183,9 +186,6 @@ def figure(path):
         "bayes_splines, 4,000 exact draws": {rows: ours("exact", rows) for rows in sizes},
         "mgcv bam, discrete": {
             rows: in_r("bam", rows, 3) if rows < 10**7 else in_r("bam", rows) for rows in sizes
-        },
-        "mgcv gam, REML": {
-            rows: in_r("gam", rows, 3) if rows < 10**5 else in_r("gam", rows) for rows in sizes[:3]
         },
     }
     figure, ax = plt.subplots(figsize=(6.8, 4), layout="constrained")
