@@ -56,8 +56,10 @@ def test_location_scale_model():
     }
     fit = bayes(f"accel ~ {term}", data, sigma=term, priors=priors)
     assert_same_curve(posterior["curve"], fit, 0.3)
-    noise = fit.curve(of="sigma", grid=data["times"]).band()["mean"]
-    np.testing.assert_allclose(posterior["noise"].mean(["chain", "draw"]), noise, rtol=0.07)
+    # On the log scale, since σ's posterior has a long tail where the data end.
+    ours = fit.curve(of="sigma", scale="link", grid=data["times"]).values
+    theirs = np.log(posterior["noise"]).mean(["chain", "draw"]).to_numpy()
+    assert np.abs((theirs - ours.mean(axis=1)) / ours.std(axis=1)).max() < 0.3
 
 
 def test_seasonal_count_model():
