@@ -10,7 +10,7 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 # The tests and studies run one process a core, so BLAS must not spread out as well.
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
-.PHONY: demo test lint docs check speed calibration questions sampling
+.PHONY: demo test lint docs check speed calibration questions peaks sampling
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -39,6 +39,9 @@ calibration: .venv/tools .venv-pygam/ready
 
 questions: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.questions
+
+peaks: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.peaks
 
 sampling: .venv/tools
 	$(BIN)/python -m benchmarks.sampling

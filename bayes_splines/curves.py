@@ -23,9 +23,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
-# From x and an order of derivative to values. x of shape (points, 1) gives (points, draws), and
-# x of shape (1, draws) gives each draw's value at its own point.
-type Evaluate = Callable[[Array, int], Array]
+# `Curve.evaluate`, for any draws of the curve's model.
+type Function = Callable[[Posterior, Array, int], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,8 @@ class Curve:
         What the curve shows.
     grid, dense
         The points at which it is reported, and finer ones over the data at which it is searched.
+    debiased
+        Gives the draws with the smoothing bias taken out, when a peak first needs them.
     link
         A scale on which the draws are nearer to normal, for simultaneous bands.
     period
@@ -52,8 +53,9 @@ class Curve:
     x: Column
     grid: Array
     dense: Array
-    evaluate: Evaluate
+    function: Function
     posterior: Posterior
+    debiased: Callable[[], Posterior]
     link: Link = IDENTITY
     period: float | None = None
     reference: float | None = None
@@ -68,6 +70,19 @@ class Curve:
     def values(self) -> Array:
         """The same as a plain array of shape (points, draws)."""
         return self.evaluate(self.grid[:, None], 0)
+
+    @cached_property
+    def dense_values(self) -> Array:
+        """The same at the points of `dense`."""
+        return self.evaluate(self.dense[:, None], 0)
+
+    def evaluate(self, x: Array, order: int) -> Array:
+        """The curve, or its derivative of this order, in each draw.
+
+        x of shape (points, 1) gives (points, draws), and x of shape (1, draws) gives each draw's
+        value at its own point.
+        """
+        return self.function(self.posterior, x, order)
 
     def band(self, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
         """The `mean`, `lower` and `upper` along x.
@@ -84,7 +99,9 @@ class Curve:
         require_choice("order of derivative", order, [1, 2])
         kind = "slope" if order == 1 else "second derivative"
         name = f"{kind} of {self.name} (per {self.x.unit}{'²' * (order - 1)})"
-        return self._derived(name, lambda x, more: self.evaluate(x, order + more), 0.0)
+        return self._derived(
+            name, lambda draws, x, more: self.function(draws, x, order + more), 0.0
+        )
 
     def regions(self, prob: float = 0.95, simultaneous: bool = True) -> Report:
         """The stretches of x, from `start` to `end`, in which the curve credibly rises or falls.
@@ -93,7 +110,7 @@ class Curve:
         that a flat curve seldom shows any.
         """
         slope = self.derivative()
-        lower, upper = slope._band(slope._searched, prob, simultaneous)
+        lower, upper = slope._band(slope.dense_values, prob, simultaneous)
         found = sorted(
             [(*stretch, "rising") for stretch in features.positive_stretches(self.dense, lower)]
             + [(*stretch, "falling") for stretch in features.positive_stretches(self.dense, -upper)]
@@ -104,8 +121,12 @@ class Curve:
         title = f"Where {self.name} rises or falls with {self.x.name} ({100 * prob:g}%, {kind})"
         return Report.of(table, title, [] if found else ["Nowhere is the slope credibly not zero."])
 
-    def peak(self, prob: float = 0.95) -> Extremum:
+    def peak(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
         """Where the curve is highest within the data, and how high.
+
+        Smoothing drags a lopsided peak towards its gentler side, so `lower` and `upper` come from
+        draws that are corrected for that bias. With `debias=False` they are the posterior's own
+        quantiles, as `median`, `height` and `p_edge` always are.
 
         Examples
         --------
@@ -113,11 +134,11 @@ class Curve:
         >>> round(fit.curve("times").peak().median)
         32
         """
-        return features.extremum(self, self._searched, 1, prob)
+        return features.extremum(self, self._debiased if debias else self, 1, prob)
 
-    def trough(self, prob: float = 0.95) -> Extremum:
-        """Where the curve is lowest within the data, and how low."""
-        return features.extremum(self, self._searched, -1, prob)
+    def trough(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
+        """Where the curve is lowest within the data, and how low. See `peak`."""
+        return features.extremum(self, self._debiased if debias else self, -1, prob)
 
     def crossing(
         self,
@@ -132,15 +153,17 @@ class Curve:
         `direction` is "any", "up" or "down". Of several crossings, `which` takes the "first" or
         the "last".
         """
-        return features.crossing(self, self._searched, level, prob, direction, which)
+        return features.crossing(self, level, prob, direction, which)
 
     def relative_to(self, reference: Any, ratio: bool = False) -> "Curve":
         """The difference from the curve's own value at one x, or the ratio to it."""
         point = self.x.positions(reference)[:1, None]
-        training, base = self.posterior.training, self.evaluate(point, 0)
+        training = self.posterior.training
         _warn_if_beyond(training, training.along(self.x, point[0], training.held(None)))
         name = f"value at {self.x.name} = {self.x.show(point[0, 0], np.ptp(self.dense) / 100)}"
-        fixed = self._derived(name, lambda _, order: base * (order == 0), None)
+        fixed = self._derived(
+            name, lambda draws, _, order: self.function(draws, point, 0) * (order == 0), None
+        )
         return self / fixed if ratio else self - fixed
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
@@ -153,42 +176,45 @@ class Curve:
         self._require_matching(other)
         return self._derived(
             f"{self.name} − {other.name}",
-            lambda x, order: self.evaluate(x, order) - other.evaluate(x, order),
+            lambda draws, x, order: (
+                self.function(draws, x, order) - other.function(draws, x, order)
+            ),
             0.0,
         )
 
     def __truediv__(self, other: "Curve") -> "Curve":
         self._require_matching(other)
 
-        def quotient(x: Array, order: int) -> Array:
+        def quotient(draws: Posterior, x: Array, order: int) -> Array:
             # Leibniz's rule for top = ratio × bottom, solved for the ratio's highest derivative.
-            top = self.evaluate(x, order)
+            top = self.function(draws, x, order)
             for lower in range(order):
-                top = top - (1 + lower) * quotient(x, lower) * other.evaluate(x, order - lower)
-            return top / other.evaluate(x, 0)
+                bottom = other.function(draws, x, order - lower)
+                top = top - (1 + lower) * quotient(draws, x, lower) * bottom
+            return top / other.function(draws, x, 0)
 
         ratio = self._derived(f"{self.name} / {other.name}", quotient, 1.0)
-        return replace(ratio, link=LOG) if (ratio._searched > 0).all() else ratio
+        return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
 
     def __repr__(self) -> str:
         ends = (self.x.show(end, np.ptp(self.grid) / 100) for end in self.grid[[0, -1]])
         return f"Curve of {self.name} against {self.x.name}, from {' to '.join(ends)}"
 
-    @cached_property
-    def _searched(self) -> Array:
-        return self.evaluate(self.dense[:, None], 0)
+    @property
+    def _debiased(self) -> "Curve":
+        return replace(self, posterior=self.debiased())
 
     def _band(self, values: Array, prob: float, simultaneous: bool) -> tuple[Array, Array]:
         require_fraction("prob", prob)
         if not simultaneous:
             return bands.pointwise(values, prob)
         values = self.link.forward(values)
-        whole = np.vstack([values, self.link.forward(self._searched)])
+        whole = np.vstack([values, self.link.forward(self.dense_values)])
         lower, upper = map(self.link.inverse, bands.simultaneous(values, whole, prob))
         return lower, upper
 
-    def _derived(self, name: str, evaluate: Evaluate, reference: float | None) -> "Curve":
-        return replace(self, name=name, evaluate=evaluate, link=IDENTITY, reference=reference)
+    def _derived(self, name: str, function: Function, reference: float | None) -> "Curve":
+        return replace(self, name=name, function=function, link=IDENTITY, reference=reference)
 
     def _require_matching(self, other: "Curve") -> None:
         paired = isinstance(other, Curve) and other.posterior.draws is self.posterior.draws
@@ -201,6 +227,7 @@ class Curve:
 
 def posterior_curve(
     posterior: Posterior,
+    debiased: Callable[[], Posterior],
     name: str | None,
     at: Mapping[str, Any] | None,
     of: str,
@@ -219,14 +246,14 @@ def posterior_curve(
     link = LOG if noise else regression.family.link
     shown = link if scale == "response" else IDENTITY
 
-    def evaluate(points: Array, order: int) -> Array:
+    def function(draws: Posterior, points: Array, order: int) -> Array:
         if order > 2:
             raise InputError("Derivatives go up to the second order.")
         table = training.along(x, points.ravel(), held)
 
         def eta(deriv: int) -> Array:
             paired = points.shape[1] > 1
-            return posterior.predictor(table, noise, along=x.key, deriv=deriv, paired=paired)
+            return draws.predictor(table, noise, along=x.key, deriv=deriv, paired=paired)
 
         if shown is IDENTITY:
             return eta(order)
@@ -261,7 +288,7 @@ def posterior_curve(
     ]
     if settings := {each.name: each.levels[0] for each in factors} | dict(at or {}):
         label += f" ({', '.join(f'{key} = {value}' for key, value in settings.items())})"
-    return Curve(label, x, points, dense, evaluate, posterior, shown, period)
+    return Curve(label, x, points, dense, function, posterior, debiased, shown, period)
 
 
 def _warn_if_beyond(training: Training, rows: Table) -> None:

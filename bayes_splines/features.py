@@ -1,6 +1,5 @@
 """Peaks and crossings: found on a grid in each draw, then pinned down between its points."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -28,9 +27,10 @@ class Searchable(Protocol):
     @property
     def dense(self) -> Array: ...
     @property
-    def period(self) -> float | None: ...
+    def dense_values(self) -> Array: ...
     @property
-    def evaluate(self) -> Callable[[Array, int], Array]: ...
+    def period(self) -> float | None: ...
+    def evaluate(self, x: Array, order: int) -> Array: ...
 
 
 class Interval(NamedTuple):
@@ -48,6 +48,7 @@ class Feature:
 
     curve: Searchable = field(repr=False)
     positions: Array = field(repr=False)
+    _interval: Interval = field(repr=False)
     prob: float
 
     @property
@@ -69,11 +70,11 @@ class Feature:
         return plots.feature(self, ax)
 
     def _decoded(self, which: int) -> Any:
-        return self.curve.x.decode(np.array(_interval(self.positions, self.prob))).tolist()[which]
+        return self.curve.x.decode(np.array(self._interval)).tolist()[which]
 
     def _place(self) -> str:
         x = self.curve.x
-        return f"{x.name} = {x.show_interval(*_interval(self.positions, self.prob))}"
+        return f"{x.name} = {x.show_interval(*self._interval)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,49 +112,33 @@ class Crossing(Feature):
         )
 
 
-def extremum(curve: Searchable, values: Array, sign: int, prob: float) -> Extremum:
+def extremum(curve: Searchable, debiased: Searchable, sign: int, prob: float) -> Extremum:
+    """The curve's peak, or with a `sign` of −1 its trough. `debiased` gives the interval."""
     require_fraction("prob", prob)
+    values = curve.dense_values
     if np.ptp(values, axis=0).max() <= 1e-13 * np.abs(values).max() + 1e-11 * values.std():
         raise InputError(
             f"{curve.name} is flat along {curve.x.name}, so it has no peak or trough. For groups' "
             "curves to differ in shape, fit s(x, by=g)."
         )
-    grid, period = curve.dense, curve.period
-    best = (sign * values).argmax(axis=0)
-    ends = grid[[0, -1]] if period is None else grid[[-2, 1]] + [-period, period]
-    padded = np.concatenate([ends[:1], grid, ends[1:]])
-    left, right = padded[best], padded[best + 2]
-    for _ in range(_HALVINGS):
-        middle, nudge = (left + right) / 2, (right - left) / 20
-        rising = sign * (_own(curve, middle + nudge) - _own(curve, middle - nudge)) > 0
-        left, right = (
-            np.where(rising, middle - nudge, left),
-            np.where(rising, right, middle + nudge),
-        )
-    positions, at_edge = (left + right) / 2, np.zeros(len(best), dtype=bool)
-    if period is None:
-        for end, inner in ((0, 1), (len(grid) - 1, len(grid) - 2)):
-            inside = curve.evaluate(np.array([[0.98 * grid[end] + 0.02 * grid[inner]]]), 0)[0]
-            outermost = (best == end) & (sign * (values[end] - inside) >= 0)
-            positions[outermost], at_edge[outermost] = grid[end], True
-    else:
-        # A peak near the turn of the cycle is one place, and not one at each end.
-        centre = grid[(sign * values.mean(axis=1)).argmax()]
-        positions = centre + (positions - centre + period / 2) % period - period / 2
+    centre = curve.dense[(sign * values.mean(axis=1)).argmax()]
+    positions, at_edge = _highest(curve, sign, centre)
+    median = float(np.median(positions))
+    corrected = positions if debiased is curve else _highest(debiased, sign, centre)[0]
+    _, lower, upper = _interval(corrected, prob)
+    place = Interval(median, min(lower, median), max(upper, median))
     height = _interval(_own(curve, positions), prob)
     kind = "peak" if sign > 0 else "trough"
-    return Extremum(curve, positions, prob, kind, height, float(at_edge.mean()))
+    return Extremum(curve, positions, place, prob, kind, height, float(at_edge.mean()))
 
 
-def crossing(
-    curve: Searchable, values: Array, level: float, prob: float, direction: str, which: str
-) -> Crossing:
+def crossing(curve: Searchable, level: float, prob: float, direction: str, which: str) -> Crossing:
     require_fraction("prob", prob)
     require_choice("direction", direction, ["any", "up", "down"])
     require_choice("crossing", which, ["first", "last"])
     if not isinstance(level, Real) or not np.isfinite(level):
         raise InputError(f"The level must be a finite number, not {level!r}.")
-    above = values > level
+    above = curve.dense_values > level
     passes = above[1:] != above[:-1]
     if direction != "any":
         passes &= above[1:] == (direction == "up")
@@ -168,7 +153,10 @@ def crossing(
         before = (_own(curve, middle) > level) == starts_above
         left, right = np.where(before, middle, left), np.where(before, right, middle)
     chances = float((count == 0).mean()), float((count > 1).mean())
-    return Crossing(curve, ((left + right) / 2)[count > 0], prob, float(level), which, *chances)
+    positions = ((left + right) / 2)[count > 0]
+    return Crossing(
+        curve, positions, _interval(positions, prob), prob, float(level), which, *chances
+    )
 
 
 def positive_stretches(x: Array, values: Array) -> list[tuple[float, float]]:
@@ -178,6 +166,31 @@ def positive_stretches(x: Array, values: Array) -> list[tuple[float, float]]:
     zeros = x[cell] + np.diff(x)[cell] * values[cell] / (values[cell] - values[cell + 1])
     ends = [*x[:1][positive[:1]], *zeros, *x[-1:][positive[-1:]]]
     return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _highest(curve: Searchable, sign: int, centre: float) -> tuple[Array, Array]:
+    """Where sign × curve is highest in each draw, and whether that is at the edge of the data."""
+    grid, values, period = curve.dense, curve.dense_values, curve.period
+    best = (sign * values).argmax(axis=0)
+    ends = grid[[0, -1]] if period is None else grid[[-2, 1]] + [-period, period]
+    padded = np.concatenate([ends[:1], grid, ends[1:]])
+    left, right = padded[best], padded[best + 2]
+    for _ in range(_HALVINGS):
+        middle, nudge = (left + right) / 2, (right - left) / 20
+        rising = sign * (_own(curve, middle + nudge) - _own(curve, middle - nudge)) > 0
+        left, right = (
+            np.where(rising, middle - nudge, left),
+            np.where(rising, right, middle + nudge),
+        )
+    positions, at_edge = (left + right) / 2, np.zeros(len(best), dtype=bool)
+    if period is not None:
+        # A peak near the turn of the cycle is one place, and not one at each end.
+        return centre + (positions - centre + period / 2) % period - period / 2, at_edge
+    for end, inner in ((0, 1), (len(grid) - 1, len(grid) - 2)):
+        inside = curve.evaluate(np.array([[0.98 * grid[end] + 0.02 * grid[inner]]]), 0)[0]
+        outermost = (best == end) & (sign * (values[end] - inside) >= 0)
+        positions[outermost], at_edge[outermost] = grid[end], True
+    return positions, at_edge
 
 
 def _own(curve: Searchable, points: Array) -> Array:

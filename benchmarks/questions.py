@@ -15,11 +15,14 @@ FINE = np.linspace(0, 1, 4001)
 BAND, INTERVAL = "≥ 92%", "91% to 99%"
 
 
-def rough(rng):
-    """A sine with an integrated random walk on top: about as rough as the prior expects."""
+def random_walk(rng):
+    """An integrated random walk less its trend, which is what the prior expects of a curve."""
     walk = np.cumsum(np.cumsum(rng.normal(size=len(FINE))))
-    walk -= np.polyval(np.polyfit(FINE, walk, 1), FINE)
-    return np.sin(2 * np.pi * FINE) + 8 * walk / len(FINE) ** 1.5
+    return walk - np.polyval(np.polyfit(FINE, walk, 1), FINE)
+
+
+def rough(rng):
+    return np.sin(2 * np.pi * FINE) + 8 * random_walk(rng) / len(FINE) ** 1.5
 
 
 def holds(band, values):

@@ -134,6 +134,16 @@ def test_derivatives_match_differences(kind, order):
     )
 
 
+@every_bayesian_fit
+def test_a_peak_is_the_highest_point_of_each_draw(kind):
+    curve = fitted(kind).curve("x")
+    peak, plain = curve.peak(), curve.peak(debias=False)
+    on_grid = np.quantile(curve.grid[curve.values.argmax(axis=0)], [0.025, 0.5, 0.975])
+    assert_allclose([plain.lower, plain.median, plain.upper], on_grid, atol=0.01)
+    assert (peak.median, peak.height, peak.p_edge) == (plain.median, plain.height, plain.p_edge)
+    assert peak.lower <= peak.median <= peak.upper
+
+
 @pytest.mark.parametrize("kind", R["bands"])
 def test_curve_lies_within_the_band_of_mgcv(kind):
     fit, reference = fitted(kind), R["bands"][kind]
@@ -194,7 +204,8 @@ import sys, pandas as pd, bayes_splines as bs
 def answers(fit, new):
     found = [fit.predict(new), fit.log_density(new), fit.summary(), fit.loo().elpd_i.to_series()]
     if isinstance(fit, bs.BayesianFit):
-        found += [fit.curve("x").band(), fit.posterior_predictive(new).to_series(), fit.check()]
+        found += [fit.curve("x").band(), fit.curve("x").peak(), fit.check()]
+        found += [fit.posterior_predictive(new).to_series()]
     return [each.to_csv() if hasattr(each, "to_csv") else repr(each) for each in [*found, fit]]
 """
 

@@ -90,6 +90,7 @@ def test_dask_gives_the_same_posterior(partitioned, formula, tmp_path):
     assert_allclose(
         fit.predict(DATA[:50]).astype(float), expected.predict(DATA[:50]).astype(float), atol=1e-8
     )
+    assert fit.curve().peak().upper == pytest.approx(expected.curve().peak().upper, abs=1e-3)
     assert "rows were not kept" in repr(fit.summary())
     with pytest.raises(bs.InputError, match="needs every row"):
         fit.loo()

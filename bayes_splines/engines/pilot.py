@@ -1,7 +1,7 @@
 """A quick approximate fit, by penalized iteratively reweighted least squares.
 
-It tells the sampler where the posterior is and how it is curved, and tells the choice of k what
-each smooth has to explain. No result is read from it.
+It tells the sampler where the posterior is and how it is curved, the choice of k what each smooth
+has to explain, and the interval for a peak how much the penalty has shrunk the curve.
 """
 
 from dataclasses import dataclass, replace

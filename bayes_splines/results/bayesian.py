@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_splines import limits
 from bayes_splines.arrays import Array, single_threaded
 from bayes_splines.bands import Mixture, average, pointwise
+from bayes_splines.bias import debiased
 from bayes_splines.checks import Check, run_checks
 from bayes_splines.curves import Curve, posterior_curve
 from bayes_splines.design import Design
@@ -144,7 +145,7 @@ class BayesianFit(AdditiveFit):
         >>> round(fit.curve("times").trough().median)
         21
         """
-        return posterior_curve(self._posterior, x, at, of, scale, grid)
+        return posterior_curve(self._posterior, lambda: self._debiased, x, at, of, scale, grid)
 
     def prior_curve(self, x: str | None = None, **options: Any) -> Curve:
         """Like `curve`, with each smooth's τ and coefficients drawn from their priors.
@@ -153,7 +154,7 @@ class BayesianFit(AdditiveFit):
         """
         prior = replace(self._posterior, draws=prior_draws(self._posterior, self.settings.seed))
         options = {"at": None, "of": "mean", "scale": "response", "grid": None} | options
-        return posterior_curve(prior, x, **options)
+        return posterior_curve(prior, lambda: prior, x, **options)
 
     def posterior_predictive(
         self, new: Data | None = None, seed: int | None = None
@@ -192,6 +193,10 @@ class BayesianFit(AdditiveFit):
     @cached_property
     def _posterior(self) -> Posterior:
         return Posterior(self.regression, self.training, self.draws)
+
+    @cached_property
+    def _debiased(self) -> Posterior:
+        return debiased(self._posterior, self.reduced)
 
     @cached_property
     def _thinned(self) -> Posterior:
