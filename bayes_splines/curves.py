@@ -39,6 +39,9 @@ class Curve:
         What the curve shows.
     grid, dense
         The points at which it is reported, and finer ones over the data at which it is searched.
+    span
+        The range of x in the data, or in its group's if the curve is one of `s(x, by=g)`. Peaks,
+        crossings and regions are sought within it.
     debiased
         Gives the draws with the smoothing bias taken out, when a peak first needs them.
     link
@@ -56,6 +59,7 @@ class Curve:
     function: Function
     posterior: Posterior
     debiased: Callable[[], Posterior]
+    span: tuple[float, float]
     link: Link = IDENTITY
     period: float | None = None
     reference: float | None = None
@@ -109,11 +113,14 @@ class Curve:
         These are where the slope's band excludes zero. The band is simultaneous by default, so
         that a flat curve seldom shows any.
         """
-        slope = self.derivative()
+        slope = self._observed.derivative()
         lower, upper = slope._band(slope.dense_values, prob, simultaneous)
         found = sorted(
-            [(*stretch, "rising") for stretch in features.positive_stretches(self.dense, lower)]
-            + [(*stretch, "falling") for stretch in features.positive_stretches(self.dense, -upper)]
+            [(*stretch, "rising") for stretch in features.positive_stretches(slope.dense, lower)]
+            + [
+                (*stretch, "falling")
+                for stretch in features.positive_stretches(slope.dense, -upper)
+            ]
         )
         starts, ends = (self.x.decode(np.array([row[side] for row in found])) for side in (0, 1))
         table = pd.DataFrame({"start": starts, "end": ends, "direction": [row[2] for row in found]})
@@ -134,11 +141,11 @@ class Curve:
         >>> round(fit.curve("times").peak().median)
         32
         """
-        return features.extremum(self, self._debiased if debias else self, 1, prob)
+        return self._extremum(1, prob, debias)
 
     def trough(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
         """Where the curve is lowest within the data, and how low. See `peak`."""
-        return features.extremum(self, self._debiased if debias else self, -1, prob)
+        return self._extremum(-1, prob, debias)
 
     def crossing(
         self,
@@ -153,7 +160,7 @@ class Curve:
         `direction` is "any", "up" or "down". Of several crossings, `which` takes the "first" or
         the "last".
         """
-        return features.crossing(self, level, prob, direction, which)
+        return features.crossing(self._observed, level, prob, direction, which)
 
     def relative_to(self, reference: Any, ratio: bool = False) -> "Curve":
         """The difference from the curve's own value at one x, or the ratio to it."""
@@ -173,8 +180,7 @@ class Curve:
         return plots.curve(self, ax, **options)
 
     def __sub__(self, other: "Curve") -> "Curve":
-        self._require_matching(other)
-        return self._derived(
+        return self._paired_with(other)._derived(
             f"{self.name} − {other.name}",
             lambda draws, x, order: (
                 self.function(draws, x, order) - other.function(draws, x, order)
@@ -183,8 +189,6 @@ class Curve:
         )
 
     def __truediv__(self, other: "Curve") -> "Curve":
-        self._require_matching(other)
-
         def quotient(draws: Posterior, x: Array, order: int) -> Array:
             # Leibniz's rule for top = ratio × bottom, solved for the ratio's highest derivative.
             top = self.function(draws, x, order)
@@ -193,7 +197,7 @@ class Curve:
                 top = top - (1 + lower) * quotient(draws, x, lower) * bottom
             return top / other.function(draws, x, 0)
 
-        ratio = self._derived(f"{self.name} / {other.name}", quotient, 1.0)
+        ratio = self._paired_with(other)._derived(f"{self.name} / {other.name}", quotient, 1.0)
         return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
 
     def __repr__(self) -> str:
@@ -201,8 +205,25 @@ class Curve:
         return f"Curve of {self.name} against {self.x.name}, from {' to '.join(ends)}"
 
     @property
-    def _debiased(self) -> "Curve":
-        return replace(self, posterior=self.debiased())
+    def _observed(self) -> "Curve":
+        """The curve, with `dense` drawn in to its span."""
+        if self.span == (self.dense[0], self.dense[-1]):
+            return self
+        if self.span[0] >= self.span[1]:
+            raise InputError(
+                f"There is no stretch of {self.x.name} with data for each group in {self.name}, "
+                "so any answer would be an extrapolation. Its band() shows how uncertain that is."
+            )
+        ranks = np.arange(len(self.dense))
+        first, last = np.interp(self.span, self.dense, ranks)
+        dense = np.interp(np.linspace(first, last, len(ranks)), ranks, self.dense)
+        dense[[0, -1]] = self.span
+        return replace(self, dense=dense)
+
+    def _extremum(self, sign: int, prob: float, debias: bool) -> Extremum:
+        curve = self._observed
+        moved = replace(curve, posterior=self.debiased()) if debias else curve
+        return features.extremum(curve, moved, sign, prob)
 
     def _band(self, values: Array, prob: float, simultaneous: bool) -> tuple[Array, Array]:
         require_fraction("prob", prob)
@@ -216,13 +237,16 @@ class Curve:
     def _derived(self, name: str, function: Function, reference: float | None) -> "Curve":
         return replace(self, name=name, function=function, link=IDENTITY, reference=reference)
 
-    def _require_matching(self, other: "Curve") -> None:
+    def _paired_with(self, other: "Curve") -> "Curve":
+        """This curve, with the span that it shares with the other."""
         paired = isinstance(other, Curve) and other.posterior.draws is self.posterior.draws
         if not paired or other.x != self.x:
             raise InputError(
                 "A contrast needs two curves of one fit, along one predictor. To compare groups, "
                 "fit s(x, by=g) and use fit.curve(x, at={'g': ...}) for each."
             )
+        lowers, uppers = zip(self.span, other.span, strict=True)
+        return replace(self, span=(max(lowers), min(uppers)))
 
 
 def posterior_curve(
@@ -266,9 +290,11 @@ def posterior_curve(
     splines = [smooth.basis.splines for smooth in design.smooths if smooth.x == x]
     count = max([200, *(3 * each.size for each in splines)])
     dense, period = training.grid(x, 2 * count), None
+    span = training.span(x, {key: held[key] for key in design.groupings(x)})
     if x.key in training.periodic and len({each.width for each in splines}) == 1:
         period = splines[0].width
         dense = dense[0] + np.linspace(0, period, 2 * count)
+        span = dense[0], dense[-1]
     if grid is None:
         points = (
             training.grid(x, count) if period is None else np.linspace(dense[0], dense[-1], count)
@@ -288,7 +314,7 @@ def posterior_curve(
     ]
     if settings := {each.name: each.levels[0] for each in factors} | dict(at or {}):
         label += f" ({', '.join(f'{key} = {value}' for key, value in settings.items())})"
-    return Curve(label, x, points, dense, function, posterior, debiased, shown, period)
+    return Curve(label, x, points, dense, function, posterior, debiased, span, shown, period)
 
 
 def _warn_if_beyond(training: Training, rows: Table) -> None:

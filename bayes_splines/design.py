@@ -61,6 +61,11 @@ class Design:
             blocks[self.place(term)][term.free :] = block
         return blocks
 
+    def groupings(self, x: Column) -> set[str]:
+        """The factors whose levels each have a smooth of x to themselves."""
+        along = (smooth for smooth in self.smooths if smooth.x == x)
+        return {smooth.by for smooth in along if smooth.by and smooth.level is not None}
+
     def places(self) -> Iterator[tuple[Term, slice]]:
         """Each term, with the slice of its columns."""
         start = 1

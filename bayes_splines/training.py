@@ -78,6 +78,14 @@ class Training:
         dense = np.interp(np.linspace(0, 100, count), np.arange(101), percentiles)
         return np.unique(np.concatenate([even, dense]))
 
+    def span(self, x: Column, levels: Mapping[str, float]) -> tuple[float, float]:
+        """The range of x that each of these factor levels has data over, if the rows were kept."""
+        seen = [self.percentiles[x.key]]
+        if self.stored is not None:
+            values = self.stored.values
+            seen += [values[x.key][values[key] == level] for key, level in levels.items()]
+        return max(each.min() for each in seen), min(each.max() for each in seen)
+
     def held(self, at: Mapping[str, Any] | None) -> dict[str, float]:
         """A value for each predictor: as given, or the median, first level or typical group."""
         if not isinstance(at, Mapping | None):

@@ -151,3 +151,33 @@ def test_answers_name_the_level_that_they_are_for():
         (b - a).peak()
     with pytest.warns(bs.FitWarning, match="beyond"):
         a.relative_to(100)
+
+
+@cache
+def staggered():
+    """Three groups on one sine, the first seen only before its peak and the last only after."""
+    data = sine(900, noise=0.05).assign(g=list("abc") * 300)
+    data = data.query("(g == 'a' and x < 0.15) or g == 'b' or (g == 'c' and x > 0.6)")
+    fit = bayes("y ~ s(x, by=g)", data)
+    return data.groupby("g")["x"], *(fit.curve("x", {"g": level}) for level in "abc")
+
+
+def test_a_group_is_searched_only_where_it_has_data():
+    x, a, b, c = staggered()
+    peak = a.peak()
+    assert peak.median == peak.upper == x.max()["a"]
+    assert peak.p_edge > 0.9
+    assert a.crossing(1.5).p_none == 1
+    assert a.regions()["end"].max() <= x.max()["a"]
+    assert c.crossing(-0.8, direction="down").positions.min() >= x.min()["c"]
+    assert b.peak().median == pytest.approx(0.25, abs=0.02)
+    assert a.band().index.equals(c.band().index)
+
+
+def test_a_contrast_is_searched_only_where_both_groups_have_data():
+    x, a, b, c = staggered()
+    assert (b - a).peak().positions.max() <= x.max()["a"]
+    assert (b - c).derivative().trough().positions.min() >= x.min()["c"]
+    assert len((a - c).band(simultaneous=True)) == 200
+    with pytest.raises(bs.InputError, match="no stretch of x with data for each group"):
+        (a - c).crossing()
