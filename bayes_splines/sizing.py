@@ -8,6 +8,7 @@ than its knot spacing.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import scipy
@@ -107,16 +108,39 @@ def approximations(
 
 def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows) -> Regression:
     """The regression with each default k grown as far as the data ask."""
-    sizes: tuple[dict[int, int], dict[int, int]] = ({}, {})
-    largest = LARGEST_K_FOR_NUTS
     # Coefficients cost little where one λ and sufficient statistics are all there is.
-    if regression.reducible and len(regression.design.penalized) == 1:
-        largest = LARGEST_K
-        for position in growable(mean):
-            (smooth,) = _bound(regression.design, mean, position)
-            if (k := min(FIRST_K_ALONE, _distinct(smooth, mean))) > smooth.basis.size:
-                sizes[0][position] = k
-                regression = replace(regression, design=mean.bind(sizes[0]))
+    alone = regression.reducible and len(regression.design.penalized) == 1
+    sizes = _roomy_start(regression.design, mean) if alone else {}
+    if sizes:
+        regression = replace(regression, design=mean.bind(sizes))
+    largest = LARGEST_K if alone else LARGEST_K_FOR_NUTS
+    regression, sizes = _grown(regression, mean, noise, rows, sizes, largest)
+    if regression.family.link is IDENTITY and (
+        fewer := _without_interpolating(regression.design, mean, rows)
+    ):
+        regression = replace(regression, design=mean.bind(sizes | fewer))
+    return regression
+
+
+def _roomy_start(design: Design, blueprint: Blueprint) -> dict[int, int]:
+    """A larger first k for a lone smooth, if its distinct values allow one."""
+    for position in growable(blueprint):
+        (smooth,) = _bound(design, blueprint, position)
+        if (k := min(FIRST_K_ALONE, _distinct(smooth, blueprint))) > smooth.basis.size:
+            return {position: k}
+    return {}
+
+
+def _grown(
+    regression: Regression,
+    mean: Blueprint,
+    noise: Blueprint,
+    rows: Rows,
+    start: dict[int, int],
+    largest: int,
+) -> tuple[Regression, dict[int, int]]:
+    """The regression after sweeps that enlarge its smooths, and the sizes of those of the mean."""
+    sizes: tuple[dict[int, int], dict[int, int]] = (dict(start), {})
     several = len(regression.design.terms) + len(regression.noise.terms) > 1
     sweeps = _SWEEPS if several or not regression.reducible else 1
     for _ in range(sweeps if [*growable(mean), *growable(noise)] else 0):
@@ -129,11 +153,7 @@ def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows)
         else:
             break
         regression = replace(regression, design=mean.bind(sizes[0]), noise=noise.bind(sizes[1]))
-    if regression.family.link is IDENTITY and (
-        fewer := _without_interpolating(regression.design, mean, rows)
-    ):
-        regression = replace(regression, design=mean.bind(sizes[0] | fewer))
-    return regression
+    return regression, sizes[0]
 
 
 def _without_interpolating(design: Design, blueprint: Blueprint, rows: Rows) -> dict[int, int]:
@@ -212,7 +232,8 @@ def _finer_structure(posterior: ExactPosterior, profile: Profile, key: str, rows
         mean = np.bincount(position, table.w * table.y, bins) / np.maximum(weight, 1e-300)
         return weight, mean, float(table.w @ (table.y - mean[position]) ** 2)
 
-    weight, mean, squares = map(np.array, zip(*rows.map(within_bins), strict=True))
+    parts = chain.from_iterable(rows.map(lambda table: [*map(within_bins, table.chunks(8))]))
+    weight, mean, squares = map(np.array, zip(*parts, strict=True))
     overall = (weight * mean).sum(axis=0) / np.maximum(weight.sum(axis=0), 1e-300)
     within = squares.sum() + (weight * (mean - overall) ** 2).sum()
     lam = posterior.lam[posterior.log_density().argmax()]
