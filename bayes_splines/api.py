@@ -215,6 +215,12 @@ def _regression(source: Source, family: Family, priors: Priors, sigma: str | Non
         raise _needs_every_row("breaks()")
     if design.breaks is not None and priors.coefficients:
         raise InputError("A model with breaks() takes no priors on coefficients. Leave them out.")
+    for blueprint in (source.mean, source.noise):
+        for name in blueprint.codes_as_multipliers():
+            warn(
+                f"by={name} multiplies one curve by the number in {name!r}, which takes only a few "
+                f"whole values. If they label groups, write by=C({name}) for a curve for each."
+            )
     first = Regression(family.name, priors, design, sigma, noise, source.training.typical_weight)
     return sized(first, source.mean, source.noise, source.rows)
 

@@ -19,6 +19,11 @@ def row_chunks(rows: int, width: int) -> list[slice]:
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
+def stepped(start: float, end: float, step: float) -> Array:
+    """Points exactly `step` apart from `start`, and then `end`, with no sliver before it."""
+    return np.append(np.arange(start, end - step / 10, step), end)
+
+
 def graded(edges: Array) -> Array:
     """Sorted edges, with any far wider interval cut into pieces that double towards its middle."""
     widths = np.diff(edges)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.arrays import Array
+from bayes_splines.arrays import Array, row_chunks
 from bayes_splines.families import LOG, STUDENT_T, Family, Link, Parameters
 
 
@@ -129,16 +129,26 @@ def pointwise(draws: Array, prob: float) -> tuple[Array, Array]:
     return lower, upper
 
 
-def simultaneous(draws: Array, whole: Array, prob: float) -> tuple[Array, Array]:
-    """Mean ± c·sd at the points of `draws`, with c such that the band holds `prob` of the curves.
+def simultaneous(draws: Array, dense: Array, prob: float, link: Link) -> tuple[Array, Array]:
+    """Mean ± c·sd on the link's scale, with c such that the band holds `prob` of the curves.
 
-    `whole` is the same curves on a dense grid, on which their largest deviations are measured.
+    It is given at the points of `draws`. `dense` is the same curves on a fine grid, so that their
+    largest deviations are not missed.
     """
-    spread = whole.std(axis=1, keepdims=True)
-    moving = spread[:, 0] > 1e-9 * spread.max()
-    deviation = np.abs(whole - whole.mean(axis=1, keepdims=True))[moving] / spread[moving]
-    reach = np.quantile(deviation.max(axis=0, initial=0), prob) * draws.std(axis=1)
-    return draws.mean(axis=1) - reach, draws.mean(axis=1) + reach
+    pieces = []
+    for values in [draws] if dense is draws else [draws, dense]:
+        pieces += [values[rows] for rows in row_chunks(*values.shape)]
+    means, spreads = zip(
+        *((each.mean(axis=1), each.std(axis=1)) for each in map(link.forward, pieces)), strict=True
+    )
+    largest, least = np.zeros(draws.shape[1]), 1e-9 * max(map(np.max, spreads))
+    for piece, mean, spread in zip(pieces, means, spreads, strict=True):
+        moving = spread > least
+        deviation = np.abs(link.forward(piece[moving]) - mean[moving, None]) / spread[moving, None]
+        largest = np.maximum(largest, deviation.max(axis=0, initial=0))
+    mean, spread = (np.concatenate(each)[: len(draws)] for each in (means, spreads))
+    reach = np.quantile(largest, prob) * spread
+    return link.inverse(mean - reach), link.inverse(mean + reach)
 
 
 def tabulated(function: Callable[[Array], Array], edges: Array) -> Callable[[Array], Array]:

@@ -19,7 +19,8 @@ from bayes_splines.posterior import Posterior
 def debiased(posterior: Posterior, reduced: Reduced | None) -> Posterior:
     """The draws, all moved by the one vector that the splines' penalties took from their mean."""
     regression, variables = posterior.regression, dict(posterior.draws.variables)
-    if not regression.labels:
+    smooths = regression.design.smooths + regression.noise.smooths
+    if all(smooth.direction or smooth.basis.penalty is None for smooth in smooths):
         return posterior
     with single_threaded():
         pilot = run_pilot(

@@ -1,6 +1,6 @@
 """The posterior of a curve, and the questions that people ask of one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines import bands, features, limits
-from bayes_splines.arrays import Array
-from bayes_splines.errors import InputError, require_choice, require_fraction, warn
+from bayes_splines.arrays import Array, row_chunks, stepped
+from bayes_splines.errors import InputError, require_choice, require_fraction
 from bayes_splines.families import IDENTITY, LOG, Link
 from bayes_splines.features import Crossing, Extremum
 from bayes_splines.inputs.columns import Column
-from bayes_splines.inputs.table import Table
 from bayes_splines.posterior import Posterior
 from bayes_splines.report import Report
-from bayes_splines.training import Training
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -73,12 +71,12 @@ class Curve:
     @cached_property
     def values(self) -> Array:
         """The same as a plain array of shape (points, draws)."""
-        return self.evaluate(self.grid[:, None], 0)
+        return self._at(self.grid)
 
     @cached_property
     def dense_values(self) -> Array:
         """The same at the points of `dense`."""
-        return self.evaluate(self.dense[:, None], 0)
+        return self._at(self.dense)
 
     def evaluate(self, x: Array, order: int) -> Array:
         """The curve, or its derivative of this order, in each draw.
@@ -110,10 +108,10 @@ class Curve:
     def regions(self, prob: float = 0.95, simultaneous: bool = True) -> Report:
         """The stretches of x, from `start` to `end`, in which the curve credibly rises or falls.
 
-        These are where the slope's band excludes zero. The band is simultaneous by default, so
-        that a flat curve seldom shows any.
+        These are where the band for the slope on the link scale excludes zero. The band is
+        simultaneous by default, so that a flat curve seldom shows any.
         """
-        slope = self._observed.derivative()
+        slope = self._observed._slope_on_link()
         lower, upper = slope._band(slope.dense_values, prob, simultaneous)
         found = sorted(
             [(*stretch, "rising") for stretch in features.positive_stretches(slope.dense, lower)]
@@ -162,11 +160,37 @@ class Curve:
         """
         return features.crossing(self._observed, level, prob, direction, which)
 
+    def between(self, lower: Any, upper: Any) -> "Curve":
+        """The part of the curve between two x, so that questions are asked of it alone.
+
+        It stops where the data do. A stretch of a cycle may pass its turn, as in 22 to 26 hours.
+
+        Examples
+        --------
+        >>> curve = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1).curve()
+        >>> round(curve.between(0, 25).crossing(-50).median)
+        16
+        """
+        start, end = self.x.positions([lower, upper])
+        if self.period is None:
+            start, end = max(start, self.span[0]), min(end, self.span[1])
+        if start >= end:
+            raise InputError(
+                f"The curve has no stretch from {lower} up to {upper}. Give two increasing values "
+                f"that take in some of the data, which run from {self.x.show_range(*self.span)}."
+            )
+        if self.period is None:
+            dense = self._dense_within(start, end)
+        else:
+            dense = np.linspace(start, end, len(self.dense))
+        grid = np.append(dense[:-1:2], end)
+        return replace(self, grid=grid, dense=dense, span=(start, end), period=None)
+
     def relative_to(self, reference: Any, ratio: bool = False) -> "Curve":
         """The difference from the curve's own value at one x, or the ratio to it."""
         point = self.x.positions(reference)[:1, None]
         training = self.posterior.training
-        _warn_if_beyond(training, training.along(self.x, point[0], training.held(None)))
+        training.warn_if_beyond(self.x, point[0], training.held(None))
         name = f"value at {self.x.name} = {self.x.show(point[0, 0], np.ptp(self.dense) / 100)}"
         fixed = self._derived(
             name, lambda draws, _, order: self.function(draws, point, 0) * (order == 0), None
@@ -201,8 +225,8 @@ class Curve:
         return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
 
     def __repr__(self) -> str:
-        ends = (self.x.show(end, np.ptp(self.grid) / 100) for end in self.grid[[0, -1]])
-        return f"Curve of {self.name} against {self.x.name}, from {' to '.join(ends)}"
+        ends = self.x.show_range(self.grid.min(), self.grid.max())
+        return f"Curve of {self.name} against {self.x.name}, from {ends}"
 
     @property
     def _observed(self) -> "Curve":
@@ -214,25 +238,46 @@ class Curve:
                 f"There is no stretch of {self.x.name} with data for each group in {self.name}, "
                 "so any answer would be an extrapolation. Its band() shows how uncertain that is."
             )
+        return replace(self, dense=self._dense_within(*self.span))
+
+    def _dense_within(self, start: float, end: float) -> Array:
+        """At least 400 points from `start` to `end`, spread as `dense` is and no further apart."""
         ranks = np.arange(len(self.dense))
-        first, last = np.interp(self.span, self.dense, ranks)
-        dense = np.interp(np.linspace(first, last, len(ranks)), ranks, self.dense)
-        dense[[0, -1]] = self.span
-        return replace(self, dense=dense)
+        first, last = np.interp([start, end], self.dense, ranks)
+        dense = np.interp(
+            stepped(first, last, 1 / np.ceil(400 / (last - first))), ranks, self.dense
+        )
+        dense[[0, -1]] = start, end
+        return dense
+
+    def _at(self, points: Array) -> Array:
+        count = self.posterior.draws.count
+        limits.check_curve_cells(count, len(points))
+        values = np.empty((len(points), count))
+        for rows in row_chunks(len(points), count // 8):
+            values[rows] = self.evaluate(points[rows, None], 0)
+        return values
+
+    def _slope_on_link(self) -> "Curve":
+        """It has the sign of the slope, without the skew that would widen a symmetric band."""
+        if self.link is IDENTITY:
+            return self.derivative()
+
+        def slope(draws: Posterior, x: Array, _: int) -> Array:
+            return self.function(draws, x, 1) / self.link.slope(self.function(draws, x, 0))
+
+        return self._derived(self.name, slope, 0.0)
 
     def _extremum(self, sign: int, prob: float, debias: bool) -> Extremum:
-        curve = self._observed
-        moved = replace(curve, posterior=self.debiased()) if debias else curve
+        curve, draws = self._observed, self.debiased() if debias else self.posterior
+        moved = None if draws is self.posterior else replace(curve, posterior=draws)
         return features.extremum(curve, moved, sign, prob)
 
     def _band(self, values: Array, prob: float, simultaneous: bool) -> tuple[Array, Array]:
         require_fraction("prob", prob)
         if not simultaneous:
             return bands.pointwise(values, prob)
-        values = self.link.forward(values)
-        whole = np.vstack([values, self.link.forward(self.dense_values)])
-        lower, upper = map(self.link.inverse, bands.simultaneous(values, whole, prob))
-        return lower, upper
+        return bands.simultaneous(values, self.dense_values, prob, self.link)
 
     def _derived(self, name: str, function: Function, reference: float | None) -> "Curve":
         return replace(self, name=name, function=function, link=IDENTITY, reference=reference)
@@ -245,78 +290,7 @@ class Curve:
                 "A contrast needs two curves of one fit, along one predictor. To compare groups, "
                 "fit s(x, by=g) and use fit.curve(x, at={'g': ...}) for each."
             )
+        if self.period is not None or other.period is not None:
+            return self
         lowers, uppers = zip(self.span, other.span, strict=True)
         return replace(self, span=(max(lowers), min(uppers)))
-
-
-def posterior_curve(
-    posterior: Posterior,
-    debiased: Callable[[], Posterior],
-    name: str | None,
-    at: Mapping[str, Any] | None,
-    of: str,
-    scale: str,
-    grid: Any,
-) -> Curve:
-    """The mean or σ along one predictor, with the others held."""
-    require_choice("curve", of, ["mean", "sigma"])
-    require_choice("scale", scale, ["response", "link"])
-    training, regression, noise = posterior.training, posterior.regression, of == "sigma"
-    if noise and not regression.family.has_sigma:
-        raise InputError(f"The {regression.family_name} family has no σ, and so no noise curve.")
-    x, held = training.axis(name), training.held(at)
-    if at is not None and x.name in at:
-        raise InputError(f"The curve runs along {x.name!r}, so at= cannot hold it. Use grid=.")
-    link = LOG if noise else regression.family.link
-    shown = link if scale == "response" else IDENTITY
-
-    def function(draws: Posterior, points: Array, order: int) -> Array:
-        if order > 2:
-            raise InputError("Derivatives go up to the second order.")
-        table = training.along(x, points.ravel(), held)
-
-        def eta(deriv: int) -> Array:
-            paired = points.shape[1] > 1
-            return draws.predictor(table, noise, along=x.key, deriv=deriv, paired=paired)
-
-        if shown is IDENTITY:
-            return eta(order)
-        mu = shown.inverse(eta(0))
-        if order == 0:
-            return mu
-        return shown.slope(mu) * eta(order) + (shown.bend(mu) * eta(1) ** 2 if order == 2 else 0)
-
-    design = regression.noise if noise else regression.design
-    splines = [smooth.basis.splines for smooth in design.smooths if smooth.x == x]
-    count = max([200, *(3 * each.size for each in splines)])
-    dense, period = training.grid(x, 2 * count), None
-    span = training.span(x, {key: held[key] for key in design.groupings(x)})
-    if x.key in training.periodic and len({each.width for each in splines}) == 1:
-        period = splines[0].width
-        dense = dense[0] + np.linspace(0, period, 2 * count)
-        span = dense[0], dense[-1]
-    if grid is None:
-        points = (
-            training.grid(x, count) if period is None else np.linspace(dense[0], dense[-1], count)
-        )
-    else:
-        points = x.positions(grid)
-    limits.check_draw_cells(posterior.draws.count, len(points))
-    _warn_if_beyond(training, training.along(x, points, held))
-
-    label = f"σ of {training.schema.response}" if noise else training.schema.response
-    if shown is not link:
-        label = f"{link.name} {label}"
-    factors = [
-        each
-        for each in training.schema.predictors
-        if each.kind == "factor" and each.key in design.keys
-    ]
-    if settings := {each.name: each.levels[0] for each in factors} | dict(at or {}):
-        label += f" ({', '.join(f'{key} = {value}' for key, value in settings.items())})"
-    return Curve(label, x, points, dense, function, posterior, debiased, span, shown, period)
-
-
-def _warn_if_beyond(training: Training, rows: Table) -> None:
-    if training.beyond(rows).any():
-        warn("The curve reaches beyond the training data, where splines go on as straight lines.")

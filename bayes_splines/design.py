@@ -66,6 +66,12 @@ class Design:
         along = (smooth for smooth in self.smooths if smooth.x == x)
         return {smooth.by for smooth in along if smooth.by and smooth.level is not None}
 
+    def cyclic_step(self, x: Column) -> float:
+        """The closest spacing of knots in any cycle along x, or infinity if there is none."""
+        splines = (smooth.basis.splines for smooth in self.smooths if smooth.x == x)
+        cycles = (each for each in splines if each.ends == "periodic")
+        return min((each.width / (len(each.breakpoints) - 1) for each in cycles), default=np.inf)
+
     def places(self) -> Iterator[tuple[Term, slice]]:
         """Each term, with the slice of its columns."""
         start = 1
@@ -187,6 +193,17 @@ class Blueprint:
         if shared and first.free and first.basis.penalty and not first.direction:
             smooths[0] = replace(first, coefficients=first.coefficients[:, 1:], free=first.free - 1)
         return smooths
+
+    def codes_as_multipliers(self) -> Iterator[str]:
+        """Numeric `by` columns that look like labels, as years or site numbers do."""
+        for spec in self.specs:
+            if isinstance(spec, Call) and "by" in spec.options:
+                by = self.schema.column(*spec.options["by"])
+                values = self.profiles[by.key].points
+                # A 0/1 column switches a curve on, which is a group's curve already.
+                labels = len(values) <= 12 and (values % 1 == 0).all() and set(values) != {0, 1}
+                if by.kind == "number" and labels:
+                    yield by.name
 
     def _products(self) -> dict[int, list[Column]]:
         """The parametric terms by position, with the main effects that `by` and `breaks` imply."""

@@ -72,6 +72,9 @@ class Feature:
     def _decoded(self, which: int) -> Any:
         return self.curve.x.decode(np.array(self._interval)).tolist()[which]
 
+    def _searched(self) -> str:
+        return f"from {self.curve.x.show_range(*self.curve.dense[[0, -1]])}"
+
     def _place(self) -> str:
         x = self.curve.x
         return f"{x.name} = {x.show_interval(*self._interval)}"
@@ -79,17 +82,23 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Extremum(Feature):
-    """A peak or a trough, with its `height`, and the probability that it is at the data's edge."""
+    """A peak or a trough, with its `height`, and the probability that it is at the data's edge.
+
+    If `debiased`, `lower` and `upper` are corrected for smoothing bias.
+    """
 
     kind: str
     height: Interval
     p_edge: float
+    debiased: bool
 
     def __repr__(self) -> str:
         return (
             f"The {self.kind} of {self.curve.name} is at {self._place()}, with height "
-            f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%. "
-            f"The probability that it lies at the edge of the data is {self.p_edge:.2f}."
+            f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%"
+            f"{', and that for its position allows for smoothing bias' * self.debiased}.\n"
+            f"The probability that it lies at the edge of the data (searched {self._searched()}) "
+            f"is {self.p_edge:.2f}."
         )
 
 
@@ -104,7 +113,9 @@ class Crossing(Feature):
 
     def __repr__(self) -> str:
         if not len(self.positions):
-            return f"{self.curve.name} does not cross {self.level:g} in any draw."
+            return (
+                f"{self.curve.name} does not cross {self.level:g} in any draw, {self._searched()}."
+            )
         return (
             f"{self.curve.name} {self.which} crosses {self.level:g} at {self._place()}.\n"
             f"The interval holds {100 * self.prob:g}%. The probability of no crossing is "
@@ -112,24 +123,23 @@ class Crossing(Feature):
         )
 
 
-def extremum(curve: Searchable, debiased: Searchable, sign: int, prob: float) -> Extremum:
-    """The curve's peak, or with a `sign` of −1 its trough. `debiased` gives the interval."""
+def extremum(curve: Searchable, debiased: Searchable | None, sign: int, prob: float) -> Extremum:
+    """The curve's peak, or with a `sign` of −1 its trough. Any `debiased` gives the interval."""
     require_fraction("prob", prob)
-    values = curve.dense_values
-    if np.ptp(values, axis=0).max() <= 1e-13 * np.abs(values).max() + 1e-11 * values.std():
-        raise InputError(
-            f"{curve.name} is flat along {curve.x.name}, so it has no peak or trough. For groups' "
-            "curves to differ in shape, fit s(x, by=g)."
-        )
-    centre = curve.dense[(sign * values.mean(axis=1)).argmax()]
-    positions, at_edge = _highest(curve, sign, centre)
-    median = float(np.median(positions))
-    corrected = positions if debiased is curve else _highest(debiased, sign, centre)[0]
-    _, lower, upper = _interval(corrected, prob)
-    place = Interval(median, min(lower, median), max(upper, median))
-    height = _interval(_own(curve, positions), prob)
     kind = "peak" if sign > 0 else "trough"
-    return Extremum(curve, positions, place, prob, kind, height, float(at_edge.mean()))
+    _require_one_top(curve, sign * curve.dense_values, kind)
+    centre = curve.dense[(sign * curve.dense_values.mean(axis=1)).argmax()]
+    positions, at_edge = _highest(curve, sign, centre)
+    place = _interval(positions, prob)
+    if debiased is not None:
+        _, lower, upper = _interval(_highest(debiased, sign, centre)[0], prob)
+        # The correction never shuts out the median, or an edge that the posterior keeps open.
+        kept = [place.median, *np.intersect1d(place, positions[at_edge]).tolist()]
+        place = Interval(place.median, min(lower, *kept), max(upper, *kept))
+    height = _interval(_own(curve, positions), prob)
+    return Extremum(
+        curve, positions, place, prob, kind, height, float(at_edge.mean()), debiased is not None
+    )
 
 
 def crossing(curve: Searchable, level: float, prob: float, direction: str, which: str) -> Crossing:
@@ -138,7 +148,10 @@ def crossing(curve: Searchable, level: float, prob: float, direction: str, which
     require_choice("crossing", which, ["first", "last"])
     if not isinstance(level, Real) or not np.isfinite(level):
         raise InputError(f"The level must be a finite number, not {level!r}.")
-    above = curve.dense_values > level
+    grid, above = curve.dense, curve.dense_values > level
+    # Too few draws to move the interval are no reason to reorder the cycle.
+    if curve.period is not None and (1 - prob) / 4 < above[0].mean() < 1 - (1 - prob) / 4:
+        grid, above = _cut_where_clear(grid, above, curve.period, which)
     passes = above[1:] != above[:-1]
     if direction != "any":
         passes &= above[1:] == (direction == "up")
@@ -146,7 +159,7 @@ def crossing(curve: Searchable, level: float, prob: float, direction: str, which
     cell = (
         passes.argmax(axis=0) if which == "first" else len(passes) - 1 - passes[::-1].argmax(axis=0)
     )
-    left, right = curve.dense[cell], curve.dense[cell + 1]
+    left, right = grid[cell], grid[cell + 1]
     starts_above = above[cell, np.arange(len(cell))]
     for _ in range(_HALVINGS):
         middle = (left + right) / 2
@@ -166,6 +179,33 @@ def positive_stretches(x: Array, values: Array) -> list[tuple[float, float]]:
     zeros = x[cell] + np.diff(x)[cell] * values[cell] / (values[cell] - values[cell + 1])
     ends = [*x[:1][positive[:1]], *zeros, *x[-1:][positive[-1:]]]
     return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _require_one_top(curve: Searchable, values: Array, kind: str) -> None:
+    spread = np.ptp(values, axis=0)
+    if spread.max() <= 1e-13 * np.abs(values).max() + 1e-11 * values.std():
+        raise InputError(
+            f"{curve.name} is flat along {curve.x.name}, so it has no {kind}. If it contrasts "
+            "groups, they need curves of their own, as in s(x, by=g)."
+        )
+    if np.median((values >= values.max(axis=0) - 1e-11 * spread).sum(axis=0)) > 2:
+        raise InputError(
+            f"{curve.name} reaches the same {kind} at many values of {curve.x.name}, so it has no "
+            "one position. Use slopes() for a broken stick, or between() for one turn of a cycle."
+        )
+
+
+def _cut_where_clear(grid: Array, above: Array, period: float, which: str) -> tuple[Array, Array]:
+    """A cycle, opened at the nearest place to its turn at which the draws lie on one side.
+
+    A crossing near the turn would otherwise come first in some draws and last in the others.
+    """
+    count = len(grid) - 1
+    agreement = np.abs(above[:count].mean(axis=1) - 0.5)
+    clear = np.flatnonzero(agreement == agreement.max())
+    start = clear[-1] - count if which == "first" and clear[0] > 0 else clear[0]
+    turn, place = np.divmod(start + np.arange(count + 1), count)
+    return grid[place] + period * turn, above[place]
 
 
 def _highest(curve: Searchable, sign: int, centre: float) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ COEFFICIENTS = 4_000
 SMOOTHER_ROWS = 10_000
 NUTS_CELLS = 100_000_000
 DRAW_CELLS = 250_000_000
+GRID_POINTS = 10_000_000
 
 
 def check_coefficients(count: int) -> None:
@@ -42,4 +43,22 @@ def check_draw_cells(draws: int, width: int) -> None:
         raise InputError(
             f"{draws:,} draws of {width:,} values each is past the limit of {DRAW_CELLS:,}. "
             "Ask for fewer rows or draws, or use predict(), which keeps no draws."
+        )
+
+
+def check_curve_cells(draws: int, points: int) -> None:
+    """The same for a curve, which needs many points if it holds many cycles."""
+    if draws * points > DRAW_CELLS:
+        raise InputError(
+            f"{draws:,} draws of a curve at {points:,} points is past the limit of {DRAW_CELLS:,}. "
+            "Take a stretch of it with between(), or fit with fewer draws."
+        )
+
+
+def check_grid_points(points: float) -> None:
+    """A grid that is too coarse for a cycle would show a slow wave that does not exist."""
+    if points > GRID_POINTS:
+        raise InputError(
+            f"Following every cycle takes {points:,.0f} points and the limit is {GRID_POINTS:,}. "
+            "Give the place in the cycle a column of its own."
         )

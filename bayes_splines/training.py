@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines.arrays import Array
+from bayes_splines import limits
+from bayes_splines.arrays import Array, stepped
 from bayes_splines.design import Blueprint
-from bayes_splines.errors import InputError
+from bayes_splines.errors import InputError, warn
 from bayes_splines.families import Family
 from bayes_splines.formula import Call, TermSpec, columns_used, parse
 from bayes_splines.inputs.columns import Column, Role
@@ -69,9 +70,16 @@ class Training:
             raise InputError(f"{name!r} is a factor, so there is no curve along it. Use at=.")
         return column
 
-    def grid(self, x: Column, count: int = 200) -> Array:
-        """Points over the range of x: evenly spaced, and more wherever the data are dense."""
+    def grid(self, x: Column, count: int, step: float = np.inf) -> Array:
+        """Points over the range of x: evenly spaced, and more wherever the data are dense.
+
+        If `count` points would lie more than `step` apart, they lie exactly that far apart, so
+        that every turn of a cycle is met at the same places.
+        """
         percentiles = self.percentiles[x.key]
+        if (needed := np.ptp(percentiles) / step) > count:
+            limits.check_grid_points(needed)
+            return stepped(percentiles[0], percentiles[-1], step)
         even = np.linspace(percentiles[0], percentiles[-1], count)
         if np.ptp(percentiles[[5, 95]]) > np.ptp(percentiles) / 3:
             return even
@@ -121,6 +129,12 @@ class Training:
                     table.values[key] > upper + rounding
                 )
         return outside
+
+    def warn_if_beyond(self, x: Column, points: Array, held: Mapping[str, float]) -> None:
+        if self.beyond(self.along(x, points, held)).any():
+            warn(
+                "The curve reaches beyond the training data, where splines go on as straight lines."
+            )
 
     def weights(self, table: Table) -> Array:
         """The rows' weights. New rows that state none are like the average training row."""

@@ -63,7 +63,14 @@ def test_the_noise_curve_is_corrected_too():
 
 @pytest.mark.parametrize("kind", ["unpenalized", "random intercepts", "breaks", "monotone"])
 def test_only_unconstrained_splines_are_corrected(kind):
-    assert not correction(fitted(kind).curve("x")).any()
+    assert not fitted(kind).curve("x").peak().debiased
+
+
+def test_a_monotone_smooth_beside_a_free_one_keeps_its_shape():
+    data = SIMULATED[["x", "z"]].assign(y=SIMULATED["gaussian"] + np.tanh(3 * SIMULATED["z"]))
+    fit = bayes("y ~ s(x) + s(z, shape='increasing')", data)
+    assert np.ptp(correction(fit.curve("x"))) > 0.01
+    assert np.ptp(correction(fit.curve("z"))) < 1e-12
 
 
 def test_a_prior_has_no_bias():
@@ -101,3 +108,12 @@ def test_a_narrow_interval_still_holds_the_median():
     peak = bayes("y ~ s(x)", lopsided(0)).curve().peak(0.01)
     assert peak.median in (peak.lower, peak.upper)
     assert peak.lower < peak.upper
+
+
+def test_an_edge_that_the_posterior_keeps_open_stays_in_the_interval():
+    x = np.linspace(0, 1, 40)
+    y = np.sin(np.pi * x) + np.random.default_rng(2).normal(0, 1, 40)
+    peak = bayes("y ~ s(x)", {"x": x, "y": y}).curve().peak()
+    assert 0.05 < peak.p_edge < 0.15
+    assert (peak.lower, peak.upper) == (0, 1)
+    assert "allows for smoothing bias" in repr(peak)

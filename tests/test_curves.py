@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from tests.cases import bayes, sine
+from tests.cases import bayes, fitted, sine
 
 
 @cache
@@ -181,3 +181,77 @@ def test_a_contrast_is_searched_only_where_both_groups_have_data():
     assert len((a - c).band(simultaneous=True)) == 200
     with pytest.raises(bs.InputError, match="no stretch of x with data for each group"):
         (a - c).crossing()
+
+
+def test_between_asks_of_one_stretch():
+    curve = bayes("y ~ s(x)", sine(600, cycles=2)).curve()
+    assert curve.between(-1, 0.5).peak().median == pytest.approx(0.125, abs=0.015)
+    later = curve.between(0.4, 0.7)
+    assert later.peak().median == pytest.approx(0.625, abs=0.015)
+    assert later.crossing().median == pytest.approx(0.5, abs=0.01)
+    assert later.band().index[[0, -1]].tolist() == [0.4, 0.7]
+    assert curve.between(0.45, 0.55).peak().p_edge == 1
+    assert "in any draw, from 0.4 to 0.7" in repr(later.crossing(2))
+    for ends in ((0.7, 0.4), (2, 3)):
+        with pytest.raises(bs.InputError, match="no stretch from"):
+            curve.between(*ends)
+
+
+@cache
+def daily():
+    """A cycle that rises through zero at its turn."""
+    return bayes("y ~ cyclic(x, period=1)", sine(300, noise=0.4)).curve()
+
+
+@pytest.mark.parametrize(("which", "truth"), [("first", 0), ("last", 1)])
+def test_a_crossing_at_the_turn_of_a_cycle_is_one_place(which, truth):
+    crossing = daily().crossing(0, 0.99, direction="up", which=which)
+    assert truth - 0.05 < crossing.lower < truth < crossing.upper < truth + 0.05
+    assert (crossing.p_none, crossing.p_several) == (0, 0)
+    assert daily().crossing(0, which=which).median == pytest.approx(crossing.median)
+    assert_allclose(daily().evaluate(crossing.positions[None], 0), 0, atol=1e-8)
+
+
+def test_a_stretch_may_pass_the_turn_of_a_cycle():
+    assert daily().between(0.9, 1.4).peak().median == pytest.approx(1 + daily().peak().median)
+
+
+def test_hundreds_of_cycles_on_a_trend_are_all_followed():
+    day = np.arange(4800) / 12
+    y = day / 100 + np.sin(2 * np.pi * day) + np.random.default_rng(0).normal(0, 0.3, len(day))
+    fit = bayes("y ~ day + cyclic(day, period=1)", {"day": day, "y": y}, draws=50)
+    curve = fit.curve()
+    assert curve.peak().median == pytest.approx(399.25, abs=0.03)
+    assert curve.crossing(0.8).median == pytest.approx(np.arcsin(0.8) / (2 * np.pi), abs=0.01)
+    assert (curve.regions()["direction"] == "falling").sum() == 400
+    x, drawn = fit.plot().lines[0].get_data()
+    assert np.diff(x).max() < 0.1
+    assert_allclose(drawn, x / 100 + np.sin(2 * np.pi * x), atol=0.1)
+    assert fit.effects()["cyclic(day)"].index[[0, -1]].tolist() == [0, 1]
+    rug = fit.plot_terms()[1].lines[-1].get_xdata()
+    assert np.histogram(rug, 4, (0, 1))[0].min() > 15
+
+
+def test_a_curve_of_too_many_cycles_is_refused_but_a_stretch_of_it_is_not():
+    data = sine(3000, cycles=10_000).eval("x = 10000 * x")
+    curve = bayes("y ~ x + cyclic(x, period=1, k=8)", data).curve()
+    with pytest.raises(bs.InputError, match=r"between\(\)"):
+        curve.peak()
+    assert curve.between(50, 51).peak().median == pytest.approx(50.25, abs=0.02)
+
+
+def test_regions_are_the_same_on_either_scale():
+    fit = fitted("poisson")
+    pd.testing.assert_frame_equal(fit.curve().regions(), fit.curve(scale="link").regions())
+
+
+def test_a_level_top_has_no_position():
+    with pytest.raises(bs.InputError, match="same peak at many values of x"):
+        fitted("breaks").curve().derivative().peak()
+
+
+def test_numeric_codes_in_by_draw_a_warning():
+    data = sine(100).assign(year=["1991", "1992"] * 50)
+    with pytest.warns(bs.FitWarning, match=r"by=C\(year\)"):
+        bs.least_squares("y ~ s(x, by=year)", data)
+    bs.least_squares("y ~ s(x, by=year)", data.assign(year=[0, 1] * 50))

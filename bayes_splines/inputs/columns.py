@@ -111,6 +111,9 @@ class Column:
             return str(decoded.date())
         return str(decoded if self.categorical or resolution < 1e-4 else decoded.as_unit("s"))
 
+    def show_range(self, lower: float, upper: float) -> str:
+        return " to ".join(self.show(end, (upper - lower) / 100) for end in (lower, upper))
+
     def show_interval(self, median: float, lower: float, upper: float) -> str:
         """An estimate and its interval as text, to the precision that the interval warrants."""
         centre, start, end = (

@@ -39,7 +39,7 @@ def bands(
     require_fraction("prob", prob)
     training, ax = fit.training, style.panel(ax)
     column, held, table = training.axis(x), training.held(at), training.stored
-    grid = training.grid(column, max(300, int(8 * fit.edf)))
+    grid = _grid(fit, column, 300)
     factors = [
         each
         for each in training.schema.predictors
@@ -186,7 +186,7 @@ def draw_data(ax: "Axes", fit: Fit, x: Column, label: str | None = "data") -> No
 def mean_curve(fit: Fit, x: str | None) -> tuple[Array, Array]:
     training = fit.training
     column = training.axis(x)
-    grid = training.grid(column, max(400, int(8 * fit.edf)))
+    grid = _grid(fit, column, 400)
     return grid, fit.fitted(training.along(column, grid, training.held(None)))
 
 
@@ -195,14 +195,26 @@ def response_label(fit: Fit) -> str:
     return schema.response if schema.size is None else f"{schema.response} / {schema.size}"
 
 
+def _grid(fit: Fit, x: Column, least: int) -> Array:
+    step = fit.design.cyclic_step(x) if isinstance(fit, AdditiveFit) else np.inf
+    return fit.training.grid(x, max(least, int(8 * fit.edf)), step)
+
+
 def _rug(fit: AdditiveFit, label: str, x: Column) -> Array:
-    """Where a term's data lie: for one level of `by`, only that level's."""
-    table = fit.training.stored
-    for smooth in fit.design.smooths:
-        if smooth.label == label and smooth.by and smooth.level is not None and table is not None:
-            own = table.values[x.key][table.values[smooth.by] == smooth.level]
-            return np.quantile(own, np.linspace(0, 1, 101), method="nearest")
-    return fit.training.percentiles[x.key]
+    """Where a term's data lie: for one level of `by` only that level's, and in one cycle."""
+    table, prefix = fit.training.stored, "sigma: " if label.startswith("sigma: ") else ""
+    smooth = next(
+        (each for each in fit.designs()[prefix].smooths if prefix + each.label == label), None
+    )
+    seen = fit.training.percentiles[x.key] if table is None else table.values[x.key]
+    if smooth is not None and smooth.by and smooth.level is not None and table is not None:
+        seen = seen[table.values[smooth.by] == smooth.level]
+    if smooth is not None and smooth.basis.kind == "cyclic":
+        if table is None:
+            return np.empty(0)  # The percentiles of x say nothing of its place in the cycle.
+        start, period = smooth.basis.splines.breakpoints[0], smooth.basis.splines.width
+        seen = start + (seen - start) % period
+    return np.quantile(seen, np.linspace(0, 1, 101), method="nearest")
 
 
 def _coefficients(ax: "Axes", effect: pd.DataFrame) -> None:

@@ -1,5 +1,6 @@
 """Figures of a posterior: curves, draws, the smoothing parameters and the model checks."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def curve(
     regions: bool = False,
 ) -> "Axes":
     """A curve's mean and pointwise band, and if asked its simultaneous band and its `regions`."""
+    if (np.diff(curve.grid) < 0).any():
+        curve = replace(curve, grid=np.sort(curve.grid))
     ax, band = style.panel(ax), curve.band(prob)
     ax.plot(curve.grid, band["mean"], color=BLUE, label="posterior mean")
     style.ribbon(

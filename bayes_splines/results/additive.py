@@ -48,12 +48,12 @@ class AdditiveFit(Fit):
     def effects(self, prob: float = 0.95) -> dict[str, pd.DataFrame]:
         """Each term's part of the predictor, on the link scale: `mean`, `lower` and `upper`.
 
-        Curves are indexed by x and average zero over the data. Other terms have one row for each
-        coefficient, and a factor's first level is zero.
+        Curves are indexed by x, over one period if cyclic, and average zero over the data. Other
+        terms have one row for each coefficient, and a factor's first level is zero.
         """
         require_fraction("prob", prob)
         effects = {}
-        for prefix, design in self._designs().items():
+        for prefix, design in self.designs().items():
             for term, columns in design.places():
                 index, values = self._display(term)
                 matrix = np.zeros((len(index), design.width))
@@ -70,7 +70,7 @@ class AdditiveFit(Fit):
 
         return plots.terms(self, axes, prob=prob)
 
-    def _designs(self) -> dict[str, Design]:
+    def designs(self) -> dict[str, Design]:
         """Each linear predictor's design, by the prefix of its terms' labels."""
         return {"": self.design}
 
@@ -92,7 +92,11 @@ class AdditiveFit(Fit):
         x, held = self.training.axis(term.keys[0]), self.training.held(None)
         if isinstance(term, Smooth) and term.by is not None:
             held[term.by] = 1.0 if term.level is None else term.level
-        grid = self.training.grid(x, max(200, 4 * term.width))
+        count = max(200, 4 * term.width)
+        grid = self.training.grid(x, count)
+        if isinstance(term, Smooth) and term.basis.kind == "cyclic":
+            # Every turn of a cycle is the same, so one is shown.
+            grid = np.linspace(grid[0], min(grid[-1], grid[0] + term.basis.splines.width), count)
         index = pd.Index(x.decode(grid), name=x.name)
         return index, term.columns(self.training.along(x, grid, held))
 

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines import limits
+from bayes_splines.along import posterior_curve
 from bayes_splines.arrays import Array, single_threaded
 from bayes_splines.bands import Mixture, average, pointwise
 from bayes_splines.bias import debiased
 from bayes_splines.checks import Check, run_checks
-from bayes_splines.curves import Curve, posterior_curve
+from bayes_splines.curves import Curve
 from bayes_splines.design import Design
 from bayes_splines.engines.draws import Draws, Settings
 from bayes_splines.engines.pilot import run_pilot
@@ -138,6 +139,7 @@ class BayesianFit(AdditiveFit):
             "response" or "link".
         grid
             The values of x at which `draws` and `band` are given. By default, the data's range.
+            It does not limit the search for a peak or a crossing: `Curve.between` does.
 
         Examples
         --------
@@ -216,7 +218,7 @@ class BayesianFit(AdditiveFit):
         require_fraction("prob", prob)
         return summaries.parameters(self._posterior, self.sampler, prob)
 
-    def _designs(self) -> dict[str, Design]:
+    def designs(self) -> dict[str, Design]:
         return {"": self.design, "sigma: ": self.regression.noise}
 
     def _linear_band(self, prefix: str, matrix: Array, prob: float) -> tuple[Array, Array, Array]:
