@@ -114,11 +114,9 @@ class Curve:
         slope = self._observed._slope_on_link()
         lower, upper = slope._band(slope.dense_values, prob, simultaneous)
         found = sorted(
-            [(*stretch, "rising") for stretch in features.positive_stretches(slope.dense, lower)]
-            + [
-                (*stretch, "falling")
-                for stretch in features.positive_stretches(slope.dense, -upper)
-            ]
+            (*stretch, direction)
+            for direction, margin in (("rising", lower), ("falling", -upper))
+            for stretch in features.positive_stretches(slope.dense, margin)
         )
         starts, ends = (self.x.decode(np.array([row[side] for row in found])) for side in (0, 1))
         table = pd.DataFrame({"start": starts, "end": ends, "direction": [row[2] for row in found]})
@@ -182,7 +180,9 @@ class Curve:
         if self.period is None:
             dense = self._dense_within(start, end)
         else:
-            dense = np.linspace(start, end, len(self.dense))
+            count = len(self.dense) * max((end - start) / self.period, 1)
+            limits.check_grid_points(count)
+            dense = np.linspace(start, end, int(count))
         grid = np.append(dense[:-1:2], end)
         return replace(self, grid=grid, dense=dense, span=(start, end), period=None)
 

@@ -214,6 +214,7 @@ def test_a_crossing_at_the_turn_of_a_cycle_is_one_place(which, truth):
 
 def test_a_stretch_may_pass_the_turn_of_a_cycle():
     assert daily().between(0.9, 1.4).peak().median == pytest.approx(1 + daily().peak().median)
+    assert np.diff(daily().between(0, 500).grid).max() < 0.01
 
 
 def test_hundreds_of_cycles_on_a_trend_are_all_followed():
