@@ -93,12 +93,16 @@ class Extremum(Feature):
     debiased: bool
 
     def __repr__(self) -> str:
-        return (
+        text = (
             f"The {self.kind} of {self.curve.name} is at {self._place()}, with height "
             f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%"
-            f"{', and that for its position allows for smoothing bias' * self.debiased}.\n"
-            f"The probability that it lies at the edge of the data (searched {self._searched()}) "
-            f"is {self.p_edge:.2f}."
+            f"{', and that for its position allows for smoothing bias' * self.debiased}."
+        )
+        if self.curve.period is not None:
+            return text
+        return (
+            f"{text}\nThe probability that it lies at the edge of the data "
+            f"(searched {self._searched()}) is {self.p_edge:.2f}."
         )
 
 

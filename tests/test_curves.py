@@ -79,6 +79,7 @@ def test_a_seasonal_peak_at_the_turn_of_the_cycle_is_one_place():
     data = sine(400).eval("x = (x - 0.25) % 1")
     peak = bayes("y ~ cyclic(x, period=1)", data).curve().peak()
     assert peak.upper - peak.lower < 0.06
+    assert "edge" not in repr(peak)
     assert np.cos(2 * np.pi * peak.median) > 0.98
 
 
