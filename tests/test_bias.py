@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.cases import MOTORCYCLE, SIMULATED, bayes, fitted, motorcycle_fit
+from tests.cases import MOTORCYCLE, SIMULATED, bayes, fitted, motorcycle_fit, sine
 
 
 def correction(curve):
@@ -47,11 +47,10 @@ def test_counts_are_corrected_on_the_link_scale():
 
 
 def test_the_noise_curve_is_corrected_too():
-    fit = motorcycle_fit(sigma="s(times)")
-    curve, design = (
-        fit.curve(of="sigma", scale="link", grid=MOTORCYCLE["times"]),
-        fit.regression.noise,
-    )
+    data = sine(400)
+    noise = np.random.default_rng(1).normal(0, 0.3 * np.exp(np.sin(4 * np.pi * data["x"])))
+    fit = bayes("y ~ s(x)", data.assign(y=np.sin(2 * np.pi * data["x"]) + noise), sigma="s(x)")
+    curve, design = fit.curve(of="sigma", scale="link", grid=data["x"]), fit.regression.noise
     matrix = design.matrix(fit.training.table)
     penalty = np.diag((design.blocks == 0) * np.median(fit.draws["lam"][:, 1]))
     # Each row's information about log σ is 2.
@@ -66,6 +65,7 @@ def test_only_unconstrained_splines_are_corrected(kind):
     assert not fitted(kind).curve("x").peak().debiased
 
 
+@pytest.mark.slow
 def test_a_monotone_smooth_beside_a_free_one_keeps_its_shape():
     data = SIMULATED[["x", "z"]].assign(y=SIMULATED["gaussian"] + np.tanh(3 * SIMULATED["z"]))
     fit = bayes("y ~ s(x) + s(z, shape='increasing')", data)
