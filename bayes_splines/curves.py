@@ -231,8 +231,10 @@ class Curve:
     @property
     def _observed(self) -> "Curve":
         """The curve, with `dense` drawn in to its span."""
-        if self.span == (self.dense[0], self.dense[-1]):
-            return self
+        return self if self.span == (self.dense[0], self.dense[-1]) else self._narrowed
+
+    @cached_property
+    def _narrowed(self) -> "Curve":
         if self.span[0] >= self.span[1]:
             raise InputError(
                 f"There is no stretch of {self.x.name} with data for each group in {self.name}, "

@@ -68,9 +68,10 @@ class Design:
 
     def cyclic_step(self, x: Column) -> float:
         """The closest spacing of knots in any cycle along x, or infinity if there is none."""
-        splines = (smooth.basis.splines for smooth in self.smooths if smooth.x == x)
-        cycles = (each for each in splines if each.ends == "periodic")
-        return min((each.width / (len(each.breakpoints) - 1) for each in cycles), default=np.inf)
+        cycles = (
+            each.basis for each in self.smooths if each.x == x and each.basis.kind == "cyclic"
+        )
+        return min((basis.splines.width / basis.size for basis in cycles), default=np.inf)
 
     def places(self) -> Iterator[tuple[Term, slice]]:
         """Each term, with the slice of its columns."""

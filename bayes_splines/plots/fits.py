@@ -206,12 +206,14 @@ def _rug(fit: AdditiveFit, label: str, x: Column) -> Array:
     smooth = next(
         (each for each in fit.designs()[prefix].smooths if prefix + each.label == label), None
     )
-    seen = fit.training.percentiles[x.key] if table is None else table.values[x.key]
-    if smooth is not None and smooth.by and smooth.level is not None and table is not None:
+    cyclic = smooth is not None and smooth.basis.kind == "cyclic"
+    if table is None or smooth is None or (smooth.level is None and not cyclic):
+        # The percentiles of x say nothing of its place in a cycle.
+        return np.empty(0) if cyclic else fit.training.percentiles[x.key]
+    seen = table.values[x.key]
+    if smooth.by and smooth.level is not None:
         seen = seen[table.values[smooth.by] == smooth.level]
-    if smooth is not None and smooth.basis.kind == "cyclic":
-        if table is None:
-            return np.empty(0)  # The percentiles of x say nothing of its place in the cycle.
+    if cyclic:
         start, period = smooth.basis.splines.breakpoints[0], smooth.basis.splines.width
         seen = start + (seen - start) % period
     return np.quantile(seen, np.linspace(0, 1, 101), method="nearest")
