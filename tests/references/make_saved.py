@@ -1,45 +1,86 @@
 """Writes small saved fits in the current format, and what they answer. Later releases must agree.
 
-Run it once for each new format version: python tests/references/make_saved.py
+Run it once for each new format version: python -m tests.references.make_saved
+It adds the fits that the version's folder lacks, and never replaces one.
 """
 
 import json
 import warnings
+from functools import partial
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 import bayes_splines as bs
 from bayes_splines.storage import FORMAT_VERSION
+from tests.cases import KINDS, SIMULATED
+
+FEW = {"draws": 20, "chains": 2, "seed": 1, "progress": False}
+few = partial(bs.fit, **FEW)
 
 
 def answers(fit):
+    rows = SIMULATED[:4] if fit.training.stored is None else None
     found = {
-        "predictions": fit.predict().iloc[:4, :5].to_numpy().tolist(),
+        "predictions": fit.predict(rows).iloc[:4, :5].to_numpy().tolist(),
         "summary": fit.summary().iloc[:, 0].tolist(),
-        "elpd": fit.loo().elpd,
+        "edf": fit.edf,
     }
-    return found | ({"peak": fit.curve().peak().median} if isinstance(fit, bs.BayesianFit) else {})
+    if rows is None:
+        found["elpd"] = fit.loo().elpd
+    if isinstance(fit, bs.BayesianFit):
+        found["peak"] = float(np.median(fit.curve().peak().positions))
+        found["simulated"] = fit.posterior_predictive(rows)[0, 0, :4].to_numpy().tolist()
+    return found
+
+
+def zoned(data):
+    hours = pd.date_range("2024-03-29", periods=len(data), freq="2h", tz="Europe/Oslo")
+    return few("gaussian ~ cyclic(t, period='24h', k=5)", data.assign(t=hours))
+
+
+def partitioned(data):
+    import dask.dataframe as dd
+
+    return few("gaussian ~ s(x, k=6) + g", dd.from_pandas(SIMULATED, npartitions=2))
+
+
+def old_dates(data):
+    years = pd.DatetimeIndex(np.datetime64("1659", "Y") + np.arange(len(data)), dtype="M8[s]")
+    return few("gaussian ~ s(x, k=6)", data.set_axis(years))
+
+
+def cases():
+    """One fit of each kind in the contract suite, and some that store what those do not."""
+    contract = {
+        f"kind {name}": partial(make, **FEW) if getattr(make, "func", None) is bs.fit else make
+        for name, make in KINDS.items()
+    }
+    priors = {"tau": bs.priors.HalfNormal(2), "coefficients": {"z": bs.priors.Normal(0, 3)}}
+    return contract | {
+        "zoned cycle": zoned,
+        "dask": partitioned,
+        "old dates": old_dates,
+        "departures": partial(few, "grouped ~ s(x, k=5) + s(x, by=g, k=5)"),
+        "sticks by group": partial(bs.least_squares, "grouped ~ piecewise(x, knots=[0.5], by=g)"),
+        "breaks and noise": partial(few, "varying ~ breaks(x)", sigma="x"),
+        "priors": partial(few, "gaussian ~ s(x, k=6) + z", priors=priors),
+    }
 
 
 def main():
     warnings.simplefilter("ignore", bs.FitWarning)
-    data = bs.datasets.motorcycle()[::4].assign(
-        g=list("abcd") * 8 + ["a", "b"], h=["u"] * 17 + ["v"] * 17
-    )
-    few = {"draws": 20, "chains": 2, "seed": 1}
-    fits = {
-        "exact": bs.fit("accel ~ s(times, k=6)", data, **few),
-        "nuts": bs.fit("accel ~ s(times, k=6) + re(g)", data, sigma="h", **few),
-        "breaks": bs.fit("accel ~ breaks(times, n=2)", data, **few),
-        "least_squares": bs.least_squares("accel ~ s(times, k=6) + h", data),
-        "kernel": bs.kernel_smooth("accel ~ times", data),
-    }
     folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
-    folder.mkdir()
-    for name, fit in fits.items():
-        fit.save(folder / f"{name}.nc")
-    (folder / "answers.json").write_text(
-        json.dumps({name: answers(fit) for name, fit in fits.items()})
-    )
+    folder.mkdir(exist_ok=True)
+    record = folder / "answers.json"
+    found = json.loads(record.read_text()) if record.exists() else {}
+    for name, make in cases().items():
+        if (stem := name.replace(" ", "_")) not in found:
+            fit = make(SIMULATED[::10])
+            fit.save(folder / f"{stem}.nc")
+            found[stem] = answers(fit)
+            record.write_text(json.dumps(found))
 
 
 if __name__ == "__main__":
