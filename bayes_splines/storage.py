@@ -129,7 +129,11 @@ def load(path: str | PathLike[str]) -> Any:
     if not file.is_file():
         raise InputError(f"There is no file {file}. Check the path.")
     try:
-        tree = xr.load_datatree(file.resolve(), engine="h5netcdf", phony_dims="sort")
+        # Nanoseconds, the default, reach back only to 1677.
+        times = xr.coders.CFDatetimeCoder(time_unit="s")
+        tree = xr.load_datatree(
+            file.resolve(), engine="h5netcdf", phony_dims="sort", decode_times=times
+        )
     except (OSError, ValueError, KeyError) as error:
         cause = (
             "is cut short" if "truncated" in str(error) else "is damaged, or is not a netCDF file"

@@ -33,7 +33,10 @@ def test_every_released_format_opens(saved):
 
 
 def test_the_frozen_files_hold_every_kind_of_record():
-    text = "".join(xr.load_datatree(each)["bayes_splines/fit"].item() for each in SAVED)
+    text = "".join(
+        xr.load_dataset(each, group="bayes_splines", decode_times=False)["fit"].item()
+        for each in SAVED
+    )
     assert [name for name in bs.storage.RECORDS if f'"record": "{name}"' not in text] == []
 
 
@@ -47,6 +50,8 @@ def test_arviz_opens_it(path):
     [
         pd.Index([f"é{n}" for n in range(133)]),
         pd.date_range("2020", periods=133),
+        pd.date_range("1659", periods=133, freq="YS", unit="s"),
+        pd.date_range("2020", periods=133, freq="1001ns"),
         pd.Index(range(133))[::-1],
     ],
 )
