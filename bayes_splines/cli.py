@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bayes_splines import commands
-from bayes_splines.errors import FitWarning, InputError
+from bayes_splines.errors import FitWarning, InputError, LookalikeWarning
 from bayes_splines.families import FAMILIES
 
 
@@ -21,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("always", FitWarning)
+        warnings.simplefilter("error", LookalikeWarning)
         said: set[str] = set()
 
         def show(message: Warning | str, *_: object, **__: object) -> None:
@@ -35,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # The reader, such as `head`, has all it wants. Python would complain again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        except (InputError, OSError, MemoryError) as error:
+        except (InputError, LookalikeWarning, OSError, MemoryError) as error:
             print(f"error: {' '.join(str(error).split()) or 'out of memory'}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:

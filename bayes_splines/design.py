@@ -218,7 +218,7 @@ class Blueprint:
                 main = self.schema.column(*spec.uses[-1])
                 # Random intercepts already hold a factor's main effect, and a smooth a number's.
                 held = (
-                    Call("re", main.name) in self.specs
+                    any(each.uses == [(main.name, "group")] for each in self.specs)
                     if main.categorical
                     else main.name in self._smoothed()
                 )

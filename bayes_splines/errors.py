@@ -17,11 +17,15 @@ class FitWarning(UserWarning):
     """Something that a reader of the result should know, such as dropped rows or divergences."""
 
 
-def warn(message: str) -> None:
+class LookalikeWarning(FitWarning):
+    """Two labels that may be one, mistyped. The command line stops at it."""
+
+
+def warn(message: str, category: type[FitWarning] = FitWarning) -> None:
     """Issue a `FitWarning` that points at the caller's own line."""
     # A prefix must be shorter than the file name that it is to match.
     ours = str(Path(__file__).parent) + os.sep, contextlib.__file__.removesuffix(".py")
-    warnings.warn(message, FitWarning, skip_file_prefixes=ours)
+    warnings.warn(message, category, skip_file_prefixes=ours)
 
 
 def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:

@@ -103,6 +103,14 @@ def columns_used(terms: tuple[TermSpec, ...]) -> tuple[tuple[str, Role], ...]:
     return tuple(dict.fromkeys(use for term in terms for use in term.uses))
 
 
+def taken_as_written(terms: tuple[TermSpec, ...]) -> set[str]:
+    """The columns in `C()`, whose labels are levels however alike they look."""
+    groups = {
+        term.column for term in terms if isinstance(term, Call) and term.options.get("as_written")
+    }
+    return groups | {name for name, role in columns_used(terms) if role == "factor"}
+
+
 def quote(name: str) -> str:
     """A column's name as it is written in a formula."""
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
@@ -192,6 +200,9 @@ class _Reader:
         if function not in KEYWORDS:
             error = unknown("term", function, KEYWORDS)
             raise InputError(f"{error} A formula runs no code: compute new columns in the data.")
+        match node.args:
+            case [ast.Call() as inner] if function == "re" and not node.keywords:
+                return Call("re", self._by(inner)[0], {"as_written": True})
         if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
             raise self.refusal(f"{function}() takes one column name, and then keywords")
         column = self.names[node.args[0].id]

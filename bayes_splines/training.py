@@ -11,8 +11,9 @@ from bayes_splines.arrays import Array, stepped
 from bayes_splines.design import Blueprint
 from bayes_splines.errors import InputError, warn
 from bayes_splines.families import Family
-from bayes_splines.formula import Call, TermSpec, columns_used, parse
+from bayes_splines.formula import Call, TermSpec, columns_used, parse, quote, taken_as_written
 from bayes_splines.inputs.columns import Column, Role
+from bayes_splines.inputs.labels import warn_of_twins
 from bayes_splines.inputs.partitions import is_partitioned, read_partitions
 from bayes_splines.inputs.profile import Profile, profile
 from bayes_splines.inputs.schema import Data, Request, Schema, read_training
@@ -178,6 +179,11 @@ def read_source(
     schema, rows = (read_partitions if is_partitioned(data) else read_training)(data, request)
     if len(rows) < MIN_ROWS:
         raise InputError(f"Too few rows: a fit needs {MIN_ROWS} and there are {len(rows)}.")
+
+    for column in schema.predictors:
+        if column.name not in taken_as_written(specs):
+            remedy = f"write C({quote(column.name)}) in place of {quote(column.name)}"
+            warn_of_twins(column.name, column.levels, remedy)
 
     def survey(table: Table) -> tuple[float, float, float]:
         family.check(parsed.response, table.y, table.sizes, table.index)

@@ -326,3 +326,30 @@ def test_times_without_their_unit_are_refused():
         fit.predict({"x": ["30"]})
     with pytest.raises(bs.InputError, match="number of days or a fixed duration"):
         bayes("y ~ cyclic(x, period='365')", DATA.assign(x=SAME_X["dates"]))
+
+
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [("6.0", "6"), ("6.0", 6), (6, "6.0"), ("6.50", 6.5), ("a b", "a\u00a0b"), ("a\u00a0", "a")],
+)
+def test_other_spellings_of_a_group_are_that_group(trained, new):
+    data = DATA.assign(
+        g=pd.Series([trained, "7", "8", "9"] * 50, dtype=object), y=Y + [3, 0, 1, 0] * 50
+    )
+    fit = bayes("y ~ x + re(g)", data)
+    assert_allclose(bands(fit, {"x": U[:1], "g": new}), bands(fit)[:1])
+
+
+def test_labels_that_differ_as_text_stay_apart():
+    fit = bs.least_squares("y ~ C(g)", DATA.assign(g=["1.1", "1.10", "07", "7"] * 50))
+    assert fit.predict()["mean"][:4].round(9).nunique() == 4
+
+
+@pytest.mark.parametrize(("term", "remedy"), [("g", "C(g)"), ("re(g)", "re(C(g))")])
+def test_a_label_in_other_capitals_draws_a_warning(term, remedy):
+    data = DATA.assign(g=["EAST"] + ["east"] * 99 + ["west"] * 100)
+    with pytest.warns(bs.FitWarning, match="'EAST' and 'east'.*C\\(g\\)"):
+        bs.least_squares(f"y ~ {term}", data)
+    assert bs.least_squares(f"y ~ {remedy}", data).predict()["mean"].round(12).nunique() == 3
+    with pytest.warns(bs.FitWarning, match="'west' and 'West'"):
+        bs.least_squares("y ~ re(g)", data[1:]).predict({"g": ["West"]})

@@ -1,7 +1,6 @@
 """One column of users' data: what kind it is, and how it becomes floats and comes back."""
 
 import datetime
-import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
@@ -12,6 +11,7 @@ import pandas as pd
 
 from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown
+from bayes_splines.inputs import labels
 
 type Role = Literal["number", "factor", "group", "any"]
 type Kind = Literal["number", "time", "duration", "factor", "group"]
@@ -178,13 +178,16 @@ class Column:
 
     def _codes(self, series: pd.Series) -> Array:
         found, distinct = pd.factorize(series)
-        known = {level: code for code, level in enumerate(self.levels)}
-        labels = [_label(value) for value in distinct]
-        unseen = [label for label in dict.fromkeys(labels) if label not in known]
+        codes = labels.positions(distinct, self.levels)
+        unseen: dict[str, int] = {}
+        for position, value in enumerate(distinct):
+            if codes[position] is None:
+                codes[position] = unseen.setdefault(labels.label(value), -1 - len(unseen))
         if unseen and self.kind == "factor":
-            raise unknown(f"level of {self.name!r}:", unseen[0], self.levels)
-        known.update({label: -1 - position for position, label in enumerate(unseen)})
-        return np.array([*(known[label] for label in labels), np.nan])[found]
+            raise unknown(f"level of {self.name!r}:", next(iter(unseen)), self.levels)
+        if unseen and not labels.case_twins(self.levels):
+            labels.warn_of_twins(self.name, [*self.levels, *unseen], "rename the new one")
+        return np.array([*codes, np.nan])[found]
 
     def _refuse_unread(self, series: pd.Series, parsed: pd.Series, wanted: str) -> None:
         unread = (parsed.isna() & series.notna()).to_numpy()
@@ -200,9 +203,9 @@ class Column:
 def describe(name: str, series: pd.Series, role: Role) -> Column:
     """Decide how to encode a column, from its use in the formula and its complete values."""
     if role == "factor" or role == "group":
-        return Column(name, role, _levels(series))
+        return Column(name, role, labels.levels_of(series))
     if isinstance(series.dtype, pd.CategoricalDtype) and role == "any":
-        return Column(name, "factor", _levels(series))
+        return Column(name, "factor", labels.levels_of(series))
     if series.dtype.kind in "biufc":
         return Column(name)
     if series.dtype.kind == "m":
@@ -224,33 +227,11 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
         or text.str.match(_SHORT_TIME).any()
         or np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)).any()
     )
-    return Column(name) if role == "number" or measured else Column(name, "factor", _levels(series))
-
-
-def ordered_levels(labels: set[str]) -> tuple[str, ...]:
-    """Levels in numerical order if all are numbers, and otherwise in alphabetical order."""
-    alphabetical = sorted(labels)
-    numbers = pd.to_numeric(pd.Series(alphabetical, dtype=object), errors="coerce")
-    if numbers.isna().any():
-        return tuple(alphabetical)
-    return tuple(alphabetical[position] for position in np.argsort(numbers, kind="stable"))
-
-
-def _levels(series: pd.Series) -> tuple[str, ...]:
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return tuple(map(_label, series.cat.remove_unused_categories().cat.categories))
-    return ordered_levels({_label(value) for value in series.unique()})
-
-
-def _label(value: object) -> str:
-    # A column of whole numbers turns into floats when one is missing; its levels must not change.
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else composed(value)  # type: ignore[call-overload]
-
-
-def composed(text: object) -> str:
-    """Text with its accents in one form, since files from different systems spell é differently."""
-    return unicodedata.normalize("NFC", str(text))
+    return (
+        Column(name)
+        if role == "number" or measured
+        else Column(name, "factor", labels.levels_of(series))
+    )
 
 
 def _zone(instant: object) -> str | None:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayes_splines.arrays import single_threaded
 from bayes_splines.errors import InputError
-from bayes_splines.inputs.columns import Column, ordered_levels
+from bayes_splines.inputs import labels
+from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Request, Schema, as_frame, match_names, report_missing
 from bayes_splines.inputs.table import Table
 
@@ -72,7 +73,7 @@ def _merged(versions: tuple[Column, ...]) -> Column:
             f"Column {versions[0].name!r} holds different kinds of value in different partitions. "
             "Give it one type."
         )
-    levels = ordered_levels({level for column in versions for level in column.levels})
+    levels = labels.ordered({level for column in versions for level in column.levels})
     return replace(versions[0], levels=levels)
 
 

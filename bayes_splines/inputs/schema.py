@@ -10,7 +10,8 @@ import pandas as pd
 
 from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown, warn
-from bayes_splines.inputs.columns import Column, Role, composed, describe
+from bayes_splines.inputs.columns import Column, Role, describe
+from bayes_splines.inputs.labels import tidy
 from bayes_splines.inputs.table import Table
 
 type Data = pd.DataFrame | Mapping[str, Any]
@@ -85,7 +86,7 @@ class Schema:
             if (
                 column.kind == "group"
                 and isinstance(data, pd.DataFrame | Mapping)
-                and composed(column.name) not in map(composed, data)
+                and tidy(column.name) not in map(tidy, data)
             ):
                 raise InputError(
                     f"The new data have no column {column.name!r}. To predict for a new group, "
@@ -142,10 +143,10 @@ def match_names(
     labels: Sequence[Any], names: Sequence[str], optional: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The one column label that each name stands for."""
-    spelt = [composed(label) for label in labels]
+    spelt = [tidy(label) for label in labels]
     matched = {}
-    for name in dict.fromkeys([*names, *(name for name in optional if composed(name) in spelt)]):
-        found = [label for label, text in zip(labels, spelt, strict=True) if text == composed(name)]
+    for name in dict.fromkeys([*names, *(name for name in optional if tidy(name) in spelt)]):
+        found = [label for label, text in zip(labels, spelt, strict=True) if text == tidy(name)]
         if not found:
             raise unknown("column", name, spelt)
         if len(found) > 1:
