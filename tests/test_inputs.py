@@ -44,6 +44,7 @@ SAME_X = {
     "date text": (START + pd.to_timedelta(900 * U, "D")).astype(str),
     "arrow dates": (START + pd.to_timedelta(900 * U, "D")).astype("timestamp[ns][pyarrow]"),
     "durations": pd.to_timedelta(U, "h"),
+    "duration text": pd.to_timedelta(900 * U, "D").astype(str),
     "clock times": (START + pd.to_timedelta(23 * U, "h")).dt.time,
     **{
         dtype: U.astype(dtype)
@@ -353,3 +354,34 @@ def test_a_label_in_other_capitals_draws_a_warning(term, remedy):
     assert bs.least_squares(f"y ~ {remedy}", data).predict()["mean"].round(12).nunique() == 3
     with pytest.warns(bs.FitWarning, match="'west' and 'West'"):
         bs.least_squares("y ~ re(g)", data[1:]).predict({"g": ["West"]})
+
+
+MONTHS = pd.date_range("1960", periods=200, freq="MS")
+DAYS = pd.date_range("2023", periods=200, freq="3D")
+
+
+@pytest.mark.parametrize(
+    ("times", "spelling"),
+    [
+        (MONTHS, "%Y-%m"),
+        (MONTHS, "%B %Y"),
+        *((DAYS, each) for each in ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")),
+        *((DAYS, each) for each in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M")),
+    ],
+)
+def test_dates_that_can_be_read_one_way_only(times, spelling):
+    fit = bs.least_squares("y ~ x", {"x": times.strftime(spelling), "y": Y.to_numpy()})
+    assert fit.data["x"].tolist() == times.tolist()
+
+
+def test_seasons_are_not_months():
+    fit = bs.least_squares("y ~ g", DATA.assign(g=["2009-10", "2010-11"] * 100))
+    assert fit.coefficients.index[1] == "g[2010-11]"
+
+
+def test_a_fixed_offset_with_a_name_of_its_own(smooth):
+    zone = datetime.timezone(datetime.timedelta(hours=-7), "PDT")
+    x = SAME_X["dates"].dt.floor("s").dt.tz_localize(zone)
+    fit = smooth(DATA.assign(x=x))
+    assert fit.data["x"].dt.hour.tolist() == x.dt.hour.tolist()
+    fit.plot().figure.canvas.draw()

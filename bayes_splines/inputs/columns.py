@@ -11,17 +11,14 @@ import pandas as pd
 
 from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown
-from bayes_splines.inputs import labels
+from bayes_splines.inputs import labels, times
 
 type Role = Literal["number", "factor", "group", "any"]
 type Kind = Literal["number", "time", "duration", "factor", "group"]
 
 _DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
-_ISO_DATE = r"\s*\d{4}-\d\d-\d\d"
-_CLOCK_TIME = r"\s*\d\d?:\d\d:\d\d(?:\.\d+)?\s*$"
 _SHORT_TIME = r"\s*\d+:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?\s*$"
-_ZONE_SUFFIX = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _OTHER_DATE = (
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][^\W\d]{3,}\.?[- ]\d{2,4}|\w{3,}\.? \d{1,2}, \d{4}"
 )
@@ -75,6 +72,11 @@ class Column:
             return values
         spans = pd.to_timedelta(np.round(np.asarray(values) * 86_400e3), unit="ms")
         return spans if self.kind == "duration" else (_EPOCH + spans).tz_convert(self.zone)
+
+    def wall_clock(self, values: Array) -> Array:
+        """Encoded times as the zone's clocks show them, which jump when the clocks change."""
+        local = self.decode(values)
+        return values + ((local.tz_localize(None) - local.tz_convert(None)) / _DAY).to_numpy()
 
     def positions(self, values: Any) -> Array:
         """Encode values that the user gave as an argument, such as knots or a reference point."""
@@ -152,10 +154,10 @@ class Column:
         else:
             if isinstance(series.dtype, pd.PeriodDtype):
                 series = series.dt.to_timestamp()
-            text = series.astype(str).str.strip().where(series.notna())
-            parsed = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+            text = series.astype(str).str.strip().where(series.notna()).reset_index(drop=True)
+            parsed = times.read_dates(text).set_axis(series.index)
             self._refuse_unread(series, parsed, "a date such as 2024-01-31")
-            aware = text.dropna().str.contains(_ZONE_SUFFIX).to_numpy(bool)
+            aware = text.dropna().str.contains(times.OFFSET).to_numpy(bool)
         if (aware != (self.zone is not None)).any():
             raise InputError(
                 f"Column {self.name!r} mixes times that have a time zone with times that have "
@@ -211,12 +213,11 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
     if series.dtype.kind == "m":
         return Column(name, "duration")
     if series.dtype.kind == "M" or isinstance(series.dtype, pd.PeriodDtype):
-        return Column(name, "time", zone=_zone(series.iloc[0]))
+        return Column(name, "time", zone=times.zone_of(series))
     text = pd.Series(series.unique()).astype(str)
-    if text.str.match(_ISO_DATE).any():
-        aware = text.str.strip().str.contains(_ZONE_SUFFIX).any()
-        return Column(name, "time", zone=(_zone(series.iloc[0]) or "UTC") if aware else None)
-    if isinstance(series.iloc[0], datetime.timedelta) or text.str.match(_CLOCK_TIME).any():
+    if times.holds_dates(text, may_be_labels=role == "any"):
+        return Column(name, "time", zone=times.zone_of(series))
+    if isinstance(series.iloc[0], datetime.timedelta) or text.str.match(times.DURATION).any():
         return Column(name, "duration")
     # Anything that looks like a number or a date makes the column numeric: a stray text cell is
     # then an error, where a factor with hundreds of levels would be a silent misreading.
@@ -232,13 +233,6 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
         if role == "number" or measured
         else Column(name, "factor", labels.levels_of(series))
     )
-
-
-def _zone(instant: object) -> str | None:
-    zone = getattr(instant, "tzinfo", None)
-    if zone is None:
-        return None
-    return str(zone) if isinstance(zone, datetime.timezone) else getattr(zone, "key", "UTC")
 
 
 def _remedy(cell: str, name: str) -> str:

@@ -68,13 +68,14 @@ def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
 def _merged(versions: tuple[Column, ...]) -> Column:
     if len(set(versions)) == 1:
         return versions[0]
-    if len({(column.kind, column.zone) for column in versions}) > 1:
+    if len({(column.kind, column.zone is None) for column in versions}) > 1:
         raise InputError(
             f"Column {versions[0].name!r} holds different kinds of value in different partitions. "
             "Give it one type."
         )
     levels = labels.ordered({level for column in versions for level in column.levels})
-    return replace(versions[0], levels=levels)
+    # Offsets written as text reveal their zone only in a partition in which the clocks change.
+    return replace(max(versions, key=lambda column: column.zone != "UTC"), levels=levels)
 
 
 def _each[T](visit: Callable[[pd.DataFrame], T], frames: list[Any]) -> list[T]:
