@@ -137,7 +137,7 @@ def _parser() -> argparse.ArgumentParser:
         group.add_argument(
             "--date-format",
             metavar="FORMAT",
-            help="such as %%d/%%m/%%Y, for dates not written as 2024-01-31",
+            help="such as %%d/%%m/%%Y, for dates that could be read in two ways",
         )
         group.add_argument(
             "--encoding",
@@ -145,6 +145,9 @@ def _parser() -> argparse.ArgumentParser:
             metavar="NAME",
             help="of a text file (default: utf-8)",
         )
+        group.add_argument("--separator", metavar="MARK", help="between cells, such as : or tab")
         group.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
-        group.add_argument("--skip", type=int, metavar="N", help="lines above the header")
+        group.add_argument(
+            "--skip", type=int, default=0, metavar="N", help="lines above the header"
+        )
     return parser

@@ -2,8 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from bayes_splines import api, comparison, datasets, plots, storage
 from bayes_splines.atomic import replacing
 from bayes_splines.errors import InputError
 from bayes_splines.formula import columns_used, parse, parse_terms, quote
-from bayes_splines.inputs.files import Spelling, read_file, respelt
+from bayes_splines.inputs.cells import Spelling, values
+from bayes_splines.inputs.files import Layout, read_file
 from bayes_splines.inputs.schema import match_names
 from bayes_splines.progress import announce
 from bayes_splines.results.base import Fit
@@ -34,7 +34,7 @@ def compare(options: Namespace) -> None:
         formula = options.formula
     x, y = api.single_predictor(formula, "compare"), parse(formula).response
     if options.file is not None:
-        data = _read(options, [y, x])
+        data = _read(options, [y, x], [x])
     _prepare(options.out)
 
     term = f"s({quote(x)})"
@@ -70,12 +70,10 @@ def fit(options: Namespace) -> None:
     formula = parse(options.formula)
     terms = formula.terms + (parse_terms(options.sigma) if options.sigma else ())
     columns = {name: getattr(options, name) for name in ("weights", "exposure", "trials")}
-    names = [
-        formula.response,
-        *(name for name, _ in columns_used(terms)),
-        *filter(None, columns.values()),
-    ]
-    data = _read(options, names)
+    predictors = [name for name, _ in columns_used(terms)]
+    data = _read(
+        options, [formula.response, *predictors, *filter(None, columns.values())], predictors
+    )
     _prepare(options.out)
 
     settings = {name: getattr(options, name) for name in ("family", "sigma", "draws", "seed")}
@@ -103,7 +101,10 @@ def predict(options: Namespace) -> None:
     saved = storage.load(options.fit)
     schema = saved.training.schema
     names = [column.name for column in schema.predictors]
-    data = _read(options, names, [name for name in (schema.weights, schema.size) if name])
+    dates = [
+        column.name for column in schema.predictors if column.kind == "time" or column.categorical
+    ]
+    data = _read(options, names, dates, [name for name in (schema.weights, schema.size) if name])
     result = saved.predict(data, options.prob)
     # A predictor named like a result, such as `mean`, keeps its place under another name.
     inputs = data.rename(columns=lambda name: f"{name} (input)" if name in result else name)
@@ -111,19 +112,16 @@ def predict(options: Namespace) -> None:
 
 
 def _read(
-    options: Namespace, names: Collection[str], optional: Collection[str] = ()
+    options: Namespace, names: list[str], may_be_dates: list[str], optional: Sequence[str] = ()
 ) -> pd.DataFrame:
-    spelling = Spelling(**{each.name: getattr(options, each.name) for each in fields(Spelling)})
-    if spelling.thousands == (spelling.decimal or "."):
-        raise InputError(
-            "--thousands and --decimal must differ. The decimal mark is '.' by default."
-        )
-    frame = read_file(options.file, spelling)
-    try:
-        used = list(match_names(list(frame), list(names), list(optional)).values())
-    except InputError as error:
-        raise InputError(f"{error} If the header is further down, give --skip.") from None
-    return respelt(frame[used], spelling)
+    spelling = Spelling(options.decimal, options.thousands, options.date_format)
+    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
+    if separator is not None and len(separator) != 1:
+        raise InputError(f"--separator takes one character or the word tab, not {separator!r}.")
+    layout = Layout(options.encoding, separator, options.sheet, options.skip)
+    cells = read_file(options.file, names, layout)
+    labels = match_names(list(cells), names, optional)
+    return values(cells, list(labels.values()), [labels[name] for name in may_be_dates], spelling)
 
 
 def _prepare(folder: Path) -> None:
@@ -161,7 +159,9 @@ def _csv(table: pd.DataFrame, target: Any, index: bool = True) -> None:
     flat = pd.DataFrame(table).reset_index(drop=not index)
     text = [name for name in flat if flat[name].dtype.kind == "O"]
     flat[text] = flat[text].map(_inert)
-    flat.rename(columns=_inert).to_csv(target, index=False)
+    # Standard output turns \n into the system's line end itself.
+    line_end = "\n" if target is sys.stdout else None
+    flat.rename(columns=_inert).to_csv(target, index=False, lineterminator=line_end)
 
 
 def _inert(cell: Any) -> Any:

@@ -1,9 +1,12 @@
 """The command line, on files as people really save them."""
 
+import gzip
 import io
+import os
 import subprocess
 import sys
 
+import openpyxl.chart
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -52,6 +55,12 @@ def test_fit_and_predict_with_odd_names(run, tmp_path):
     assert_allclose(means(output), motorcycle_fit().predict()["mean"])
 
 
+def by_row(pattern):
+    return "".join(
+        pattern.format(row + 1, *cells) + "\n" for row, *cells in MOTORCYCLE.itertuples()
+    )
+
+
 FILES = {
     "plain.csv": (CLEAN, ()),
     "tabs.tsv": (CLEAN.replace(",", "\t"), ()),
@@ -62,20 +71,42 @@ FILES = {
     "title.csv": ("Crash tests\n\n" + CLEAN, ()),
     "padded title.csv": ("Crash tests,\n,\n" + CLEAN, ()),
     "spaces [1].csv": (CLEAN.replace(",", " , "), ()),
+    "one column.csv": (MOTORCYCLE[["times"]].to_csv(index=False), ()),
+    "one with commas.csv": (
+        MOTORCYCLE[["times"]].to_csv(index=False, sep=";", decimal=","),
+        ("--decimal", ","),
+    ),
+    "write.table.txt": ('"times" "accel"\n' + by_row('"{}" {} {}'), ()),
+    "write.table of one.txt": ('"times"\n' + by_row('"{}" {}'), ()),
+    "write.table bare.txt": ("times accel\n" + by_row("{} {} {}"), ()),
+    "write.csv2.csv": (
+        '"";"times";"accel"\n' + by_row('"{}";{};{}').replace(".", ","),
+        ("--decimal", ","),
+    ),
+    "aligned.txt": ("  times \t\t accel\n" + by_row(" {1:<7}\t{2:>7} "), ()),
+    "comments.csv": ("# times, in ms\n# and accel, in g\n" + CLEAN, ()),
+    "ends in commas.csv": ("times,accel\n" + by_row("{1},{2},"), ()),
+    "colons.txt": (CLEAN.replace(",", ":"), ("--separator", ":")),
+    "utf-16.csv": (CLEAN.encode("utf-16"), ()),
+    "packed.csv.gz": (gzip.compress(CLEAN.encode()), ()),
 }
 
 
-@pytest.mark.parametrize("name", [*FILES, "book.xlsx", "table.parquet"])
+@pytest.mark.parametrize("name", [*FILES, "book.xlsx", "table.parquet", "folder"])
 def test_files_give_the_clean_result(run, tmp_path, name):
     text, options = FILES.get(name, (None, ()))
     if name.endswith("xlsx"):
         with pd.ExcelWriter(name) as book:
             MOTORCYCLE.to_excel(book, index=False, startrow=2)
             book.sheets["Sheet1"]["A1"] = "Crash tests"
+            book.book.create_sheet("Empty", 0)
+            book.book.create_chartsheet("Chart", 0).add_chart(openpyxl.chart.BarChart())
+    elif name == "folder":
+        MOTORCYCLE.assign(part=MOTORCYCLE.index // 50).to_parquet(name, partition_cols=["part"])
     elif name.endswith("parquet"):
         MOTORCYCLE.set_index("times").to_parquet(name)
     else:
-        (tmp_path / name).write_bytes(text.encode())
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
     assert_allclose(
         means(run("predict", "fit.nc", name, *options)[1]), motorcycle_fit().predict()["mean"]
     )
@@ -90,6 +121,10 @@ def test_files_give_the_clean_result(run, tmp_path, name):
         (CLEAN.replace("times", "time").encode(), "Did you mean 'time'"),
         (CLEAN.replace("\n8.8,", "\n8,8,").encode(), "number of cells"),
         (b"", "empty"),
+        (CLEAN.replace("\n8.8,", '\n8.8,"').encode(), "never closed"),
+        (CLEAN.replace("\n8.8,-1.3", "\n8.8").encode(), "Row 12 differs"),
+        (f"{CLEAN}{MOTORCYCLE['times'].sum():.1f},\n".encode(), "Row 135 holds the totals"),
+        (b"site,times\na,3\nb,4\nc,5\nTotal,12\n", "Row 5 holds the totals"),
     ],
 )
 def test_unclear_files_give_one_line_that_names_the_cause(run, tmp_path, content, cause):
@@ -142,3 +177,64 @@ def test_a_replaced_fit_takes_its_figures_with_it(run, tmp_path):
     for formula in ("accel ~ times", "accel ~ 1"):
         assert run("fit", "data.csv", formula, "--out", "out")[0] == 0
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["fit.nc", "summary.csv"]
+
+
+TIMES = pd.date_range("2024-01-01 06:00", periods=40, freq="31h")
+
+
+@pytest.mark.parametrize(
+    "x", [TIMES, TIMES - TIMES[0], [1.5, 2.5] * 20], ids=["times", "spans", "numbers"]
+)
+def test_a_file_of_one_column_is_not_split_at_its_spaces(run, x):
+    data = pd.DataFrame({"air temp": x, "y": sine(40)["y"]})
+    fit = bayes("y ~ `air temp`", data)
+    fit.save("fit.nc")
+    data[["air temp"]].to_csv("new.csv", index=False)
+    assert_allclose(means(run("predict", "fit.nc", "new.csv")[1]), fit.predict()["mean"])
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.xlsx"])
+def test_a_date_format_of_digits_leaves_numbers_alone(run, name):
+    numbers = [*range(150_101, 150_121), *range(150_301, 150_321)]
+    data = pd.DataFrame(
+        {"day": TIMES.floor("D"), "y": numbers[::-1], "z": numbers[1::2] + numbers[::2]}
+    )
+    written = data.assign(day=TIMES.strftime("%Y%m%d").astype(int))
+    (written.to_csv if name.endswith("csv") else written.to_excel)(name, index=False)
+    assert run("fit", name, "y ~ day + z", "--date-format", "%Y%m%d", "--out", "out")[0] == 0
+    assert bs.load("out/fit.nc").data.to_dict("list") == data.to_dict("list")
+
+
+def test_a_label_in_other_capitals_stops_the_run(run):
+    MOTORCYCLE.assign(g=["EAST"] + ["east", "west"] * 66).to_csv("data.csv", index=False)
+    status, _, errors = run("fit", "data.csv", "accel ~ g", "--out", "out")
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "'EAST' and 'east'" in errors
+    assert "g[east]" in run("fit", "data.csv", "accel ~ C(g)", "--out", "out")[1]
+
+
+def test_a_group_written_as_a_decimal_is_the_same_group(run, tmp_path):
+    data = MOTORCYCLE.assign(id=MOTORCYCLE.index // 20 * 1.0)
+    data.to_csv("data.csv", index=False)
+    run("fit", "data.csv", "accel ~ re(id)", "--out", "out")
+    (tmp_path / "new.csv").write_text("id\n2\n2.0\n")
+    first, second = means(run("predict", "out/fit.nc", "new.csv")[1])
+    assert first == second == pytest.approx(data["accel"][40:60].mean(), abs=5)
+
+
+def test_line_ends_are_not_doubled_on_windows(run, monkeypatch):
+    MOTORCYCLE.to_csv("data.csv", index=False)
+    written = io.BytesIO()
+    monkeypatch.setattr(os, "linesep", "\r\n")
+    monkeypatch.setattr(
+        sys, "stdout", io.TextIOWrapper(written, newline="\r\n", write_through=True)
+    )
+    run("predict", "fit.nc", "data.csv")
+    assert written.getvalue().count(b"\r") == written.getvalue().count(b"\n") == 134
+
+
+def test_blank_lines_in_a_file_of_one_column(run, tmp_path):
+    (tmp_path / "new.csv").write_text("TIMES\n10\n\n20\n\n\n")
+    _, output, errors = run("predict", "fit.nc", "new.csv")
+    assert means(output).isna().tolist() == [False, True, False]
+    assert "Row 3 is blank" in errors

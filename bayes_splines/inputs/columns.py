@@ -130,7 +130,7 @@ class Column:
                 "Convert it first."
             )
         if series.dtype.kind not in "biuf":
-            parsed = pd.to_numeric(series.astype(object), errors="coerce")
+            parsed = as_floats(series)
             self._refuse_unread(series, parsed, "a number")
             series = parsed
         if series.dtype == np.float64:
@@ -214,6 +214,8 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
         return Column(name, "duration")
     if series.dtype.kind == "M" or isinstance(series.dtype, pd.PeriodDtype):
         return Column(name, "time", zone=times.zone_of(series))
+    if np.isfinite(as_floats(series[:100])).all():
+        return Column(name)
     text = pd.Series(series.unique()).astype(str)
     if times.holds_dates(text, may_be_labels=role == "any"):
         return Column(name, "time", zone=times.zone_of(series))
@@ -233,6 +235,14 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
         if role == "number" or measured
         else Column(name, "factor", labels.levels_of(series))
     )
+
+
+def as_floats(series: pd.Series) -> pd.Series:
+    """The cells as numbers, with NaN for any that is not one."""
+    if series.dtype == "str":
+        with suppress(ValueError):  # Arrow is many times faster, but stops at such a cell.
+            return series.astype("float64[pyarrow]").astype(np.float64)
+    return pd.to_numeric(series.astype(object), errors="coerce").astype(np.float64)
 
 
 def _remedy(cell: str, name: str) -> str:
