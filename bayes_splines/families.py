@@ -11,6 +11,9 @@ from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.priors import HalfNormal, Prior
 
+# Beyond this, rounding in y log μ swamps the differences between log probabilities.
+LARGEST_COUNT = 1e12
+
 
 class Parameters(NamedTuple):
     """What fixes the distribution of an observation, as arrays or as PyMC's tensors.
@@ -114,7 +117,7 @@ class Family:
 
 
 def _counts(y: Array, size: Array) -> Array:
-    return (y >= 0) & (y % 1 == 0) & (size > 0)
+    return (y >= 0) & (y <= LARGEST_COUNT) & (y % 1 == 0) & (size > 0)
 
 
 def _extra_variance(p: Parameters) -> Any:
@@ -151,7 +154,7 @@ POISSON = Family(
     lambda p: ("Poisson", {"mu": p.mean}),
     lambda p: np.sqrt(p.mean),
     _counts,
-    "whole counts of zero or more, with a positive exposure",
+    "whole counts from 0 to 10¹², with a positive exposure",
     discrete=True,
     size_keyword="exposure",
 )
@@ -175,7 +178,7 @@ BINOMIAL = Family(
     lambda p: ("binom", {"n": np.asarray(p.size).astype(int), "p": p.mu}),
     lambda p: ("Binomial", {"n": p.size, "p": p.mu}),
     lambda p: np.sqrt(p.mean * (1 - p.mu)),
-    lambda y, size: _counts(y, size) & (y <= size) & (size % 1 == 0),
+    lambda y, size: _counts(y, size) & (y <= size) & (size % 1 == 0) & (size <= LARGEST_COUNT),
     "0 or 1, or with trials= a whole number of successes out of a positive whole number of trials",
     discrete=True,
     size_keyword="trials",

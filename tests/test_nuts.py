@@ -129,3 +129,17 @@ def test_lidar_with_a_noise_curve():
     inside = data["logratio"].between(band["pred_lower"], band["pred_upper"])
     assert inside.groupby(pd.qcut(data["range"], 3)).mean().round(2).between(0.83, 0.97).all()
     assert fit.check().passed
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "binomial"])
+@pytest.mark.parametrize("level", [3e9, 5e9])
+def test_counts_beyond_32_bits(family, level):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 60)
+    mean = level * np.exp(0.1 * x)
+    spread = rng.gamma(1e4, 1e-4, 60) if family == "negative_binomial" else 1
+    data = {"x": x, "y": rng.poisson(mean * spread), "size": np.full(60, 2e10)}
+    size = {"trials" if family == "binomial" else "exposure": "size"}
+    fit = bayes("y ~ s(x)", data, family=family, draws=500, **size)
+    table = fit.predict()
+    assert_allclose(table["mean"], mean, rtol=0.01)
+    assert (table["pred_lower"] < data["y"]).mean() > 0.9 < (data["y"] < table["pred_upper"]).mean()

@@ -103,8 +103,8 @@ def _observe(problem: Problem, mu: Tensor, sigma: Tensor) -> None:
         sigma = sigma / _data("root_weights", np.sqrt(problem.weights))
     size = _data("size", problem.size) if (problem.size != 1).any() else 1.0
     name, keywords = problem.family.in_pymc(Parameters(mu, sigma, size, nu))
-    y = problem.y.astype(np.int64 if problem.family.discrete else float, order="C")
-    getattr(pm, name)("y", **keywords, observed=pm.Data("observed", y))
+    # Counts go in as floats, because PyMC cuts integers down to 32 bits.
+    getattr(pm, name)("y", **keywords, observed=_data("observed", problem.y))
 
 
 def _coefficients(name: str, working: Working, unit: Tensor, shrinking: Tensor) -> _Coefficients:
