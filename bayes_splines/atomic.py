@@ -20,16 +20,22 @@ def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
             raise InputError(
                 f"{target} is not a file, so it cannot be replaced. Choose another name."
             )
-    with ExitStack() as stack:
-        folders = (
-            tempfile.TemporaryDirectory(prefix=".draft-", dir=each.parent) for each in targets
+    try:
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(_draft_of(target)) for target in targets]
+            yield drafts
+            for draft, target in zip(drafts, targets, strict=True):
+                if target.exists():
+                    copymode(target, draft)
+                draft.replace(target)
+    except OSError as error:
+        cause = (
+            f"{error.strerror or error}. Nothing was replaced: free some room, or write elsewhere"
         )
-        drafts = [
-            Path(stack.enter_context(folder)) / target.name
-            for folder, target in zip(folders, targets, strict=True)
-        ]
-        yield drafts
-        for draft, target in zip(drafts, targets, strict=True):
-            if target.exists():
-                copymode(target, draft)
-            draft.replace(target)
+        raise OSError(error.errno, f"Could not write in {targets[0].parent}: {cause}.") from error
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=target.parent) as folder:
+        yield Path(folder) / target.name

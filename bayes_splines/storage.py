@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines.atomic import replacing
+from bayes_splines import netcdf
 from bayes_splines.bases.basis import Basis
 from bayes_splines.bases.bsplines import BSplines
 from bayes_splines.design import Breaks, Design
@@ -40,7 +40,7 @@ from bayes_splines.terms.parametric import Linear, RandomIntercepts
 from bayes_splines.terms.smooth import Smooth
 from bayes_splines.training import Training
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 GROUP = "bayes_splines"
 RECORDS: dict[str, Any] = {
     record.__name__: record
@@ -85,9 +85,10 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         if isinstance(value, np.ndarray):
             if id(value) not in written:
                 name = f"array_{len(own)}"
-                own[name] = [f"{name}_{axis}" for axis in range(value.ndim)], value
+                plain = value.view(np.int64) if value.dtype.kind == "M" else value
+                own[name] = [f"{name}_{axis}" for axis in range(value.ndim)], plain
                 written[id(value)] = f"{GROUP}/{name}"
-            return {"array": written[id(value)]}
+            return {"array": written[id(value)], "dtype": value.dtype.name}
         if isinstance(value, pd.RangeIndex):
             return {"range": [value.start, value.stop, value.step]}
         if isinstance(value, pd.Index):
@@ -107,10 +108,9 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
     # These LOO scores may need refits, which a loaded fit must not have to sample for.
     sampled = bayesian and not isinstance(fit, ExactFit) and fit.training.stored is not None
     text = json.dumps(encode((fit, _validation(fit) if sampled else None)))
-    tree[GROUP] = xr.Dataset(own | {"fit": ((), text)})
+    tree[GROUP] = xr.Dataset(own | {"fit": ("byte", np.frombuffer(text.encode(), np.uint8))})
     tree.attrs = {"bayes_splines_format": FORMAT_VERSION, "formula": fit.formula}
-    with replacing([Path(path)]) as (draft,):
-        tree.to_netcdf(draft, engine="h5netcdf")
+    netcdf.write(tree, Path(path))
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -123,58 +123,47 @@ def load(path: str | PathLike[str]) -> Any:
     >>> bs.load(folder / "fit.nc").predict().equals(fit.predict())
     True
     """
-    import xarray as xr
-
     file = Path(path).expanduser()
-    if not file.is_file():
-        raise InputError(f"There is no file {file}. Check the path.")
-    try:
-        # Nanoseconds, the default, reach back only to 1677.
-        times = xr.coders.CFDatetimeCoder(time_unit="s")
-        tree = xr.load_datatree(
-            file.resolve(), engine="h5netcdf", phony_dims="sort", decode_times=times
-        )
-    except (OSError, ValueError, KeyError) as error:
-        cause = (
-            "is cut short" if "truncated" in str(error) else "is damaged, or is not a netCDF file"
-        )
-        raise InputError(
-            f"{file} {cause}, so it holds no saved fit. Save the fit again."
-        ) from error
-    version = tree.attrs.get("bayes_splines_format")
-    if not isinstance(version, int | np.integer):
-        raise InputError(f"{file} is not a saved fit. Give a file that fit.save() wrote.")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{file} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade bayes_splines to open the newer format."
-        )
+    with netcdf.opened(file) as stored:
+        version = np.ravel(stored.attrs.get("bayes_splines_format", "none"))[0]
+        if not isinstance(version, np.integer):
+            raise InputError(f"{file} is not a saved fit. Give a file that fit.save() wrote.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{file} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade bayes_splines to open the newer format."
+            )
+        if version == 1:
+            import xarray as xr
 
-    def decode(value: Any) -> Any:
-        match value:
-            case {"array": where}:
-                return tree[where].to_numpy()
-            case {"range": ends}:
-                return pd.RangeIndex(*ends)
-            case {"index": labels}:
-                return pd.Index(labels if isinstance(labels, list) else decode(labels))
-            case {"dict": items}:
-                return {key: decode(each) for key, each in items.items()}
-            case {"record": name, "fields": content}:
-                return RECORDS[name](**decode({"dict": content}))
-        return tuple(map(decode, value)) if isinstance(value, list) else value
-
-    try:
-        fit, validation = decode(json.loads(tree[GROUP]["fit"].item()))
-        if validation is not None:
-            vars(fit)["validation"] = validation
+            # Nanoseconds, the default, reach back only to 1677.
+            times = xr.coders.CFDatetimeCoder(time_unit="s")
+            stored = xr.load_datatree(file.resolve(), engine="h5netcdf", decode_times=times)
+        text = stored[f"{GROUP}/fit"]
+        fit, validation = _decoded(
+            json.loads(text.item() if version == 1 else text[()].tobytes()), stored
+        )
         if not isinstance(fit, Fit):
             raise TypeError(type(fit))
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"{file} is damaged: its fit cannot be read. Save the fit again."
-        ) from error
+    # An interrupted refit could once leave a score that is not a number.
+    if validation is not None and np.isfinite(validation.scores.log_density).all():
+        vars(fit)["validation"] = validation
     return fit
+
+
+def _decoded(value: Any, stored: Any) -> Any:
+    match value:
+        case {"array": where}:
+            return np.asarray(stored[where][()]).astype(value.get("dtype", stored[where].dtype))
+        case {"range": ends}:
+            return pd.RangeIndex(*ends)
+        case {"index": labels}:
+            return pd.Index(labels if isinstance(labels, list) else _decoded(labels, stored))
+        case {"dict": items}:
+            return {key: _decoded(each, stored) for key, each in items.items()}
+        case {"record": name, "fields": content}:
+            return RECORDS[name](**_decoded({"dict": content}, stored))
+    return tuple(_decoded(each, stored) for each in value) if isinstance(value, list) else value
 
 
 def _validation(fit: Fit) -> Validation | None:

@@ -2,8 +2,11 @@
 
 import json
 import pickle
+import subprocess
+import sys
 
 import arviz as az
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -89,20 +92,51 @@ def test_other_files_are_refused(path, spoil, message):
 def test_a_file_cannot_name_code(path):
     marker = path.with_name("ran")
     text = json.dumps([{"record": "open", "fields": {"file": str(marker), "mode": "w"}}, None])
-    rewrite(path, lambda tree: tree["bayes_splines"].update({"fit": xr.DataArray(text)}))
+    rewrite(
+        path,
+        lambda tree: tree["bayes_splines"].update(
+            {"fit": xr.DataArray(np.frombuffer(text.encode(), np.uint8))}
+        ),
+    )
     with pytest.raises(bs.InputError, match="damaged"):
         bs.load(path)
     assert not marker.exists()
 
 
-def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch):
-    def fail(tree, draft, **options):
-        draft.write_bytes(b"half")
-        raise OSError("No space left on device")
+FULL_DISK = """
+import resource, sys, bayes_splines as bs
+fit = bs.load("fit.nc")
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+try:
+    fit.save("fit.nc")
+except OSError as error:
+    print(error, len(fit.predict()))
+"""
 
+
+def test_a_save_that_runs_out_of_room_loses_nothing(path):
     before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="No space"):
-        motorcycle_fit().save(path)
+    said = subprocess.check_output([sys.executable, "-c", FULL_DISK], cwd=path.parent, text=True)
+    assert "Could not write in" in said
+    assert "File too large" in said
+    assert said.endswith(" 133\n")
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_flipped_bit_is_refused_or_harmless(path):
+    fit = bs.fit("accel ~ s(times, k=8)", MOTORCYCLE, draws=50, seed=1)
+    fit.save(path)
+    whole, refused, rng = path.read_bytes(), 0, np.random.default_rng(0)
+    for place in rng.integers(len(whole), size=150):
+        spoilt = bytearray(whole)
+        spoilt[place] ^= 1 << rng.integers(8)
+        path.write_bytes(spoilt)
+        try:
+            loaded = bs.load(path)
+        except bs.InputError:
+            refused += 1
+        else:
+            assert loaded.summary().equals(fit.summary())
+            assert loaded.curve().band().equals(fit.curve().band())
+    assert refused > 50
