@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayes_splines.arrays import Array
+from bayes_splines.errors import InputError
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400
@@ -83,6 +84,12 @@ def mixing(series: Array) -> tuple[Array, Array]:
 
 def diagnose(variables: dict[str, Array], stats: dict[str, Array]) -> Draws:
     shape = stats["diverging"].shape
+    for name, values in variables.items():
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"The sampler's draws of {name} are not all finite, so the data leave it "
+                "undetermined. Simplify the model, or tighten priors=."
+            )
     rhat, ess = mixing(np.concatenate([each.reshape(*shape, -1) for each in variables.values()], 2))
     # Chains that never moved have no diagnostics at all, which must not pass for good ones.
     worst = float(np.fmax.reduce(rhat)), float(np.nan_to_num(np.fmin.reduce(ess)))

@@ -4,6 +4,10 @@ NUTS cannot cross between the modes of the positions. So it moves everything els
 positions move by Metropolis steps whose proposals reach from any mode to any other.
 """
 
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -84,18 +88,41 @@ def sample_with_jumps(
             PositionJumps([model["gaps"]], hinges=hinges, pool=pool, model=model),
             pm.NUTS(others, target_accept=acceptance),
         ]
-        return pm.sample(
-            settings.draws,
-            tune=tune,
-            chains=settings.chains,
-            cores=1,
-            step=steps,
-            initvals=starts,
-            random_seed=settings.seed,
-            quiet=True,
-            callback=lambda **_: shown.update(),
-            compute_convergence_checks=False,
-        )
+        with _uncatchable_interrupt():
+            return pm.sample(
+                settings.draws,
+                tune=tune,
+                chains=settings.chains,
+                cores=1,
+                step=steps,
+                initvals=starts,
+                random_seed=settings.seed,
+                quiet=True,
+                callback=lambda **_: shown.update(),
+                compute_convergence_checks=False,
+            )
+
+
+class _Interrupt(BaseException):
+    """Ctrl-C, under a name that `pm.sample` does not answer by going on to the next chain."""
+
+
+@contextmanager
+def _uncatchable_interrupt() -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise _Interrupt
+
+    ours = threading.current_thread() is threading.main_thread()
+    ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    try:
+        if ours:
+            signal.signal(signal.SIGINT, interrupt)
+        yield
+    except _Interrupt:
+        raise KeyboardInterrupt from None
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _unconstrained(positions: Array) -> Array:

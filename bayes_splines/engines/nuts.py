@@ -53,7 +53,8 @@ def sample(problem: Problem, settings: Settings) -> Draws:
 
 
 def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -> Any:
-    return nutpie.sample(
+    # A blocking call would answer Ctrl-C by returning the unfinished draws.
+    running = nutpie.sample(
         compiled,
         draws=settings.draws,
         tune=_TUNE,
@@ -63,7 +64,13 @@ def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -
         target_accept=acceptance,
         save_warmup=False,
         progress_bar=settings.progress,
+        blocking=False,
     )
+    try:
+        return running.wait()
+    except BaseException:
+        running.cancel()
+        raise
 
 
 def _collect(trace: Any, names: list[str], thinning: int) -> Draws:

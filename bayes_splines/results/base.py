@@ -139,7 +139,13 @@ class Fit(ABC):
     def validation(self) -> Validation:
         """The leave-one-out scores."""
         with single_threaded():
-            return self._leave_one_out()
+            validation = self._leave_one_out()
+        if (unscored := ~np.isfinite(validation.scores.log_density)).any():
+            raise InputError(
+                f"The other rows give row {self.training.table.index[unscored.argmax()]} no finite "
+                "log density, so there is no LOO. Check that row, or choose another model."
+            )
+        return validation
 
     @single_threaded()
     def score(self, table: Table) -> Scores:
