@@ -1,6 +1,7 @@
 """A model's mean or σ as a curve along one predictor, with the others held."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from bayes_splines.arrays import Array
 from bayes_splines.curves import Curve
 from bayes_splines.design import Design
 from bayes_splines.errors import InputError, require_choice
-from bayes_splines.families import IDENTITY, LOG
+from bayes_splines.families import IDENTITY, LOG, Link
 from bayes_splines.inputs.columns import Column
 from bayes_splines.posterior import Posterior
 from bayes_splines.training import Training
@@ -17,7 +18,7 @@ from bayes_splines.training import Training
 
 def posterior_curve(
     posterior: Posterior,
-    debiased: Callable[[], Posterior],
+    debiased: Callable[[], Posterior] | None,
     name: str | None,
     at: Mapping[str, Any] | None,
     of: str,
@@ -36,22 +37,7 @@ def posterior_curve(
     link = LOG if noise else regression.family.link
     shown = link if scale == "response" else IDENTITY
 
-    def function(draws: Posterior, points: Array, order: int) -> Array:
-        if order > 2:
-            raise InputError("Derivatives go up to the second order.")
-        table = training.along(x, points.ravel(), held)
-
-        def eta(deriv: int) -> Array:
-            paired = points.shape[1] > 1
-            return draws.predictor(table, noise, along=x.key, deriv=deriv, paired=paired)
-
-        if shown is IDENTITY:
-            return eta(order)
-        mu = shown.inverse(eta(0))
-        if order == 0:
-            return mu
-        return shown.slope(mu) * eta(order) + (shown.bend(mu) * eta(1) ** 2 if order == 2 else 0)
-
+    function = partial(_values, x, held, noise, shown)
     design = regression.noise if noise else regression.design
     points, dense, period = _grids(training, design, x)
     if grid is not None:
@@ -72,6 +58,31 @@ def posterior_curve(
     if settings := {each.name: each.levels[0] for each in factors} | dict(at or {}):
         label += f" ({', '.join(f'{key} = {value}' for key, value in settings.items())})"
     return Curve(label, x, points, dense, function, posterior, debiased, span, shown, period)
+
+
+def _values(
+    x: Column,
+    held: Mapping[str, float],
+    noise: bool,
+    link: Link,
+    posterior: Posterior,
+    points: Array,
+    order: int,
+) -> Array:
+    if order > 2:
+        raise InputError("Derivatives go up to the second order.")
+    table = posterior.training.along(x, points.ravel(), held)
+
+    def eta(deriv: int) -> Array:
+        paired = points.shape[1] > 1
+        return posterior.predictor(table, noise, along=x.key, deriv=deriv, paired=paired)
+
+    if link is IDENTITY:
+        return eta(order)
+    mu = link.inverse(eta(0))
+    if order == 0:
+        return mu
+    return link.slope(mu) * eta(order) + (link.bend(mu) * eta(1) ** 2 if order == 2 else 0)
 
 
 def _grids(training: Training, design: Design, x: Column) -> tuple[Array, Array, float | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Curve:
     dense: Array
     function: Function
     posterior: Posterior
-    debiased: Callable[[], Posterior]
+    debiased: Callable[[], Posterior] | None
     span: tuple[float, float]
     link: Link = IDENTITY
     period: float | None = None
@@ -66,7 +66,7 @@ class Curve:
     def draws(self) -> "xr.DataArray":
         """The curve in each draw, with the dimensions (chain, draw, x)."""
         dimension = f"{self.x.name} " if self.x.name in ("chain", "draw") else self.x.name
-        return self.posterior.labelled(self.values, dimension, self.x.decode(self.grid))
+        return self.posterior.labelled(self.values.copy(), dimension, self.x.decode(self.grid))
 
     @cached_property
     def values(self) -> Array:
@@ -101,9 +101,7 @@ class Curve:
         require_choice("order of derivative", order, [1, 2])
         kind = "slope" if order == 1 else "second derivative"
         name = f"{kind} of {self.name} (per {self.x.unit}{'²' * (order - 1)})"
-        return self._derived(
-            name, lambda draws, x, more: self.function(draws, x, order + more), 0.0
-        )
+        return self._derived(name, partial(_derivative, self.function, order), 0.0)
 
     def regions(self, prob: float = 0.95, simultaneous: bool = True) -> Report:
         """The stretches of x, from `start` to `end`, in which the curve credibly rises or falls.
@@ -192,9 +190,7 @@ class Curve:
         training = self.posterior.training
         training.warn_if_beyond(self.x, point[0], training.held(None))
         name = f"value at {self.x.name} = {self.x.show(point[0, 0], np.ptp(self.dense) / 100)}"
-        fixed = self._derived(
-            name, lambda draws, _, order: self.function(draws, point, 0) * (order == 0), None
-        )
+        fixed = self._derived(name, partial(_constant, self.function, point), None)
         return self / fixed if ratio else self - fixed
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
@@ -204,24 +200,14 @@ class Curve:
         return plots.curve(self, ax, **options)
 
     def __sub__(self, other: "Curve") -> "Curve":
-        return self._paired_with(other)._derived(
-            f"{self.name} − {other.name}",
-            lambda draws, x, order: (
-                self.function(draws, x, order) - other.function(draws, x, order)
-            ),
-            0.0,
-        )
+        paired = self._paired_with(other)
+        difference = partial(_difference, self.function, other.function)
+        return paired._derived(f"{self.name} − {other.name}", difference, 0.0)
 
     def __truediv__(self, other: "Curve") -> "Curve":
-        def quotient(draws: Posterior, x: Array, order: int) -> Array:
-            # Leibniz's rule for top = ratio × bottom, solved for the ratio's highest derivative.
-            top = self.function(draws, x, order)
-            for lower in range(order):
-                bottom = other.function(draws, x, order - lower)
-                top = top - (1 + lower) * quotient(draws, x, lower) * bottom
-            return top / other.function(draws, x, 0)
-
-        ratio = self._paired_with(other)._derived(f"{self.name} / {other.name}", quotient, 1.0)
+        paired = self._paired_with(other)
+        quotient = partial(_quotient, self.function, other.function)
+        ratio = paired._derived(f"{self.name} / {other.name}", quotient, 1.0)
         return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
 
     def __repr__(self) -> str:
@@ -258,6 +244,7 @@ class Curve:
         values = np.empty((len(points), count))
         for rows in row_chunks(len(points), count // 8):
             values[rows] = self.evaluate(points[rows, None], 0)
+        values.flags.writeable = False  # They are kept, for the next question.
         return values
 
     def _slope_on_link(self) -> "Curve":
@@ -271,7 +258,10 @@ class Curve:
         return self._derived(self.name, slope, 0.0)
 
     def _extremum(self, sign: int, prob: float, debias: bool) -> Extremum:
-        curve, draws = self._observed, self.debiased() if debias else self.posterior
+        curve, draws = (
+            self._observed,
+            self.debiased() if debias and self.debiased else self.posterior,
+        )
         moved = None if draws is self.posterior else replace(curve, posterior=draws)
         return features.extremum(curve, moved, sign, prob)
 
@@ -286,7 +276,9 @@ class Curve:
 
     def _paired_with(self, other: "Curve") -> "Curve":
         """This curve, with the span that it shares with the other."""
-        paired = isinstance(other, Curve) and other.posterior.draws is self.posterior.draws
+        paired = isinstance(other, Curve) and np.array_equal(
+            other.posterior.draws["coef"], self.posterior.draws["coef"]
+        )
         if not paired or other.x != self.x:
             raise InputError(
                 "A contrast needs two curves of one fit, along one predictor. To compare groups, "
@@ -296,3 +288,27 @@ class Curve:
             return self
         lowers, uppers = zip(self.span, other.span, strict=True)
         return replace(self, span=(max(lowers), min(uppers)))
+
+
+# Curves are made of these, and not of closures, so that they can be pickled.
+
+
+def _derivative(curve: Function, by: int, draws: Posterior, x: Array, order: int) -> Array:
+    return curve(draws, x, order + by)
+
+
+def _constant(curve: Function, point: Array, draws: Posterior, x: Array, order: int) -> Array:
+    return curve(draws, point, 0) * (order == 0)
+
+
+def _difference(one: Function, other: Function, draws: Posterior, x: Array, order: int) -> Array:
+    return one(draws, x, order) - other(draws, x, order)
+
+
+def _quotient(top: Function, bottom: Function, draws: Posterior, x: Array, order: int) -> Array:
+    """Leibniz's rule for top = ratio × bottom, solved for the ratio's highest derivative."""
+    rest = top(draws, x, order)
+    for lower in range(order):
+        ratio = _quotient(top, bottom, draws, x, lower)
+        rest = rest - (1 + lower) * ratio * bottom(draws, x, order - lower)
+    return rest / bottom(draws, x, 0)

@@ -41,6 +41,9 @@ class Link:
     slope: Callable[[Any], Any]
     bend: Callable[[Any], Any]
 
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
 
 IDENTITY = Link("identity", lambda mu: mu, lambda eta: eta, np.ones_like, np.zeros_like)
 # The bounds keep a mean finite and off zero, where data such as all-zero counts leave it free.

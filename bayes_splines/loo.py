@@ -88,7 +88,7 @@ class Validation:
         import xarray as xr
 
         def pointwise(values: Array) -> xr.DataArray:
-            return xr.DataArray(values, {"obs": plain_labels(index)}, ["obs"])
+            return xr.DataArray(values.copy(), {"obs": plain_labels(index)}, ["obs"])
 
         density = self.scores.log_density
         return arviz_stats.ELPDDataLOO(

@@ -56,3 +56,36 @@ def test_a_score_that_is_not_a_number_is_neither_kept_nor_saved(monkeypatch, tmp
             fit.loo()
         fit.save(tmp_path / "fit.nc")
     assert bs.load(tmp_path / "fit.nc").loo().elpd == fit.loo().elpd
+
+
+def test_fits_curves_and_answers_pickle():
+    fit = bayes("y ~ s(x)", sine().eval("y = y + 3"), draws=100)
+    assert fit.model.free_RVs
+    curve = fit.curve(of="mean")
+    derived = (curve.relative_to(0.5, ratio=True) - curve).derivative().between(0.1, 0.6)
+    for each in (fit, fit.check(), fit.loo(), derived.peak(), curve.crossing(3), curve.regions()):
+        assert repr(pickle.loads(pickle.dumps(each))) == repr(each)
+    for each in (derived, fit.curve(of="sigma"), fit.prior_curve()):
+        again = pickle.loads(pickle.dumps(each))
+        assert (again - each).band().abs().max(axis=None) == 0
+        assert again.link is each.link
+
+
+def test_editing_an_answer_changes_no_other():
+    fit = bayes("accel ~ breaks(times)", MOTORCYCLE)
+    curve = fit.curve()
+
+    def answers():
+        return repr([fit.loo(), fit.summary(), fit.data, curve.band(), fit.loo().pareto_k])
+
+    before = answers()
+    edited = [fit.loo().elpd_i, fit.loo().pareto_k, curve.draws, fit.idata["observed_data/y"]]
+    for each in [*edited, *fit.idata["posterior"].data_vars.values()]:
+        each[...] = 0
+    assert answers() == before
+
+
+def test_prior_curves_can_be_contrasted():
+    fit = bayes("y ~ s(x) + g", sine().assign(g=["a", "b"] * 100))
+    gap = fit.prior_curve("x", at={"g": "b"}) - fit.prior_curve("x", at={"g": "a"})
+    assert gap.band()["mean"].to_numpy() == pytest.approx(fit.summary()["mean"]["g[b]"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -97,7 +97,7 @@ class BayesianFit(AdditiveFit):
         Up to ten million rows × draws, it has the `log_likelihood` and `posterior_predictive`
         groups too. Column names appear in coordinates only, and the response is `y`.
         """
-        tree = summaries.data_tree(self.regression, self.training, self.draws)
+        tree = summaries.data_tree(self.regression, self.training, self.draws).copy(deep=True)
         table = self.training.stored
         if table is not None and len(table) * self.draws.count <= POINTWISE_CELLS:
             likelihood = self._posterior.predictive(table).component_log_densities(table.y)
@@ -147,7 +147,8 @@ class BayesianFit(AdditiveFit):
         >>> round(fit.curve("times").trough().median)
         21
         """
-        return posterior_curve(self._posterior, lambda: self._debiased, x, at, of, scale, grid)
+        debiased = partial(getattr, self, "_debiased")
+        return posterior_curve(self._posterior, debiased, x, at, of, scale, grid)
 
     def prior_curve(self, x: str | None = None, **options: Any) -> Curve:
         """Like `curve`, with each smooth's τ and coefficients drawn from their priors.
@@ -156,7 +157,7 @@ class BayesianFit(AdditiveFit):
         """
         prior = replace(self._posterior, draws=prior_draws(self._posterior, self.settings.seed))
         options = {"at": None, "of": "mean", "scale": "response", "grid": None} | options
-        return posterior_curve(prior, lambda: prior, x, **options)
+        return posterior_curve(prior, None, x, **options)
 
     def posterior_predictive(
         self, new: Data | None = None, seed: int | None = None
@@ -185,6 +186,10 @@ class BayesianFit(AdditiveFit):
 
     def loo(self) -> Any:
         return self.validation.as_elpd(self.training.table.index, self.draws.count)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A `pm.Model` cannot be pickled, and is built again when it is asked for."""
+        return {name: value for name, value in vars(self).items() if name != "model"}
 
     def refit(self, table: Table) -> Any:
         reduced = identified(table, self.design) if self.regression.reducible else None
