@@ -1,5 +1,6 @@
 """The array type, and how work on many rows or a long range is cut into pieces."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 
 CELLS_PER_CHUNK = 2**19
+_lock = threading.Lock()
+_limits: list[Any] = []
 
 
 def row_chunks(rows: int, width: int) -> list[slice]:
@@ -45,5 +48,12 @@ def _thread_pools() -> Any:
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Run BLAS on one thread: our matrices are small, and NumPy's and SciPy's pools compete."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    # The limit is the whole process's, so the first thread in sets it and the last out lifts it.
+    with _lock:
+        _limits.append(None if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _lock:
+            if limit := _limits.pop():
+                limit.restore_original_limits()

@@ -8,6 +8,7 @@ import scipy
 
 from bayes_splines.arrays import Array
 from bayes_splines.bands import Mixture
+from bayes_splines.caches import prepare_for_pymc
 from bayes_splines.design import Design
 from bayes_splines.engines.draws import Draws, Settings
 from bayes_splines.engines.exact import ExactPosterior
@@ -118,6 +119,7 @@ def sample(
         if sampler == "exact":
             return _broken_stick_draws(regression, table, settings)
         problem = regression.problem(table)
+    prepare_for_pymc()
     from bayes_splines.engines import nuts
 
     return nuts.sample(problem, settings)

@@ -89,3 +89,51 @@ def test_prior_curves_can_be_contrasted():
     fit = bayes("y ~ s(x) + g", sine().assign(g=["a", "b"] * 100))
     gap = fit.prior_curve("x", at={"g": "b"}) - fit.prior_curve("x", at={"g": "a"})
     assert gap.band()["mean"].to_numpy() == pytest.approx(fit.summary()["mean"]["g[b]"])
+
+
+class Slow(dict):
+    """Columns that are not handed over until they are told to be."""
+
+    def __init__(self):
+        super().__init__(MOTORCYCLE)
+        self.asked, self.allowed = threading.Event(), threading.Event()
+
+    def __getitem__(self, name):
+        self.asked.set()
+        self.allowed.wait()
+        return super().__getitem__(name)
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    motorcycle_fit()
+    with threadpool_limits(2, "blas"):
+        before, running = threadpool_info(), []
+        for data in (Slow(), Slow()):
+            running.append((data, threading.Thread(target=bayes, args=["accel ~ times", data])))
+            running[-1][1].start()
+            data.asked.wait()
+        for data, thread in running:
+            data.allowed.set()
+            thread.join()
+        assert threadpool_info() == before
+
+
+NOWHERE_TO_WRITE = """
+import numpy as np, bayes_splines as bs
+x = np.linspace(0, 1, 20_000)
+data = {"x": x, "y": x + np.random.default_rng(0).normal(0, 0.1, len(x))}
+for fit in bs.kernel_smooth("y ~ x", data, bandwidth=0.1), bs.fit("y ~ s(x, k=9)", data, sampler="nuts"):
+    print(round(fit.predict({"x": [0.5]})["mean"][0], 1))
+"""
+
+
+@pytest.mark.slow
+def test_no_cache_folder_is_needed(tmp_path):
+    # Files stand where the folders would be, which stops even the superuser.
+    package = tmp_path / "bayes_splines"
+    shutil.copytree(ROOT / "bayes_splines", package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in list(package.rglob("__init__.py")):
+        module.with_name("__pycache__").touch()
+    (tmp_path / "home").touch()
+    command, home = [sys.executable, "-c", NOWHERE_TO_WRITE], {"HOME": str(tmp_path / "home")}
+    assert subprocess.check_output(command, cwd=tmp_path, env=home).split() == [b"0.5", b"0.5"]

@@ -7,11 +7,11 @@ four rows stand for all, and the fit is unchanged: nothing is rounded to a bin.
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 import pandas as pd
 
 from bayes_splines.arrays import Array
+from bayes_splines.caches import compiled
 from bayes_splines.inputs.table import Rows, Table
 
 _NODES = 4
@@ -78,7 +78,7 @@ def _table(key: str, x: Array, y: Array, w: Array) -> Table:
     return Table({key: x}, pd.RangeIndex(len(x)), y, w)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _power_sums(
     x: Array,
     y: Array,

@@ -5,16 +5,16 @@ exp(−Dt²/2) exp(−Ds²/2) Σ (Dts)ᵖ/p!. So the window's sums follow from r
 change by one row as the window slides. The series is cut where it reaches rounding error.
 """
 
-import numba
 import numpy as np
 
 from bayes_splines.arrays import Array
+from bayes_splines.caches import compiled
 
 _TERMS = 22
 _FEW = 48
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def sliding_sums(
     x: Array, y: Array, at: Array, bandwidth: float, reach: float, decay: float
 ) -> Array:
@@ -57,7 +57,7 @@ def sliding_sums(
     return sums
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _accumulate(moments: Array, s: float, y: float, decay: float, sign: float) -> None:
     term = sign * np.exp(-0.5 * decay * s * s)
     for power in range(moments.shape[1]):

@@ -13,6 +13,7 @@ from bayes_splines.along import posterior_curve
 from bayes_splines.arrays import Array, single_threaded
 from bayes_splines.bands import Mixture, average, pointwise
 from bayes_splines.bias import debiased
+from bayes_splines.caches import prepare_for_pymc
 from bayes_splines.checks import Check, run_checks
 from bayes_splines.curves import Curve
 from bayes_splines.design import Design
@@ -78,6 +79,7 @@ class BayesianFit(AdditiveFit):
     @cached_property
     def model(self) -> Any:
         """The `pm.Model`. `pm.sample` on it gives `lam`, `tau` and `sigma` in the user's units."""
+        prepare_for_pymc()
         from bayes_splines.engines.model import build
 
         rows = self.training.stored
