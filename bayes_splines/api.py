@@ -18,6 +18,7 @@ from bayes_splines.inputs.schema import Data
 from bayes_splines.kernels import KERNELS
 from bayes_splines.posterior import sample
 from bayes_splines.priors import Priors
+from bayes_splines.progress import reporting
 from bayes_splines.regression import Regression, identified
 from bayes_splines.results.additive import Lambdas, lambdas
 from bayes_splines.results.bayesian import BayesianFit
@@ -95,24 +96,25 @@ def fit(
     noise = () if sigma is None else parse_terms(sigma)
     if is_partitioned(data) and (distribution is not GAUSSIAN or noise):
         raise _needs_every_row("A model with sigma= or another family than the Gaussian")
-    source = read_source(
-        formula, data, distribution, noise=noise, weights=weights, size=exposure or trials
-    )
-    regression = _regression(source, distribution, beliefs, sigma)
-    limits.check_draw_cells(draws * chains, regression.design.width)
+    with reporting(progress):
+        source = read_source(
+            formula, data, distribution, noise=noise, weights=weights, size=exposure or trials
+        )
+        regression = _regression(source, distribution, beliefs, sigma)
+        limits.check_draw_cells(draws * chains, regression.design.width)
 
-    obstacle = regression.obstacle_to_exact()
-    if sampler == "exact" and obstacle:
-        raise InputError(f"A model with {obstacle} has no exact sampler. Use sampler='auto'.")
-    sampler = "nuts" if sampler == "nuts" or obstacle else "exact"
-    if sampler == "exact" and regression.reducible:
-        return ExactFit.of(source.training, source.rows, regression, settings)
+        obstacle = regression.obstacle_to_exact()
+        if sampler == "exact" and obstacle:
+            raise InputError(f"A model with {obstacle} has no exact sampler. Use sampler='auto'.")
+        sampler = "nuts" if sampler == "nuts" or obstacle else "exact"
+        if sampler == "exact" and regression.reducible:
+            return ExactFit.of(source.training, source.rows, regression, settings)
 
-    reduced = identified(source.rows, regression.design) if regression.reducible else None
-    found = sample(regression, source.training.stored, reduced, sampler, settings)
-    for finding in sampler_findings(found.health):
-        warn(str(finding))
-    return BayesianFit(source.training, regression, settings, sampler, found, reduced)
+        reduced = identified(source.rows, regression.design) if regression.reducible else None
+        found = sample(regression, source.training.stored, reduced, sampler, settings)
+        for finding in sampler_findings(found.health):
+            warn(str(finding))
+        return BayesianFit(source.training, regression, settings, sampler, found, reduced)
 
 
 @single_threaded()

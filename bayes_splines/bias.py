@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_splines.arrays import Array, single_threaded
+from bayes_splines.arrays import Array
 from bayes_splines.design import Design
 from bayes_splines.engines.penalized import Solution
 from bayes_splines.engines.pilot import run_pilot
@@ -22,12 +22,11 @@ def debiased(posterior: Posterior, reduced: Reduced | None) -> Posterior:
     smooths = regression.design.smooths + regression.noise.smooths
     if all(smooth.direction or smooth.basis.penalty is None for smooth in smooths):
         return posterior
-    with single_threaded():
-        pilot = run_pilot(
-            regression.problem(posterior.training.table)
-            if reduced is None
-            else regression.reduced_problem(reduced)
-        )
+    pilot = run_pilot(
+        regression.problem(posterior.training.table)
+        if reduced is None
+        else regression.reduced_problem(reduced)
+    )
     variables["coef"] = variables["coef"] + _shortfall(regression.design, pilot.mean.solution)
     if pilot.noise is not None and regression.noise.terms:
         shortfall = _shortfall(regression.noise, pilot.noise.solution)

@@ -221,7 +221,8 @@ def _held_out(fits: Mapping[str, Fit], test: Data) -> tuple[Array, dict[str, Val
 
 def _in_folds(fit: Fit, folds: list[Array], kind: str) -> Validation:
     scores = Scores(*np.empty((4, fit.training.count)))
-    for rows in tracked(folds, "Refitting"):
-        fit.rescore(scores, rows)
+    with fit.working():
+        for rows in tracked(folds, "Refitting"):
+            fit.rescore(scores, rows)
     validation = Validation(scores, f"{len(folds)}-fold{kind}")
     return validation.noting("knots not chosen again in folds") if fit.chose_knots else validation

@@ -1,24 +1,40 @@
 """Progress on standard error, for work that turns out to be long."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+_wanted = ContextVar("progress", default=True)
 
-def tracked[T](items: Sequence[T], task: str, show: bool = True) -> Iterable[T]:
+
+@contextmanager
+def reporting(wanted: bool) -> Iterator[None]:
+    """Unless progress is wanted, silence all the work within."""
+    token = _wanted.set(bool(wanted) and shown())
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
+
+def shown() -> bool:
+    return _wanted.get()
+
+
+def tracked[T](items: Sequence[T], task: str) -> Iterable[T]:
     """Iterate over `items`, with a bar that appears only after a few seconds."""
-    if not show or len(items) < 2:
-        return items
-    return bar(task, iterable=items)
+    return bar(task, iterable=items) if shown() and len(items) > 1 else items
 
 
 def bar(task: str, **options: Any) -> Any:
     from tqdm import tqdm
 
-    return tqdm(desc=task, delay=3, leave=False, mininterval=1, **options)
+    return tqdm(desc=task, delay=3, leave=False, mininterval=1, disable=not shown(), **options)
 
 
-def announce(message: str, show: bool = True) -> None:
+def announce(message: str) -> None:
     """Say what slow step comes next."""
-    if show:
+    if shown():
         print(message, file=sys.stderr, flush=True)

@@ -137,3 +137,19 @@ def test_no_cache_folder_is_needed(tmp_path):
     (tmp_path / "home").touch()
     command, home = [sys.executable, "-c", NOWHERE_TO_WRITE], {"HOME": str(tmp_path / "home")}
     assert subprocess.check_output(command, cwd=tmp_path, env=home).split() == [b"0.5", b"0.5"]
+
+
+@pytest.mark.parametrize("progress", [False, True])
+def test_progress_is_one_switch_for_all_that_a_fit_does(progress, monkeypatch):
+    import tqdm
+
+    tasks = set()
+
+    def bar(iterable, desc, disable=False, **_):
+        tasks.update([] if disable else [desc])
+        return iterable
+
+    monkeypatch.setattr(tqdm, "tqdm", bar)
+    fit = bs.fit("y ~ s(x) + g", sine(15_000).assign(g=["a", "b"] * 7500), progress=progress)
+    fit.loo(), fit.check(), fit.predict(), fit.residuals(), bs.compare({"one": fit}, folds=2)
+    assert tasks >= {"Reading rows", "Predicting", "Leaving one out"} if progress else not tasks

@@ -43,12 +43,12 @@ class _Functions:
 _compiled: dict[tuple[Any, ...], _Functions] = {}
 
 
-def for_nutpie(built: Built, reported: list[str], progress: bool) -> tuple[Any, bool]:
+def for_nutpie(built: Built, reported: list[str]) -> tuple[Any, bool]:
     """The model as nutpie takes it, and whether its chains can run side by side."""
     model = built.model
     key = (built.form, tuple(model.named_vars))
     if key not in _compiled:
-        announce("Compiling the model", progress)
+        announce("Compiling the model")
         _compiled[key] = _compile(model, reported)
     functions = _compiled[key]
 

@@ -82,7 +82,7 @@ def sample_with_jumps(
     ]
     model = built.model
     total = settings.chains * (tune + settings.draws)
-    with model, bar("Sampling", total=total, disable=not settings.progress) as shown:
+    with model, bar("Sampling", total=total) as shown:
         others = [variable for variable in model.free_RVs if variable.name != "gaps"]
         steps = [
             PositionJumps([model["gaps"]], hinges=hinges, pool=pool, model=model),

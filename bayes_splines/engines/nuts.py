@@ -12,7 +12,7 @@ from bayes_splines.engines.jumps import sample_with_jumps
 from bayes_splines.engines.model import build
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.engines.problem import Problem
-from bayes_splines.progress import announce
+from bayes_splines.progress import announce, shown
 
 KEPT = (
     "coef", "noise_coef", "lam", "tau", "edf", "sigma", "nu", "changepoint", "slope_change",
@@ -29,14 +29,12 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     rng = np.random.default_rng(settings.seed)
     names = [name for name in KEPT if name in built.model.named_vars]
     caution, thinning = 0, 1
-    announce(
-        f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS", settings.progress
-    )
+    announce(f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS")
     for attempt in range(1, settings.attempts + 1):
         run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
         acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
         if problem.stick is None:
-            trace = _run(*for_nutpie(built, names, settings.progress), run, acceptance)
+            trace = _run(*for_nutpie(built, names), run, acceptance)
         else:
             trace = sample_with_jumps(built, problem.stick, pilot, run, acceptance, _TUNE)
         draws = _collect(trace, names, thinning)
@@ -48,7 +46,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
             break
         caution += 1 + (health.divergences > 10) if health.divergences else 0
         thinning = min(2 * thinning, 4) if slow else thinning
-        announce(f"Sampling again, after {' and '.join(health.faults())}", settings.progress)
+        announce(f"Sampling again, after {' and '.join(health.faults())}")
     return draws
 
 
@@ -63,7 +61,7 @@ def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -
         seed=settings.seed,
         target_accept=acceptance,
         save_warmup=False,
-        progress_bar=settings.progress,
+        progress_bar=shown(),
         blocking=False,
     )
     try:

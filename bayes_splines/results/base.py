@@ -1,6 +1,8 @@
 """What every fit can do, built on the few things that each kind must supply."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -16,7 +18,7 @@ from bayes_splines.families import GAUSSIAN, Family
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.loo import Scores, Validation
-from bayes_splines.progress import tracked
+from bayes_splines.progress import reporting, tracked
 from bayes_splines.report import Report
 from bayes_splines.training import Training
 
@@ -126,6 +128,16 @@ class Fit(ABC):
 
     # The rest works on encoded rows, for comparisons and plots.
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """The surroundings of any long work on this fit."""
+        with single_threaded(), reporting(self._reports_progress):
+            yield
+
+    @property
+    def _reports_progress(self) -> bool:
+        return True
+
     @property
     def chose_knots(self) -> bool:
         """Whether the knots were picked from candidates by how well they fit."""
@@ -138,7 +150,7 @@ class Fit(ABC):
     @cached_property
     def validation(self) -> Validation:
         """The leave-one-out scores."""
-        with single_threaded():
+        with self.working():
             validation = self._leave_one_out()
         if (unscored := ~np.isfinite(validation.scores.log_density)).any():
             raise InputError(
@@ -147,24 +159,23 @@ class Fit(ABC):
             )
         return validation
 
-    @single_threaded()
     def score(self, table: Table) -> Scores:
         """The scores of complete held-out rows."""
         if not len(table):
             return Scores(*np.empty((4, 0)))
-        return Scores.joined([self._score(part) for part in self._parts(table, "Scoring")])
+        with self.working():
+            return Scores.joined([self._score(part) for part in self._parts(table, "Scoring")])
 
-    @single_threaded()
     def fitted(self, table: Table) -> Array:
         """The mean at complete rows."""
-        return np.concatenate(
-            [self._predictive(part).mean for part in self._parts(table, "Fitting")]
-        )
+        with self.working():
+            parts = self._parts(table, "Fitting")
+            return np.concatenate([self._predictive(part).mean for part in parts])
 
-    @single_threaded()
     def bands(self, table: Table, prob: float) -> Array:
         """The `BAND_COLUMNS` at complete rows."""
 
+        @self.working()
         def compute(table: Table) -> Array:
             values = np.empty((len(table), len(BAND_COLUMNS)))
             for rows in tracked(row_chunks(len(table), self._row_cost), "Predicting"):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_splines import limits
 from bayes_splines.along import posterior_curve
-from bayes_splines.arrays import Array, single_threaded
+from bayes_splines.arrays import Array
 from bayes_splines.bands import Mixture, average, pointwise
 from bayes_splines.bias import debiased
 from bayes_splines.caches import prepare_for_pymc
@@ -26,7 +26,7 @@ from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.loo import Scores, Validation, good_k, importance_scores, plain_labels
 from bayes_splines.posterior import Posterior, prior_draws, sample
-from bayes_splines.progress import tracked
+from bayes_splines.progress import reporting, tracked
 from bayes_splines.regression import Regression, identified
 from bayes_splines.report import Report
 from bayes_splines.results import summaries
@@ -89,7 +89,7 @@ class BayesianFit(AdditiveFit):
             problem = self.regression.reduced_problem(self.reduced)
         else:
             problem = self.regression.problem(self.training.table)
-        with single_threaded():
+        with self.working():
             return build(problem, run_pilot(problem)).frozen()
 
     @cached_property
@@ -195,8 +195,8 @@ class BayesianFit(AdditiveFit):
 
     def refit(self, table: Table) -> Any:
         reduced = identified(table, self.design) if self.regression.reducible else None
-        quiet = replace(self.settings, progress=False)
-        draws = sample(self.regression, table, reduced, self.sampler, quiet)
+        with reporting(False):
+            draws = sample(self.regression, table, reduced, self.sampler, self.settings)
         return replace(self, training=self.training.on(table), draws=draws, reduced=reduced)
 
     @cached_property
@@ -205,7 +205,8 @@ class BayesianFit(AdditiveFit):
 
     @cached_property
     def _debiased(self) -> Posterior:
-        return debiased(self._posterior, self.reduced)
+        with self.working():
+            return debiased(self._posterior, self.reduced)
 
     @cached_property
     def _thinned(self) -> Posterior:
@@ -213,9 +214,13 @@ class BayesianFit(AdditiveFit):
 
     @cached_property
     def _check(self) -> Check:
-        with single_threaded():
+        with self.working():
             scores = None if self.training.stored is None else self._rough_scores()
             return run_checks(self._posterior, scores)
+
+    @property
+    def _reports_progress(self) -> bool:
+        return self.settings.progress
 
     @property
     def _row_cost(self) -> int:
@@ -263,7 +268,7 @@ class BayesianFit(AdditiveFit):
         failed = failed[np.lexsort([failed, *keys])]
         refits = min(len(failed), MAX_REFITS)
         brief = replace(self, settings=replace(self.settings, chains=2, attempts=1))
-        for start in tracked(range(refits), "Refitting", self.settings.progress):
+        for start in tracked(range(refits), "Refitting"):
             brief.rescore(scores, failed[start::refits])
         pareto_k[failed] = 0
         method = "PSIS"

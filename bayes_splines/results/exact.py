@@ -106,6 +106,6 @@ class ExactFit(BayesianFit):
 
     def _leave_one_out(self) -> Validation:
         validation, doubtful = self._downdated()
-        for row in tracked(list(doubtful), "Refitting", self.settings.progress):
+        for row in tracked(list(doubtful), "Refitting"):
             self.rescore(validation.scores, np.array([row]))
         return validation
