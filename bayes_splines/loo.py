@@ -16,6 +16,7 @@ from bayes_splines.families import Parameters
 RETUNE_ROWS = 1_000
 GOOD_K = 0.7
 _IMPOSSIBLE = -1e300
+_FEWEST_FOR_A_TAIL = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +120,11 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
     """Leave-one-out scores from the full posterior's draws, with Pareto k and fitted densities.
 
     Draw s has the weight 1/p(yᵢ | θₛ). The largest weights are smoothed by a Pareto fit (PSIS)
-    or, where a rough answer will do, just truncated.
+    or, where a rough answer will do or the draws are too few, just truncated, with an infinite k.
     """
     likelihood = np.maximum(predictive.component_log_densities(y), _IMPOSSIBLE)
     count = likelihood.shape[1]
-    if smooth:
+    if smooth and count >= _FEWEST_FOR_A_TAIL:
         from arviz_stats.base import array_stats
 
         # A row that every draw predicts alike has no tail to fit, and needs no smoothing.
@@ -136,7 +137,7 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
         log_weights[failed], shape[failed] = 0, np.inf
     else:
         cap = scipy.special.logsumexp(-likelihood, axis=1, keepdims=True) - np.log(count) / 2
-        log_weights, shape = np.minimum(-likelihood, cap), np.zeros(len(y))
+        log_weights, shape = np.minimum(-likelihood, cap), np.full(len(y), np.inf)
     log_weights = scipy.special.log_softmax(log_weights, axis=1)
 
     # Distribution functions are dear, and a few hundred draws give them closely enough.

@@ -153,3 +153,10 @@ def test_progress_is_one_switch_for_all_that_a_fit_does(progress, monkeypatch):
     fit = bs.fit("y ~ s(x) + g", sine(15_000).assign(g=["a", "b"] * 7500), progress=progress)
     fit.loo(), fit.check(), fit.predict(), fit.residuals(), bs.compare({"one": fit}, folds=2)
     assert tasks >= {"Reading rows", "Predicting", "Leaving one out"} if progress else not tasks
+
+
+def test_ten_draws_are_enough_to_score_and_save(tmp_path):
+    few, many = (bayes("y ~ breaks(x)", sine(40), draws=each, chains=1) for each in (10, 1000))
+    few.save(tmp_path / "fit.nc")
+    # Ten draws give each row's log density to about 0.1, and so the sum of 40 to about 1.
+    assert bs.load(tmp_path / "fit.nc").loo().elpd == pytest.approx(many.loo().elpd, abs=4)
