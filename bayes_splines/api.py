@@ -101,6 +101,7 @@ def fit(
             formula, data, distribution, noise=noise, weights=weights, size=exposure or trials
         )
         regression = _regression(source, distribution, beliefs, sigma)
+        regression.refuse_unused(Priors.given_in(priors))
         limits.check_draw_cells(draws * chains, regression.design.width)
 
         obstacle = regression.obstacle_to_exact()

@@ -51,6 +51,12 @@ def require_count(what: str, value: object, minimum: int = 1) -> None:
         raise InputError(f"{what} must be a whole number of at least {minimum}, not {value!r}.")
 
 
+def require_finite(what: str, value: object) -> None:
+    """Refuse anything but a finite number."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(float(value)) < 1e308:
+        raise InputError(f"{what} must be a finite number, not {value!r}.")
+
+
 def require_positive(what: str, value: object) -> None:
     """Refuse anything but a finite number above zero."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1e308:

@@ -1,14 +1,13 @@
 """Peaks and crossings: found on a grid in each draw, then pinned down between its points."""
 
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bayes_splines.arrays import Array
 from bayes_splines.bands import tails
-from bayes_splines.errors import InputError, require_choice, require_fraction
+from bayes_splines.errors import InputError, require_choice, require_finite, require_fraction
 from bayes_splines.inputs.columns import Column
 
 if TYPE_CHECKING:
@@ -150,8 +149,7 @@ def crossing(curve: Searchable, level: float, prob: float, direction: str, which
     require_fraction("prob", prob)
     require_choice("direction", direction, ["any", "up", "down"])
     require_choice("crossing", which, ["first", "last"])
-    if not isinstance(level, Real) or not np.isfinite(level):
-        raise InputError(f"The level must be a finite number, not {level!r}.")
+    require_finite("The level", level)
     grid, above = curve.dense, curve.dense_values > level
     # Too few draws to move the interval are no reason to reorder the cycle.
     if curve.period is not None and (1 - prob) / 4 < above[0].mean() < 1 - (1 - prob) / 4:

@@ -169,6 +169,8 @@ class _Reader:
             )
             if not repeated and term not in terms:
                 terms.append(term)
+            if len(terms) > MAX_TERMS:
+                raise self.refusal(f"it has more than {MAX_TERMS} terms")
         return tuple(terms)
 
     def _expand(self, node: ast.expr) -> list[TermSpec]:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from bayes_splines.arrays import Array
-from bayes_splines.errors import InputError, require_choice, require_positive
+from bayes_splines.errors import InputError, require_choice, require_finite, require_positive
 
 __all__ = ["Exponential", "Gamma", "HalfCauchy", "HalfNormal", "LogNormal", "Normal", "Priors"]
 
@@ -33,8 +33,8 @@ class Prior:
     def __post_init__(self) -> None:
         require_choice("prior", self.name, _IN_SCIPY)
         for keyword, value in self.parameters.items():
-            if keyword != "mu":
-                require_positive(f"{self.name}'s {keyword}", value)
+            require = require_finite if keyword == "mu" else require_positive
+            require(f"{self.name}'s {keyword}", value)
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters.values()))})"
@@ -145,6 +145,13 @@ class Priors:
         for name in priors or {}:
             require_choice("prior", name, [each.name for each in fields(cls)])
         return cls(**(priors or {}))
+
+    @classmethod
+    def given_in(cls, priors: "Priors | Mapping[str, Any] | None") -> list[str]:
+        """The fields that the user has set."""
+        if isinstance(priors, Priors):
+            return [name for name, prior in vars(priors).items() if prior != getattr(cls(), name)]
+        return [name for name, prior in (priors or {}).items() if prior]
 
     @property
     def conjugate(self) -> bool:

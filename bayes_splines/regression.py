@@ -91,6 +91,27 @@ class Regression:
             f"sigma: {term.label}" for term in self.noise.penalized
         ]
 
+    def refuse_unused(self, priors: list[str]) -> None:
+        """Refuse any of these fields of `Priors` that would play no part."""
+        smooths = bool(self.design.penalized)
+        lacks = {
+            "ratio": "a prior on tau takes its place" if smooths else "it has no penalized term",
+            "tau": "it has no penalized term",
+            "noise_tau": "it has no penalized term in sigma=",
+            "nu": "only the student_t family has a nu",
+        }
+        used = {
+            "ratio": smooths and self.priors.tau is None,
+            "tau": smooths,
+            "noise_tau": self.noise.penalized,
+            "nu": self.family.has_nu,
+        }
+        for name in priors:
+            if not used.get(name, True):
+                raise InputError(
+                    f"The model has no use for a prior on {name}: {lacks[name]}. Leave it out."
+                )
+
     def obstacle_to_exact(self) -> str | None:
         """Why the posterior has no exact form, if it has none."""
         obstacles = {

@@ -63,6 +63,8 @@ def test_code_is_refused_and_not_run(formula, tmp_path):
         ("y ~ s(y)", "both sides"),
         ("y", "needs one '~'"),
         ("y ~ " + "*".join("abcdefghijklmnopqrstuvwx"), "more than 200 terms"),
+        ("y ~ " + "+".join(f"x{n}" for n in range(201)), "more than 200 terms"),
+        ("y ~ a*b*c*d*e*f*g + h*i*j*k*l*m*n", "more than 200 terms"),
     ],
 )
 def test_mistakes_name_their_remedy(formula, message):

@@ -385,3 +385,30 @@ def test_a_fixed_offset_with_a_name_of_its_own(smooth):
     fit = smooth(DATA.assign(x=x))
     assert fit.data["x"].dt.hour.tolist() == x.dt.hour.tolist()
     fit.plot().figure.canvas.draw()
+
+
+MILD = bs.priors.HalfNormal(1)
+
+
+@pytest.mark.parametrize(
+    ("terms", "priors"),
+    [
+        ("s(x)", {"nu": MILD}),
+        ("s(x)", bs.Priors(noise_tau=MILD)),
+        ("s(x)", {"ratio": MILD, "tau": MILD}),
+        ("x", {"ratio": bs.priors.HalfCauchy(1)}),
+        ("breaks(x)", {"tau": MILD}),
+    ],
+)
+def test_a_prior_that_would_play_no_part_is_refused(terms, priors):
+    with pytest.raises(bs.InputError, match="no use for a prior on"):
+        bayes(f"y ~ {terms}", DATA, priors=priors)
+
+
+def test_other_settings_that_would_be_ignored_are_refused():
+    with pytest.raises(bs.InputError, match=r"smooth in lam: 's\(z\)'"):
+        bs.least_squares("y ~ s(x)", DATA, lam={"s(x)": 1, "s(z)": 2})
+    with pytest.raises(bs.InputError, match="no use for lam"):
+        bs.least_squares("y ~ x", DATA, lam=3)
+    with pytest.raises(bs.InputError, match="mu must be a finite number"):
+        bs.priors.Normal(np.nan, 1)
