@@ -408,7 +408,5 @@ def test_a_prior_that_would_play_no_part_is_refused(terms, priors):
 def test_other_settings_that_would_be_ignored_are_refused():
     with pytest.raises(bs.InputError, match=r"smooth in lam: 's\(z\)'"):
         bs.least_squares("y ~ s(x)", DATA, lam={"s(x)": 1, "s(z)": 2})
-    with pytest.raises(bs.InputError, match="no use for lam"):
-        bs.least_squares("y ~ x", DATA, lam=3)
     with pytest.raises(bs.InputError, match="mu must be a finite number"):
         bs.priors.Normal(np.nan, 1)

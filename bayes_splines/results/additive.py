@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,8 +43,7 @@ class AdditiveFit(Fit):
 
     def penalty_matrix(self, lam: Lambdas = 1.0) -> Array:
         """λP, for which the fit given λ is (CᵀC + λP)⁻¹Cᵀy. Each smooth may have its own λ."""
-        given = lambdas(lam, self.design) if self.design.penalized else []
-        return np.diag(np.append(given, 0.0)[self.design.blocks])
+        return np.diag(np.append(lambdas(lam, self.design), 0.0)[self.design.blocks])
 
     def effects(self, prob: float = 0.95) -> dict[str, pd.DataFrame]:
         """Each term's part of the predictor, on the link scale: `mean`, `lower` and `upper`.
@@ -112,8 +110,6 @@ def lambdas(lam: Lambdas, design: Design) -> Array:
     )
     for key in lam.keys() if isinstance(lam, Mapping | pd.Series) else ():
         require_choice("smooth in lam:", key, labels)
-    if not labels and isinstance(lam, Real) and lam:
-        raise InputError("The model has no penalized term, and so no use for lam. Leave it out.")
     try:
         given = [lam[label] for label in labels] if isinstance(lam, Mapping | pd.Series) else lam
         values = np.broadcast_to(np.asarray(given, dtype=float), len(labels))
