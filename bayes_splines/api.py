@@ -13,8 +13,7 @@ from bayes_splines.engines.draws import Settings
 from bayes_splines.errors import InputError, require_choice, require_count, require_positive, warn
 from bayes_splines.families import FAMILIES, GAUSSIAN, Family, family_named
 from bayes_splines.formula import Product, parse, parse_terms
-from bayes_splines.inputs.partitions import is_partitioned
-from bayes_splines.inputs.schema import Data
+from bayes_splines.inputs.schema import Data, is_partitioned
 from bayes_splines.kernels import KERNELS
 from bayes_splines.posterior import sample
 from bayes_splines.priors import Priors

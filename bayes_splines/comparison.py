@@ -17,6 +17,8 @@ from bayes_splines.progress import tracked
 from bayes_splines.report import Report
 from bayes_splines.results.base import Fit
 
+# A difference in elpd below this is no reason to prefer a fit, however small its standard error.
+NEGLIGIBLE = 4
 _SHOWN = {
     "elpd": ".1f",
     "elpd_diff": ".1f",
@@ -123,12 +125,13 @@ def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title
     table["method"] = [validations[name].method for name in table.index]
 
     best, rest = table.index[0], table.iloc[1:]
-    level = rest.index[-rest["elpd_diff"] <= 2 * rest["dse"] + 1e-9]
+    level = rest.index[-rest["elpd_diff"] <= np.maximum(2 * rest["dse"], NEGLIGIBLE)]
     notes = [f"Coverage is that of {100 * prob:g}% predictive intervals."]
     if len(level):
         names = ", ".join(map(repr, level))
         notes.append(
-            f"{best!r} and {names} cannot be told apart: they are within two standard errors."
+            f"{best!r} and {names} cannot be told apart: they are within two standard errors, or "
+            f"within {NEGLIGIBLE}, which is too little to matter."
         )
     elif len(rest):
         notes.append(

@@ -14,9 +14,9 @@ from bayes_splines.families import Family
 from bayes_splines.formula import Call, TermSpec, columns_used, parse, quote, taken_as_written
 from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.labels import warn_of_twins
-from bayes_splines.inputs.partitions import is_partitioned, read_partitions
+from bayes_splines.inputs.partitions import read_partitions
 from bayes_splines.inputs.profile import Profile, profile
-from bayes_splines.inputs.schema import Data, Request, Schema, read_training
+from bayes_splines.inputs.schema import Data, Request, Schema, is_partitioned, read_training
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.terms.parametric import TYPICAL_GROUP
 

@@ -115,3 +115,12 @@ def test_a_left_out_group_is_a_new_group():
         for _, rows in SIMULATED.groupby("site")
     )
     assert table["elpd"].item() == pytest.approx(sum(each.sum() for each in refits), abs=1e-5)
+
+
+def test_no_winner_is_named_for_a_difference_too_small_to_matter():
+    data = sine(300, seed=1).eval("y = y - sin(6.283185307 * x)")
+    fits = {lam: bs.least_squares("y ~ s(x, k=8)", data, lam=lam) for lam in (1, 1e9)}
+    table = bs.compare(fits)
+    assert (2 * table["dse"] < -table["elpd_diff"])[1:].all()
+    assert table["elpd_diff"].min() > -4
+    assert "cannot be told apart" in repr(table)

@@ -115,3 +115,18 @@ def test_dask_least_squares_with_several_smooths(partitioned):
 def test_models_that_need_every_row_say_so(partitioned, call):
     with pytest.raises(bs.InputError, match="needs every row"):
         call(partitioned)
+
+
+@pytest.mark.parametrize("order", [["b", "unused", "c", "a"], None], ids=["declared", "sorted"])
+def test_a_categorical_keeps_its_order_whatever_each_partition_holds(order):
+    types = {"g": pd.CategoricalDtype(order)}
+    parts = dd.from_pandas(DATA[::100], npartitions=3).astype(types)
+    fit, expected = (bs.least_squares("y ~ g", each) for each in (parts, DATA[::100].astype(types)))
+    pd.testing.assert_frame_equal(fit.coefficients, expected.coefficients)
+
+
+def test_a_dask_frame_can_be_predicted_and_scored():
+    fit, new = bayes("y ~ x + re(g)", DATA[::100]), DATA[::300]
+    parts = dd.from_pandas(new, npartitions=3)
+    pd.testing.assert_frame_equal(fit.predict(parts), fit.predict(new))
+    pd.testing.assert_series_equal(fit.log_density(parts), fit.log_density(new))

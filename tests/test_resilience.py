@@ -1,16 +1,21 @@
 """No work is lost to an interrupt, a process boundary, an edit, a thread or a read-only home."""
 
 import os
+import pickle
+import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayes_splines as bs
-from tests.cases import bayes, sine
+from tests.cases import MOTORCYCLE, ROOT, bayes, motorcycle_fit, sine
 
 
 def interrupted(work, after):
@@ -122,7 +127,8 @@ NOWHERE_TO_WRITE = """
 import numpy as np, bayes_splines as bs
 x = np.linspace(0, 1, 20_000)
 data = {"x": x, "y": x + np.random.default_rng(0).normal(0, 0.1, len(x))}
-for fit in bs.kernel_smooth("y ~ x", data, bandwidth=0.1), bs.fit("y ~ s(x, k=9)", data, sampler="nuts"):
+kernel = bs.kernel_smooth("y ~ x", data, bandwidth=0.1)
+for fit in kernel, bs.fit("y ~ s(x, k=9)", data, sampler="nuts"):
     print(round(fit.predict({"x": [0.5]})["mean"][0], 1))
 """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -12,11 +13,6 @@ from bayes_splines.inputs import labels
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Request, Schema, as_frame, match_names, report_missing
 from bayes_splines.inputs.table import Table
-
-
-def is_partitioned(data: object) -> bool:
-    """Whether this is a Dask DataFrame, without importing Dask to find out."""
-    return hasattr(data, "to_delayed") and hasattr(data, "columns")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,29 +47,39 @@ class Partitions:
 def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
     """Check each partition, and agree on one encoding for all of them."""
 
-    def survey(frame: pd.DataFrame) -> tuple[int, int, list[str], Schema | None]:
+    def survey(frame: pd.DataFrame) -> tuple[int, int, list[str], Schema | None, dict[str, Any]]:
         usable, missing, gappy = request.usable(as_frame(frame, request.names))
-        return len(usable), missing, gappy, request.describe(usable) if len(usable) else None
+        declared = {
+            name: each.cat.categories for name, each in usable.select_dtypes("category").items()
+        }
+        schema = request.describe(usable) if len(usable) else None
+        return len(usable), missing, gappy, schema, declared
 
     frames = data[list(match_names(list(data.columns), request.names).values())].to_delayed()
-    kept, missing, gappy, schemas = zip(*_each(survey, frames), strict=True)
+    kept, missing, gappy, schemas, declared = zip(*_each(survey, frames), strict=True)
     report_missing(sum(missing), sum(kept), sorted({name for each in gappy for name in each}))
     found = [schema for schema in schemas if schema is not None]
     columns = zip(*(schema.predictors for schema in found), strict=True)
-    schema = replace(found[0], predictors=tuple(_merged(versions) for versions in columns))
+    schema = replace(
+        found[0], predictors=tuple(_merged(versions, declared) for versions in columns)
+    )
     filled = [frame for frame, rows in zip(frames, kept, strict=True) if rows]
     return schema, Partitions(filled, request, schema, sum(kept))
 
 
-def _merged(versions: tuple[Column, ...]) -> Column:
-    if len(set(versions)) == 1:
-        return versions[0]
+def _merged(versions: tuple[Column, ...], declared: tuple[dict[str, Any], ...]) -> Column:
+    """One column from each partition's version of it, and from each one's Categoricals."""
     if len({(column.kind, column.zone is None) for column in versions}) > 1:
         raise InputError(
             f"Column {versions[0].name!r} holds different kinds of value in different partitions. "
             "Give it one type."
         )
-    levels = labels.ordered({level for column in versions for level in column.levels})
+    used = {level for column in versions for level in column.levels}
+    orders = {tuple(map(labels.label, each.get(versions[0].name, ()))): None for each in declared}
+    levels = labels.ordered(used)
+    # Partitions that were each sorted on their own declare no order of the whole.
+    if any(order != labels.ordered(set(order)) for order in orders):
+        levels = tuple(level for level in dict.fromkeys(chain(*orders, levels)) if level in used)
     # Offsets written as text reveal their zone only in a partition in which the clocks change.
     return replace(max(versions, key=lambda column: column.zone != "UTC"), levels=levels)
 

@@ -85,7 +85,7 @@ class Schema:
         for column in self.predictors:
             if (
                 column.kind == "group"
-                and isinstance(data, pd.DataFrame | Mapping)
+                and (isinstance(data, pd.DataFrame | Mapping) or is_partitioned(data))
                 and tidy(column.name) not in map(tidy, data)
             ):
                 raise InputError(
@@ -125,8 +125,15 @@ def report_missing(missing: int, kept: int, gappy: Sequence[str]) -> None:
         warn(f"Left out {missing:,} of {missing + kept:,} rows with missing values in {names}.")
 
 
+def is_partitioned(data: object) -> bool:
+    """Whether this is a Dask DataFrame, without importing Dask to find out."""
+    return hasattr(data, "to_delayed") and hasattr(data, "columns")
+
+
 def as_frame(data: Data, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """The named columns of a data frame or a mapping, without copying them."""
+    if is_partitioned(data):
+        data = data[list(match_names(list(data), names, optional).values())].compute()  # type: ignore[index]
     if hasattr(data, "to_pandas"):
         data = data.to_pandas()
     if not isinstance(data, pd.DataFrame | Mapping):
