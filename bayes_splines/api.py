@@ -5,27 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines import limits
-from bayes_splines.arrays import single_threaded
-from bayes_splines.checks import sampler_findings
-from bayes_splines.engines.criteria import CRITERIA
 from bayes_splines.engines.draws import Settings
+from bayes_splines.engines.gaussian.criteria import CRITERIA
+from bayes_splines.engines.kernel.kernels import KERNELS
 from bayes_splines.errors import InputError, require_choice, require_count, require_positive, warn
 from bayes_splines.families import FAMILIES, GAUSSIAN, Family, family_named
-from bayes_splines.formula import Product, parse, parse_terms
 from bayes_splines.inputs.schema import Data, is_partitioned
-from bayes_splines.kernels import KERNELS
-from bayes_splines.posterior import sample
+from bayes_splines.model.regression import Regression, identified
+from bayes_splines.model.sizing import sized
+from bayes_splines.model.training import Source, read_source
+from bayes_splines.posterior.checks import sampler_findings
+from bayes_splines.posterior.values import sample
 from bayes_splines.priors import Priors
-from bayes_splines.progress import reporting
-from bayes_splines.regression import Regression, identified
 from bayes_splines.results.additive import Lambdas, lambdas
 from bayes_splines.results.bayesian import BayesianFit
 from bayes_splines.results.exact import ExactFit
 from bayes_splines.results.kernel import KernelFit
 from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
-from bayes_splines.sizing import sized
-from bayes_splines.training import Source, read_source
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import single_threaded
+from bayes_splines.support.progress import reporting
+from bayes_splines.terms.formula import Product, parse, parse_terms
 
 
 @single_threaded()

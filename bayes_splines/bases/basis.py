@@ -6,8 +6,6 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from bayes_splines import limits
-from bayes_splines.arrays import Array
 from bayes_splines.bases import knots as placement
 from bayes_splines.bases.bsplines import BSplines
 from bayes_splines.bases.knots import Knots
@@ -15,6 +13,8 @@ from bayes_splines.bases.penalties import PENALTIES
 from bayes_splines.errors import InputError, require_choice, require_count, require_positive
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array
 
 DEFAULT_K = 20
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bayes_splines.arrays import Array
+from bayes_splines.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

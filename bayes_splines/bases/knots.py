@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, require_choice
 from bayes_splines.inputs.profile import Profile
+from bayes_splines.support.arrays import Array
 
 type Knots = str | Sequence[float] | Array
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_splines.arrays import Array
 from bayes_splines.bases.bsplines import BSplines
+from bayes_splines.support.arrays import Array
 
 
 def curvature(splines: BSplines) -> Array:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError
+from bayes_splines.support.arrays import Array
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from bayes_splines.arrays import Array
-from bayes_splines.engines.penalized import block_spectrum
+from bayes_splines.engines.gaussian.penalized import block_spectrum
+from bayes_splines.engines.gaussian.reduction import triangular
 from bayes_splines.engines.pilot import Working
-from bayes_splines.engines.reduction import triangular
+from bayes_splines.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

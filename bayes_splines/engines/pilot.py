@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.arrays import Array
-from bayes_splines.engines.penalized import LogPrior, Solution, reml
-from bayes_splines.engines.positions import Hinges, survey
+from bayes_splines.engines.gaussian.changepoints import Hinges, survey
+from bayes_splines.engines.gaussian.penalized import LogPrior, Solution, reml
+from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.problem import BrokenStick, Predictor, Problem
-from bayes_splines.engines.reduction import Reduced
 from bayes_splines.families import LOGIT, Parameters
+from bayes_splines.support.arrays import Array
 
 TYPICAL_NU = 5.0
 _ITERATIONS = 40

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from bayes_splines.arrays import Array
 from bayes_splines.families import IDENTITY, Family
 from bayes_splines.priors import Prior, Priors
+from bayes_splines.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs import labels, times
+from bayes_splines.support.arrays import Array
 
 type Role = Literal["number", "factor", "group", "any"]
 type Kind = Literal["number", "time", "duration", "factor", "group"]

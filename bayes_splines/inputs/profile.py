@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from bayes_splines.arrays import Array
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.support.arrays import Array
 
 EXACT_DISTINCT = 10_000
 _BINS = 4096

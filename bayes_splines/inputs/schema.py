@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, unknown, warn
 from bayes_splines.inputs.columns import Column, Role, describe
 from bayes_splines.inputs.labels import tidy
 from bayes_splines.inputs.table import Table
+from bayes_splines.support.arrays import Array
 
 type Data = pd.DataFrame | Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from bayes_splines.arrays import Array, row_chunks
+from bayes_splines.support.arrays import Array, row_chunks
 
 
 @dataclass(frozen=True, eq=False)

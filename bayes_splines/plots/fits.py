@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.inputs.columns import Column
 from bayes_splines.plots import style
 from bayes_splines.plots.style import BLUE, COLOURS, GREY
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.results.base import Fit
+from bayes_splines.support.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
+from bayes_splines.support.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines import limits
-from bayes_splines.arrays import Array
-from bayes_splines.design import Design
 from bayes_splines.errors import InputError, require_choice, require_fraction
 from bayes_splines.inputs.schema import Data
 from bayes_splines.results.base import Fit
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array
 from bayes_splines.terms import Term
+from bayes_splines.terms.design import Design
 from bayes_splines.terms.parametric import Linear
 from bayes_splines.terms.smooth import Smooth
 

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayes_splines.arrays import Array, row_chunks, single_threaded
-from bayes_splines.bands import Mixture, tabulated
 from bayes_splines.errors import InputError, require_fraction, warn
 from bayes_splines.families import GAUSSIAN, Family
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
-from bayes_splines.loo import Scores, Validation
-from bayes_splines.progress import reporting, tracked
-from bayes_splines.report import Report
-from bayes_splines.training import Training
+from bayes_splines.model.training import Training
+from bayes_splines.posterior.bands import Mixture, tabulated
+from bayes_splines.posterior.loo import Scores, Validation
+from bayes_splines.support.arrays import Array, row_chunks, single_threaded
+from bayes_splines.support.progress import reporting, tracked
+from bayes_splines.support.report import Report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

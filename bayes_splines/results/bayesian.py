@@ -8,29 +8,29 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayes_splines import limits
-from bayes_splines.along import posterior_curve
-from bayes_splines.arrays import Array
-from bayes_splines.bands import Mixture, average, pointwise
-from bayes_splines.bias import debiased
-from bayes_splines.caches import prepare_for_pymc
-from bayes_splines.checks import Check, run_checks
-from bayes_splines.curves import Curve
-from bayes_splines.design import Design
 from bayes_splines.engines.draws import Draws, Settings
+from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.pilot import run_pilot
-from bayes_splines.engines.reduction import Reduced
 from bayes_splines.errors import require_fraction
 from bayes_splines.families import Family
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
-from bayes_splines.loo import Scores, Validation, good_k, importance_scores, plain_labels
-from bayes_splines.posterior import Posterior, prior_draws, sample
-from bayes_splines.progress import reporting, tracked
-from bayes_splines.regression import Regression, identified
-from bayes_splines.report import Report
-from bayes_splines.results import summaries
+from bayes_splines.model.regression import Regression, identified
+from bayes_splines.posterior import summaries
+from bayes_splines.posterior.bands import Mixture, average, pointwise
+from bayes_splines.posterior.bias import debiased
+from bayes_splines.posterior.checks import Check, run_checks
+from bayes_splines.posterior.curves import Curve
+from bayes_splines.posterior.loo import Scores, Validation, good_k, importance_scores, plain_labels
+from bayes_splines.posterior.slices import posterior_curve
+from bayes_splines.posterior.values import Posterior, prior_draws, sample
 from bayes_splines.results.additive import AdditiveFit
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.caches import prepare_for_pymc
+from bayes_splines.support.progress import reporting, tracked
+from bayes_splines.support.report import Report
+from bayes_splines.terms.design import Design
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -80,7 +80,7 @@ class BayesianFit(AdditiveFit):
     def model(self) -> Any:
         """The `pm.Model`. `pm.sample` on it gives `lam`, `tau` and `sigma` in the user's units."""
         prepare_for_pymc()
-        from bayes_splines.engines.model import build
+        from bayes_splines.engines.pymc.model import build
 
         rows = self.training.stored
         if self.reduced is not None and (

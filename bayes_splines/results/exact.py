@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.arrays import Array, graded, row_chunks
-from bayes_splines.bands import Mixture
 from bayes_splines.engines.draws import Settings
-from bayes_splines.engines.exact import ExactPosterior, leave_one_out
-from bayes_splines.engines.spectrum import Spectrum
+from bayes_splines.engines.gaussian.quadrature import ExactPosterior, leave_one_out
+from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.families import STUDENT_T, Parameters
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.loo import Scores, Validation
-from bayes_splines.posterior import exact_draws
-from bayes_splines.progress import tracked
-from bayes_splines.regression import Regression, identified
+from bayes_splines.model.regression import Regression, identified
+from bayes_splines.model.training import Training
+from bayes_splines.posterior.bands import Mixture
+from bayes_splines.posterior.loo import Scores, Validation
+from bayes_splines.posterior.values import exact_draws
 from bayes_splines.results.bayesian import BayesianFit
-from bayes_splines.training import Training
+from bayes_splines.support.arrays import Array, graded, row_chunks
+from bayes_splines.support.progress import tracked
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_splines.arrays import Array
-from bayes_splines.bands import Mixture
-from bayes_splines.engines.criteria import gcv
-from bayes_splines.engines.local import LocalSmoother
-from bayes_splines.engines.reduction import rounding_noise
+from bayes_splines.engines.gaussian.criteria import gcv
+from bayes_splines.engines.gaussian.reduction import rounding_noise
+from bayes_splines.engines.kernel.local import LocalSmoother
 from bayes_splines.errors import InputError, require_positive, warn
 from bayes_splines.inputs.table import Table
-from bayes_splines.loo import RETUNE_ROWS, Scores, Validation
-from bayes_splines.report import Report
+from bayes_splines.model.training import Training
+from bayes_splines.posterior.bands import Mixture
+from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.results.linear import LinearSmoother
-from bayes_splines.training import Training
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.report import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_splines.arrays import Array
-from bayes_splines.bands import Mixture
-from bayes_splines.design import Design
-from bayes_splines.engines import criteria
-from bayes_splines.engines.penalized import Solution, lam_grid, solve
-from bayes_splines.engines.spectrum import Spectrum
+from bayes_splines.engines.gaussian import criteria
+from bayes_splines.engines.gaussian.penalized import Solution, lam_grid, solve
+from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.loo import RETUNE_ROWS, Scores, Validation
-from bayes_splines.progress import tracked
-from bayes_splines.regression import identified
-from bayes_splines.report import Report
+from bayes_splines.model.regression import identified
+from bayes_splines.model.training import Training
+from bayes_splines.posterior.bands import Mixture
+from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.results.additive import AdditiveFit, lambdas
 from bayes_splines.results.linear import LinearSmoother
-from bayes_splines.training import Training
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.progress import tracked
+from bayes_splines.support.report import Report
+from bayes_splines.terms.design import Design
 
 # Several λ are chosen again by a refit in each fold, which is too slow for wider models.
 RETUNE_COEFFICIENTS = 200

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines import limits
-from bayes_splines.arrays import Array, row_chunks
-from bayes_splines.bands import Mixture
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.bands import Mixture
 from bayes_splines.results.base import Fit
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array, row_chunks
 
 
 @dataclass(frozen=True, eq=False, repr=False)

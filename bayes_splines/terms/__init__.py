@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-from bayes_splines.arrays import Array
 from bayes_splines.inputs.table import Table
+from bayes_splines.support.arrays import Array
 
 
 class Reading(NamedTuple):

@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from bayes_splines import limits
-from bayes_splines.arrays import Array
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Table
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array
 from bayes_splines.terms import Reading
 
 # A code that is neither a seen nor an unseen level: the group whose intercept is zero.

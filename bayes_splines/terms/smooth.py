@@ -7,14 +7,14 @@ import numpy as np
 import scipy
 
 from bayes_splines import bases
-from bayes_splines.arrays import Array
 from bayes_splines.bases import Basis
 from bayes_splines.errors import InputError, require_choice
-from bayes_splines.formula import Call
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Table
+from bayes_splines.support.arrays import Array
 from bayes_splines.terms import Reading
+from bayes_splines.terms.formula import Call
 
 BASES = {"bspline": bases.bspline, "truncated": bases.truncated, "natural": bases.natural}
 DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}

@@ -1,0 +1,1 @@
+"""Gaussian linear models: sufficient statistics, penalized least squares and exact posteriors."""

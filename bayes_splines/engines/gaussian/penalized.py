@@ -1,0 +1,161 @@
+"""Penalized least squares with any number of λ, and their choice by REML."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.engines.gaussian.spectrum import Spectrum
+from bayes_splines.support.arrays import Array
+
+type LogPrior = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """θ̂ = (CᵀWC + Λ)⁻¹CᵀWy, where the diagonal Λ holds each penalized column's λ.
+
+    Attributes
+    ----------
+    penalty
+        The diagonal of Λ.
+    root
+        K with KKᵀ = (CᵀWC + Λ)⁻¹.
+    penalized_rss
+        The residual sum of squares plus θ̂ᵀΛθ̂.
+    """
+
+    lam: Array
+    penalty: Array
+    coefficients: Array
+    root: Array
+    penalized_rss: float
+    rss: float
+    rows: int
+
+    @property
+    def column_edf(self) -> Array:
+        return 1 - self.penalty * (self.root**2).sum(axis=1)
+
+    @property
+    def edf(self) -> float:
+        return float(self.column_edf.sum())
+
+    @property
+    def residual_dof(self) -> float:
+        return self.rows - self.edf
+
+    @property
+    def sigma(self) -> float:
+        return float(np.sqrt(self.rss / self.residual_dof))
+
+    def variance(self, matrix: Array) -> Array:
+        """cᵀ(CᵀWC + Λ)⁻¹c for each row c. Times the row's weight, it is the leverage."""
+        return ((matrix @ self.root) ** 2).sum(axis=1)
+
+
+def solve(reduced: Reduced, blocks: Array, lam: Array) -> Solution:
+    penalty = _spread(lam, blocks)
+    size = len(blocks) + 1
+    ridge = np.diag(np.sqrt(np.append(penalty, 0)))
+    triangle = scipy.linalg.lapack.dtpqrt(size, min(16, size), reduced.triangle, ridge)[0]
+    root = np.ascontiguousarray(scipy.linalg.lapack.dtrtri(triangle[:-1, :-1])[0])
+    coefficients = root @ triangle[:-1, -1]
+    rss = reduced.rss + float(((reduced.projection - reduced.root @ coefficients) ** 2).sum())
+    return Solution(lam, penalty, coefficients, root, triangle[-1, -1] ** 2, rss, reduced.rows)
+
+
+def block_spectrum(reduced: Reduced, blocks: Array, lam: Array, block: int) -> Spectrum:
+    """The spectrum of one block, with the others integrated out at their λ."""
+    others = (blocks >= 0) & (blocks != block)
+    prior = np.diag(np.sqrt(np.append(_spread(lam, blocks), 0)))[:-1][others]
+    return Spectrum.of(reduced.with_rows(prior), blocks == block)
+
+
+def lam_grid(spectrum: Spectrum, step: float = 0.25) -> Array:
+    """Values of log λ from a negligible penalty to an overwhelming one."""
+    least, most = spectrum.log_information
+    return step * np.arange(np.floor((least - 18) / step), np.ceil((most + 18) / step) + 1)
+
+
+def reml(
+    reduced: Reduced,
+    blocks: Array,
+    start: Array | None = None,
+    *,
+    known_scale: bool = False,
+    log_prior: LogPrior = np.zeros_like,
+) -> Solution:
+    """Maximize p(y | λ), times a prior density for each log λ if one is given.
+
+    Without a start, each λ is first scanned over its whole range, since the likelihood of a
+    fast cycle has a second peak at the straight line. Newton's method then moves them together.
+    """
+    count = blocks.max() + 1
+    if count == 0:
+        return solve(reduced, blocks, np.empty(0))
+    columns = (reduced.root**2).sum(axis=0)
+    information = np.array([columns[blocks == block].sum() for block in range(count)]) + 1e-300
+    if start is None:
+        start = information * 1e-7
+        for block in [*range(count), *range(count - 1)]:
+            spectrum = block_spectrum(reduced, blocks, start, block)
+            grid = lam_grid(spectrum)
+            score = spectrum.deviance(np.exp(grid), known_scale) - 2 * log_prior(grid)
+            start[block] = np.exp(grid[score.argmin()])
+
+    def score_at(log_lam: Array) -> tuple[float, Solution]:
+        solution = solve(reduced, blocks, np.exp(log_lam))
+        return _deviance(solution, known_scale) - 2 * log_prior(log_lam).sum(), solution
+
+    log_lam = np.log(start)
+    best, solution = score_at(log_lam)
+    for _ in range(100):
+        gradient, hessian = _derivatives(solution, blocks, known_scale)
+        below, at, above = -2 * log_prior(log_lam + np.array([[-1e-3], [0], [1e-3]]))
+        gradient += (above - below) / 2e-3
+        curvature, axes = np.linalg.eigh(hessian + np.diag(above - 2 * at + below) / 1e-6)
+        if np.abs(gradient).max() < 1e-7:
+            break
+        step = -axes @ (axes.T @ gradient / np.maximum(np.abs(curvature), 1e-8))
+        step /= max(np.abs(step).max() / 4, 1)
+        trials = (
+            (log_lam + step / 2**half, *score_at(log_lam + step / 2**half)) for half in range(8)
+        )
+        improved = next((trial for trial in trials if trial[1] < best), None)
+        if improved is None:
+            break
+        log_lam, best, solution = improved
+    return solution
+
+
+def _spread(lam: Array, blocks: Array) -> Array:
+    return np.append(lam, 0.0)[blocks]
+
+
+def _deviance(solution: Solution, known_scale: bool) -> float:
+    penalty = solution.penalty[solution.penalty > 0]
+    determinant = -2 * np.log(np.abs(np.diag(solution.root))).sum() - np.log(penalty).sum()
+    dof = solution.rows - len(solution.penalty) + len(penalty)
+    squares = solution.penalized_rss
+    return float(determinant + (squares if known_scale else dof * np.log(squares)))
+
+
+def _derivatives(solution: Solution, blocks: Array, known_scale: bool) -> tuple[Array, Array]:
+    """The gradient and Hessian of the deviance in log λ."""
+    member = (blocks == np.arange(len(solution.lam))[:, None]).astype(float)
+    scaled = np.sqrt(solution.penalty)[:, None] * solution.root
+    covariance = scaled @ scaled.T
+    u = np.sqrt(solution.penalty) * solution.coefficients
+    roughness, shrinkage = member @ u**2, member @ np.diag(covariance)
+    dof = solution.rows - (blocks < 0).sum()
+    precision = 1.0 if known_scale else dof / solution.penalized_rss
+
+    first = precision * roughness + shrinkage
+    coupling = covariance * (covariance + 2 * precision * np.outer(u, u))
+    hessian = np.diag(first) - member @ coupling @ member.T
+    if not known_scale:
+        hessian -= precision**2 / dof * np.outer(roughness, roughness)
+    return first - member.sum(axis=1), hessian

@@ -1,0 +1,111 @@
+"""Sufficient statistics of a Gaussian linear model, in a size that is independent of the rows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from bayes_splines.inputs.table import Table
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.progress import tracked
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """R, f and rss for which Σ wᵢ (yᵢ − cᵢᵀθ)² = ‖f − Rθ‖² + rss, whatever θ is.
+
+    They form the triangle of the QR decomposition of √W [C y]. Unlike CᵀC and yᵀy, it does not
+    square the condition number, or lose a tiny noise to cancellation.
+
+    Attributes
+    ----------
+    weight, log_weight
+        Σ wᵢ and Σ log wᵢ.
+    """
+
+    triangle: Array
+    rows: int
+    weight: float
+    log_weight: float
+
+    @classmethod
+    def of(cls, matrix: Array, y: Array, w: Array) -> "Reduced":
+        scaled = np.empty((len(y), matrix.shape[1] + 1), order="F")
+        scaled[:, :-1], scaled[:, -1] = matrix, y
+        scaled *= np.sqrt(w)[:, None]
+        return cls(triangular(scaled), len(y), float(w.sum()), float(np.log(w).sum()))
+
+    @property
+    def root(self) -> Array:
+        return self.triangle[:-1, :-1]
+
+    @property
+    def projection(self) -> Array:
+        return self.triangle[:-1, -1]
+
+    @property
+    def rss(self) -> float:
+        return float(self.triangle[-1, -1] ** 2)
+
+    @property
+    def total_squares(self) -> float:
+        """The weighted sum of squares of y about its mean, if the first column is constant."""
+        return float((self.triangle[1:, -1] ** 2).sum())
+
+    @property
+    def typical_weight(self) -> float:
+        return self.weight / self.rows
+
+    def with_rows(self, rows: Array) -> "Reduced":
+        """With more rows [c y], such as a Gaussian prior written as observations."""
+        if not len(rows):
+            return self
+        triangle = triangular(np.vstack([self.triangle, rows]))
+        return replace(self, triangle=triangle, rows=self.rows + len(rows))
+
+    def with_rss(self, extra: float) -> "Reduced":
+        triangle = self.triangle.copy()
+        triangle[-1, -1] = np.sqrt(self.rss + extra)
+        return replace(self, triangle=triangle)
+
+    def first_collinear(self, among: Array) -> int | None:
+        """The first of the masked columns that the earlier ones among them add up to."""
+        columns = self.root[:, among]
+        independent = np.abs(np.diag(triangular(columns)))
+        aliased = independent <= 1e-10 * np.linalg.norm(columns, axis=0)
+        return int(np.flatnonzero(among)[aliased.argmax()]) if aliased.any() else None
+
+
+def triangular(matrix: Array) -> Array:
+    """The square upper triangle R with RᵀR = matrixᵀ matrix."""
+    rows, width = matrix.shape
+    factored = scipy.linalg.lapack.dgeqrt(min(16, rows, width), matrix)[0]
+    triangle = np.zeros((width, width))
+    triangle[:rows] = np.triu(factored[:width])
+    return triangle
+
+
+def merge(parts: Iterable[Reduced]) -> Reduced:
+    """The statistics of all the parts' rows together."""
+    pieces = iter(parts)
+    total = next(pieces)
+    for part in pieces:
+        total = replace(
+            total.with_rows(part.triangle),
+            rows=total.rows + part.rows,
+            weight=total.weight + part.weight,
+            log_weight=total.log_weight + part.log_weight,
+        )
+    return total
+
+
+def reduce_table(table: Table, matrix: Callable[[Table], Array], width: int) -> Reduced:
+    """Reduce the rows a chunk at a time, so that the whole design matrix never exists."""
+    slices = tracked(row_chunks(len(table), min(width, 128)), "Reading rows")
+    return merge(Reduced.of(matrix(part), part.y, part.w) for part in map(table.take, slices))
+
+
+def rounding_noise(y_sd: float, y_mean: float) -> float:
+    """The least noise that we believe in. It keeps σ off zero when a curve fits exactly."""
+    return float(np.hypot(1e-10 * y_sd, 1e-15 * y_mean))

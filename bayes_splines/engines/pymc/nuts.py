@@ -1,0 +1,81 @@
+"""NUTS that starts at the pilot fit, checks its own work, and tries harder when it must."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import nutpie
+
+from bayes_splines.engines.draws import SMALLEST_ESS, Draws, Settings, diagnose
+from bayes_splines.engines.pilot import run_pilot
+from bayes_splines.engines.problem import Problem
+from bayes_splines.engines.pymc.compiled import for_nutpie
+from bayes_splines.engines.pymc.jumps import sample_with_jumps
+from bayes_splines.engines.pymc.model import build
+from bayes_splines.support.progress import announce, shown
+
+KEPT = (
+    "coef", "noise_coef", "lam", "tau", "edf", "sigma", "nu", "changepoint", "slope_change",
+)  # fmt: skip
+STATS = ("diverging", "energy", "step_size", "n_steps")
+TARGET_ACCEPTANCE = (0.9, 0.98, 0.995, 0.999)
+_TUNE = 500
+
+
+def sample(problem: Problem, settings: Settings) -> Draws:
+    """Sample, and again with shorter steps after divergences or longer chains after slow mixing."""
+    pilot = run_pilot(problem)
+    built = build(problem, pilot)
+    rng = np.random.default_rng(settings.seed)
+    names = [name for name in KEPT if name in built.model.named_vars]
+    caution, thinning = 0, 1
+    announce(f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS")
+    for attempt in range(1, settings.attempts + 1):
+        run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
+        acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
+        if problem.stick is None:
+            trace = _run(*for_nutpie(built, names), run, acceptance)
+        else:
+            trace = sample_with_jumps(built, problem.stick, pilot, run, acceptance, _TUNE)
+        draws = _collect(trace, names, thinning)
+        health = draws.health
+        assert health is not None
+        # A run that was asked to be short is not lengthened.
+        slow = bool(replace(health, divergences=0).faults()) and draws.count >= 5 * SMALLEST_ESS
+        if attempt == settings.attempts or not (health.divergences or slow):
+            break
+        caution += 1 + (health.divergences > 10) if health.divergences else 0
+        thinning = min(2 * thinning, 4) if slow else thinning
+        announce(f"Sampling again, after {' and '.join(health.faults())}")
+    return draws
+
+
+def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -> Any:
+    # A blocking call would answer Ctrl-C by returning the unfinished draws.
+    running = nutpie.sample(
+        compiled,
+        draws=settings.draws,
+        tune=_TUNE,
+        chains=settings.chains,
+        cores=None if parallel else 1,
+        seed=settings.seed,
+        target_accept=acceptance,
+        save_warmup=False,
+        progress_bar=shown(),
+        blocking=False,
+    )
+    try:
+        return running.wait()
+    except BaseException:
+        running.cancel()
+        raise
+
+
+def _collect(trace: Any, names: list[str], thinning: int) -> Draws:
+    variables = {name: trace["posterior"][name].to_numpy()[:, ::thinning].copy() for name in names}
+    recorded = trace["sample_stats"]
+    stats = {name: recorded[name].to_numpy()[:, ::thinning].copy() for name in STATS}
+    # A divergence counts even if thinning drops its draw.
+    diverging = recorded["diverging"].to_numpy()
+    stats["diverging"] = diverging.reshape(len(diverging), -1, thinning).any(axis=2)
+    return diagnose(variables, stats)

@@ -1,0 +1,228 @@
+"""What every fit remembers of its training data, and the rows that it derives from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_splines.errors import InputError, warn
+from bayes_splines.families import Family
+from bayes_splines.inputs.columns import Column, Role
+from bayes_splines.inputs.labels import warn_of_twins
+from bayes_splines.inputs.partitions import read_partitions
+from bayes_splines.inputs.profile import Profile, profile
+from bayes_splines.inputs.schema import Data, Request, Schema, is_partitioned, read_training
+from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array, stepped
+from bayes_splines.terms.design import Blueprint
+from bayes_splines.terms.formula import Call, TermSpec, columns_used, parse, quote, taken_as_written
+from bayes_splines.terms.parametric import TYPICAL_GROUP
+
+MIN_ROWS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The formula and the data of a fit.
+
+    Attributes
+    ----------
+    stored
+        The rows, or None if they were partitioned and so never collected.
+    percentiles
+        Percentiles 0 to 100 of each numeric predictor.
+    periodic
+        Predictors that enter through `cyclic` alone, and so have no edge to pass.
+    """
+
+    formula: str
+    schema: Schema
+    stored: Table | None
+    count: int
+    typical_weight: float
+    percentiles: dict[str, Array]
+    periodic: tuple[str, ...]
+
+    @property
+    def table(self) -> Table:
+        if self.stored is None:
+            raise InputError(
+                "This needs every row, and a fit to a Dask DataFrame keeps none. Score held-out "
+                "rows with log_density() or compare(test=...), or fit a sample in memory."
+            )
+        return self.stored
+
+    @property
+    def numeric(self) -> list[Column]:
+        return [column for column in self.schema.predictors if not column.categorical]
+
+    def on(self, table: Table) -> "Training":
+        """For a refit to some of the rows, with everything else frozen."""
+        return replace(self, stored=table, count=len(table))
+
+    def axis(self, name: str | None) -> Column:
+        """The numeric predictor of this name, or else the first."""
+        if name is None and not self.numeric:
+            raise InputError("The model has no numeric predictor, and so no curve. See summary().")
+        column = self.numeric[0] if name is None else self.schema.column(name)
+        if column.categorical:
+            raise InputError(f"{name!r} is a factor, so there is no curve along it. Use at=.")
+        return column
+
+    def grid(self, x: Column, count: int, step: float = np.inf) -> Array:
+        """Points over the range of x: evenly spaced, and more wherever the data are dense.
+
+        If `count` points would lie more than `step` apart, they lie exactly that far apart, so
+        that every turn of a cycle is met at the same places.
+        """
+        percentiles = self.percentiles[x.key]
+        if (needed := np.ptp(percentiles) / step) > count:
+            limits.check_grid_points(needed)
+            return stepped(percentiles[0], percentiles[-1], step)
+        even = np.linspace(percentiles[0], percentiles[-1], count)
+        if np.ptp(percentiles[[5, 95]]) > np.ptp(percentiles) / 3:
+            return even
+        dense = np.interp(np.linspace(0, 100, count), np.arange(101), percentiles)
+        return np.unique(np.concatenate([even, dense]))
+
+    def span(self, x: Column, levels: Mapping[str, float]) -> tuple[float, float]:
+        """The range of x that each of these factor levels has data over, if the rows were kept."""
+        seen = [self.percentiles[x.key]]
+        if self.stored is not None:
+            values = self.stored.values
+            seen += [values[x.key][values[key] == level] for key, level in levels.items()]
+        return max(each.min() for each in seen), min(each.max() for each in seen)
+
+    def held(self, at: Mapping[str, Any] | None) -> dict[str, float]:
+        """A value for each predictor: as given, or the median, first level or typical group."""
+        if not isinstance(at, Mapping | None):
+            raise InputError(f"at= takes values by column, as in at={{'g': {at!r}}}.")
+        for name in at or {}:
+            self.schema.column(name)
+        values = {}
+        for column in self.schema.predictors:
+            if at is not None and column.name in at:
+                given = column.positions(at[column.name])
+                if len(given) != 1:
+                    raise InputError(f"at= takes one value of {column.name!r}, not {len(given)}.")
+                values[column.key] = float(given[0])
+            elif column.categorical:
+                values[column.key] = TYPICAL_GROUP if column.kind == "group" else 0.0
+            else:
+                values[column.key] = float(self.percentiles[column.key][50])
+        return values
+
+    def along(self, x: Column, points: Array, held: Mapping[str, float]) -> Table:
+        """Rows that run along x, with the other predictors held."""
+        values = {key: np.full(len(points), value) for key, value in held.items()}
+        return Table.of(values | {x.key: points}, len(points))
+
+    def beyond(self, table: Table) -> Array:
+        """Whether each row lies outside the training range of some numeric predictor."""
+        outside = np.zeros(len(table), dtype=bool)
+        for key, percentiles in self.percentiles.items():
+            if key not in self.periodic:
+                lower, upper = percentiles[[0, -1]]
+                rounding = 4 * np.spacing(max(abs(lower), abs(upper)))
+                outside |= (table.values[key] < lower - rounding) | (
+                    table.values[key] > upper + rounding
+                )
+        return outside
+
+    def warn_if_beyond(self, x: Column, points: Array, held: Mapping[str, float]) -> None:
+        if self.beyond(self.along(x, points, held)).any():
+            warn(
+                "The curve reaches beyond the training data, where splines go on as straight lines."
+            )
+
+    def weights(self, table: Table) -> Array:
+        """The rows' weights. New rows that state none are like the average training row."""
+        return table.w * (self.typical_weight if table.weights is None else 1)
+
+    def blueprint(self, specs: tuple[TermSpec, ...]) -> Blueprint:
+        return Blueprint(specs, self.schema, _profiles(self.schema, self.table))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Checked training data, with what is needed to bind terms to them."""
+
+    training: Training
+    rows: Rows
+    mean: Blueprint
+    noise: Blueprint
+
+
+def read_source(
+    formula: str,
+    data: Data,
+    family: Family,
+    *,
+    noise: tuple[TermSpec, ...] = (),
+    weights: str | None = None,
+    size: str | None = None,
+    plain: Role = "any",
+) -> Source:
+    """Parse a formula, and check the columns that it names. A bare name has the role `plain`."""
+    parsed = parse(formula)
+    for name in (weights, size):
+        if not isinstance(name, str | None):
+            raise InputError("weights, exposure and trials each take the name of a column.")
+    specs = parsed.terms + noise
+    uses = tuple((name, plain if role == "any" else role) for name, role in columns_used(specs))
+    request = Request(parsed.response, uses, weights, size)
+    if parsed.response in [weights, size, *(name for name, _ in request.predictors)]:
+        raise InputError(f"The response {parsed.response!r} cannot also help to predict itself.")
+    rows: Rows
+    schema, rows = (read_partitions if is_partitioned(data) else read_training)(data, request)
+    if len(rows) < MIN_ROWS:
+        raise InputError(f"Too few rows: a fit needs {MIN_ROWS} and there are {len(rows)}.")
+
+    for column in schema.predictors:
+        if column.name not in taken_as_written(specs):
+            remedy = f"write C({quote(column.name)}) in place of {quote(column.name)}"
+            warn_of_twins(column.name, column.levels, remedy)
+
+    def survey(table: Table) -> tuple[float, float, float]:
+        family.check(parsed.response, table.y, table.sizes, table.index)
+        rate = table.y if table.size is None else table.y / table.size
+        return rate.min(), rate.max(), len(table) if table.weights is None else table.w.sum()
+
+    lows, highs, totals = zip(*rows.map(survey), strict=True)
+    if min(lows) == max(highs):
+        raise InputError(
+            f"The response {parsed.response!r} is constant, so there is nothing to fit."
+        )
+
+    profiles = _profiles(schema, rows)
+    percentiles = {
+        column.key: profiles[column.key].percentiles()
+        for column in schema.predictors
+        if not column.categorical
+    }
+    bounded = {name for spec in specs for name, _ in spec.uses[_is_cyclic(spec) :]}
+    training = Training(
+        formula,
+        schema,
+        rows if isinstance(rows, Table) else None,
+        len(rows),
+        float(sum(totals) / len(rows)),
+        percentiles,
+        tuple(key for key in percentiles if key not in bounded),
+    )
+    return Source(
+        training,
+        rows,
+        Blueprint(parsed.terms, schema, profiles),
+        Blueprint(noise, schema, profiles),
+    )
+
+
+def _is_cyclic(spec: TermSpec) -> bool:
+    return isinstance(spec, Call) and spec.function == "cyclic"
+
+
+def _profiles(schema: Schema, rows: Rows) -> dict[str, Profile]:
+    return {column.key: profile(rows, column.key) for column in schema.predictors}

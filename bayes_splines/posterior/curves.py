@@ -1,0 +1,315 @@
+"""The posterior of a curve, and the questions that people ask of one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.errors import InputError, require_choice, require_fraction
+from bayes_splines.families import IDENTITY, LOG, Link
+from bayes_splines.inputs.columns import Column
+from bayes_splines.posterior import bands, peaks
+from bayes_splines.posterior.peaks import Crossing, Extremum
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array, row_chunks, stepped
+from bayes_splines.support.report import Report
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+# `Curve.evaluate`, for any draws of the curve's model.
+type Function = Callable[[Posterior, Array, int], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Posterior draws of a function of x, which can be evaluated anywhere.
+
+    Subtract or divide two curves of one fit to contrast them.
+
+    Attributes
+    ----------
+    name
+        What the curve shows.
+    grid, dense
+        The points at which it is reported, and finer ones over the data at which it is searched.
+    span
+        The range of x in the data, or in its group's if the curve is one of `s(x, by=g)`. Peaks,
+        crossings and regions are sought within it.
+    debiased
+        Gives the draws with the smoothing bias taken out, when a peak first needs them.
+    link
+        A scale on which the draws are nearer to normal, for simultaneous bands.
+    period
+        Its period, if it is cyclic.
+    reference
+        The value that means "no effect", if there is one.
+    """
+
+    name: str
+    x: Column
+    grid: Array
+    dense: Array
+    function: Function
+    posterior: Posterior
+    debiased: Callable[[], Posterior] | None
+    span: tuple[float, float]
+    link: Link = IDENTITY
+    period: float | None = None
+    reference: float | None = None
+
+    @property
+    def draws(self) -> "xr.DataArray":
+        """The curve in each draw, with the dimensions (chain, draw, x)."""
+        dimension = f"{self.x.name} " if self.x.name in ("chain", "draw") else self.x.name
+        return self.posterior.labelled(self.values.copy(), dimension, self.x.decode(self.grid))
+
+    @cached_property
+    def values(self) -> Array:
+        """The same as a plain array of shape (points, draws)."""
+        return self._at(self.grid)
+
+    @cached_property
+    def dense_values(self) -> Array:
+        """The same at the points of `dense`."""
+        return self._at(self.dense)
+
+    def evaluate(self, x: Array, order: int) -> Array:
+        """The curve, or its derivative of this order, in each draw.
+
+        x of shape (points, 1) gives (points, draws), and x of shape (1, draws) gives each draw's
+        value at its own point.
+        """
+        return self.function(self.posterior, x, order)
+
+    def band(self, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
+        """The `mean`, `lower` and `upper` along x.
+
+        A pointwise band holds the curve with probability `prob` at each x. A simultaneous band
+        holds the whole of it with that probability.
+        """
+        lower, upper = self._band(self.values, prob, simultaneous)
+        columns = {"mean": bands.average(self.values, self.link), "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, pd.Index(self.x.decode(self.grid), name=self.x.name))
+
+    def derivative(self, order: int = 1) -> "Curve":
+        """The slope or the second derivative, from the basis itself. For times it is per day."""
+        require_choice("order of derivative", order, [1, 2])
+        kind = "slope" if order == 1 else "second derivative"
+        name = f"{kind} of {self.name} (per {self.x.unit}{'²' * (order - 1)})"
+        return self._derived(name, partial(_derivative, self.function, order), 0.0)
+
+    def regions(self, prob: float = 0.95, simultaneous: bool = True) -> Report:
+        """The stretches of x, from `start` to `end`, in which the curve credibly rises or falls.
+
+        These are where the band for the slope on the link scale excludes zero. The band is
+        simultaneous by default, so that a flat curve seldom shows any.
+        """
+        slope = self._observed._slope_on_link()
+        lower, upper = slope._band(slope.dense_values, prob, simultaneous)
+        found = sorted(
+            (*stretch, direction)
+            for direction, margin in (("rising", lower), ("falling", -upper))
+            for stretch in peaks.positive_stretches(slope.dense, margin)
+        )
+        starts, ends = (self.x.decode(np.array([row[side] for row in found])) for side in (0, 1))
+        table = pd.DataFrame({"start": starts, "end": ends, "direction": [row[2] for row in found]})
+        kind = "simultaneous" if simultaneous else "pointwise"
+        title = f"Where {self.name} rises or falls with {self.x.name} ({100 * prob:g}%, {kind})"
+        return Report.of(table, title, [] if found else ["Nowhere is the slope credibly not zero."])
+
+    def peak(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
+        """Where the curve is highest within the data, and how high.
+
+        Smoothing drags a lopsided peak towards its gentler side, so `lower` and `upper` come from
+        draws that are corrected for that bias. With `debias=False` they are the posterior's own
+        quantiles, as `median`, `height` and `p_edge` always are.
+
+        Examples
+        --------
+        >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
+        >>> round(fit.curve("times").peak().median)
+        32
+        """
+        return self._extremum(1, prob, debias)
+
+    def trough(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
+        """Where the curve is lowest within the data, and how low. See `peak`."""
+        return self._extremum(-1, prob, debias)
+
+    def crossing(
+        self,
+        level: float = 0.0,
+        prob: float = 0.95,
+        *,
+        direction: str = "any",
+        which: str = "first",
+    ) -> Crossing:
+        """Where the curve passes a level, with the chances that it does so never or repeatedly.
+
+        `direction` is "any", "up" or "down". Of several crossings, `which` takes the "first" or
+        the "last".
+        """
+        return peaks.crossing(self._observed, level, prob, direction, which)
+
+    def between(self, lower: Any, upper: Any) -> "Curve":
+        """The part of the curve between two x, so that questions are asked of it alone.
+
+        It stops where the data do. A stretch of a cycle may pass its turn, as in 22 to 26 hours.
+
+        Examples
+        --------
+        >>> curve = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1).curve()
+        >>> round(curve.between(0, 25).crossing(-50).median)
+        16
+        """
+        start, end = self.x.positions([lower, upper])
+        if self.period is None:
+            start, end = max(start, self.span[0]), min(end, self.span[1])
+        if start >= end:
+            raise InputError(
+                f"The curve has no stretch from {lower} up to {upper}. Give two increasing values "
+                f"that take in some of the data, which run from {self.x.show_range(*self.span)}."
+            )
+        if self.period is None:
+            dense = self._dense_within(start, end)
+        else:
+            count = len(self.dense) * max((end - start) / self.period, 1)
+            limits.check_grid_points(count)
+            dense = np.linspace(start, end, int(count))
+        grid = np.append(dense[:-1:2], end)
+        return replace(self, grid=grid, dense=dense, span=(start, end), period=None)
+
+    def relative_to(self, reference: Any, ratio: bool = False) -> "Curve":
+        """The difference from the curve's own value at one x, or the ratio to it."""
+        point = self.x.positions(reference)[:1, None]
+        training = self.posterior.training
+        training.warn_if_beyond(self.x, point[0], training.held(None))
+        name = f"value at {self.x.name} = {self.x.show(point[0, 0], np.ptp(self.dense) / 100)}"
+        fixed = self._derived(name, partial(_constant, self.function, point), None)
+        return self / fixed if ratio else self - fixed
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The mean and its band. The options are those of `plots.curve`."""
+        from bayes_splines import plots
+
+        return plots.curve(self, ax, **options)
+
+    def __sub__(self, other: "Curve") -> "Curve":
+        paired = self._paired_with(other)
+        difference = partial(_difference, self.function, other.function)
+        return paired._derived(f"{self.name} − {other.name}", difference, 0.0)
+
+    def __truediv__(self, other: "Curve") -> "Curve":
+        paired = self._paired_with(other)
+        quotient = partial(_quotient, self.function, other.function)
+        ratio = paired._derived(f"{self.name} / {other.name}", quotient, 1.0)
+        return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
+
+    def __repr__(self) -> str:
+        ends = self.x.show_range(self.grid.min(), self.grid.max())
+        return f"Curve of {self.name} against {self.x.name}, from {ends}"
+
+    @property
+    def _observed(self) -> "Curve":
+        """The curve, with `dense` drawn in to its span."""
+        return self if self.span == (self.dense[0], self.dense[-1]) else self._narrowed
+
+    @cached_property
+    def _narrowed(self) -> "Curve":
+        if self.span[0] >= self.span[1]:
+            raise InputError(
+                f"There is no stretch of {self.x.name} with data for each group in {self.name}, "
+                "so any answer would be an extrapolation. Its band() shows how uncertain that is."
+            )
+        return replace(self, dense=self._dense_within(*self.span))
+
+    def _dense_within(self, start: float, end: float) -> Array:
+        """At least 400 points from `start` to `end`, spread as `dense` is and no further apart."""
+        ranks = np.arange(len(self.dense))
+        first, last = np.interp([start, end], self.dense, ranks)
+        dense = np.interp(
+            stepped(first, last, 1 / np.ceil(400 / (last - first))), ranks, self.dense
+        )
+        dense[[0, -1]] = start, end
+        return dense
+
+    def _at(self, points: Array) -> Array:
+        count = self.posterior.draws.count
+        limits.check_curve_cells(count, len(points))
+        values = np.empty((len(points), count))
+        for rows in row_chunks(len(points), count // 8):
+            values[rows] = self.evaluate(points[rows, None], 0)
+        values.flags.writeable = False  # They are kept, for the next question.
+        return values
+
+    def _slope_on_link(self) -> "Curve":
+        """It has the sign of the slope, without the skew that would widen a symmetric band."""
+        if self.link is IDENTITY:
+            return self.derivative()
+
+        def slope(draws: Posterior, x: Array, _: int) -> Array:
+            return self.function(draws, x, 1) / self.link.slope(self.function(draws, x, 0))
+
+        return self._derived(self.name, slope, 0.0)
+
+    def _extremum(self, sign: int, prob: float, debias: bool) -> Extremum:
+        curve, draws = (
+            self._observed,
+            self.debiased() if debias and self.debiased else self.posterior,
+        )
+        moved = None if draws is self.posterior else replace(curve, posterior=draws)
+        return peaks.extremum(curve, moved, sign, prob)
+
+    def _band(self, values: Array, prob: float, simultaneous: bool) -> tuple[Array, Array]:
+        require_fraction("prob", prob)
+        if not simultaneous:
+            return bands.pointwise(values, prob)
+        return bands.simultaneous(values, self.dense_values, prob, self.link)
+
+    def _derived(self, name: str, function: Function, reference: float | None) -> "Curve":
+        return replace(self, name=name, function=function, link=IDENTITY, reference=reference)
+
+    def _paired_with(self, other: "Curve") -> "Curve":
+        """This curve, with the span that it shares with the other."""
+        paired = isinstance(other, Curve) and np.array_equal(
+            other.posterior.draws["coef"], self.posterior.draws["coef"]
+        )
+        if not paired or other.x != self.x:
+            raise InputError(
+                "A contrast needs two curves of one fit, along one predictor. To compare groups, "
+                "fit s(x, by=g) and use fit.curve(x, at={'g': ...}) for each."
+            )
+        if self.period is not None or other.period is not None:
+            return self
+        lowers, uppers = zip(self.span, other.span, strict=True)
+        return replace(self, span=(max(lowers), min(uppers)))
+
+
+# Curves are made of these, and not of closures, so that they can be pickled.
+
+
+def _derivative(curve: Function, by: int, draws: Posterior, x: Array, order: int) -> Array:
+    return curve(draws, x, order + by)
+
+
+def _constant(curve: Function, point: Array, draws: Posterior, x: Array, order: int) -> Array:
+    return curve(draws, point, 0) * (order == 0)
+
+
+def _difference(one: Function, other: Function, draws: Posterior, x: Array, order: int) -> Array:
+    return one(draws, x, order) - other(draws, x, order)
+
+
+def _quotient(top: Function, bottom: Function, draws: Posterior, x: Array, order: int) -> Array:
+    """Leibniz's rule for top = ratio × bottom, solved for the ratio's highest derivative."""
+    rest = top(draws, x, order)
+    for lower in range(order):
+        ratio = _quotient(top, bottom, draws, x, lower)
+        rest = rest - (1 + lower) * ratio * bottom(draws, x, order - lower)
+    return rest / bottom(draws, x, 0)

@@ -1,0 +1,156 @@
+"""How well each row is predicted from other rows: the one record that all comparisons use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from bayes_splines.families import Parameters
+from bayes_splines.posterior.bands import Mixture, tails
+from bayes_splines.support.arrays import Array
+
+# Up to here the classical smoothers choose their smoothing again in each fold.
+RETUNE_ROWS = 1_000
+GOOD_K = 0.7
+_IMPOSSIBLE = -1e300
+_FEWEST_FOR_A_TAIL = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """For each row: the log predictive density at y, the predictive mean, P(Y < y) and P(Y ≤ y)."""
+
+    log_density: Array
+    mean: Array
+    below: Array
+    up_to: Array
+
+    @classmethod
+    def of(cls, predictive: Mixture, y: Array) -> "Scores":
+        log_density, up_to = predictive.log_density(y), predictive.cdf(y)
+        below = np.maximum(up_to - np.exp(log_density), 0) if predictive.family.discrete else up_to
+        return cls(log_density, predictive.mean, below, up_to)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
+        return cls(*map(np.concatenate, zip(*(part.columns() for part in parts), strict=True)))
+
+    def columns(self) -> list[Array]:
+        return [getattr(self, each.name) for each in fields(self)]
+
+    def take(self, rows: Array) -> "Scores":
+        return Scores(*(column[rows] for column in self.columns()))
+
+    def put(self, rows: Array, scores: "Scores") -> None:
+        """Overwrite some rows, as when a refit has scored them better."""
+        for column, values in zip(self.columns(), scores.columns(), strict=True):
+            column[rows] = values
+
+    def covered(self, prob: float) -> Array:
+        """Whether each y lies in its central interval. A count on the edge counts in part."""
+        lower, upper = tails(prob)
+        mass = self.up_to - self.below
+        overlap = np.clip(self.up_to, lower, upper) - np.clip(self.below, lower, upper)
+        inside = (self.up_to >= lower) & (self.up_to <= upper)
+        return np.divide(overlap, mass, out=inside.astype(float), where=mass > 1e-12)
+
+    def uniform(self, rng: np.random.Generator) -> Array:
+        """Probability integral transforms, which are uniform if the model is right."""
+        return self.below + rng.uniform(size=len(self.below)) * (self.up_to - self.below)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Scores of rows that were left out, and how they were obtained.
+
+    Attributes
+    ----------
+    fitted_density
+        The sum of the rows' log densities when none is left out.
+    """
+
+    scores: Scores
+    method: str
+    fitted_density: float = np.nan
+    pareto_k: Array | None = None
+
+    def take(self, rows: Array) -> "Validation":
+        return Validation(self.scores.take(rows), self.method, self.fitted_density)
+
+    def noting(self, remark: str) -> "Validation":
+        return replace(self, method=f"{self.method}; {remark}")
+
+    def as_elpd(self, index: pd.Index, draws: int = 0) -> Any:
+        """As ArviZ's result type."""
+        import arviz_stats
+        import xarray as xr
+
+        def pointwise(values: Array) -> xr.DataArray:
+            return xr.DataArray(values.copy(), {"obs": plain_labels(index)}, ["obs"])
+
+        density = self.scores.log_density
+        return arviz_stats.ELPDDataLOO(
+            elpd=float(density.sum()),
+            se=float(np.sqrt(len(density) * density.var())),
+            p=float(self.fitted_density - density.sum()),
+            n_samples=0 if self.pareto_k is None else draws,
+            n_data_points=len(density),
+            scale="log",
+            warning=False,
+            good_k=None if self.pareto_k is None else good_k(draws),
+            elpd_i=pointwise(density),
+            pareto_k=None if self.pareto_k is None else pointwise(self.pareto_k),
+        )
+
+
+def good_k(draws: int) -> float:
+    return float(min(1 - 1 / np.log10(draws), GOOD_K))
+
+
+def plain_labels(index: pd.Index) -> pd.Index:
+    """Row labels that xarray and netCDF can hold: numbers and naive times as they are, or text."""
+    plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM"
+    return index.rename(None) if plain else pd.Index(list(map(str, index)), dtype=object)
+
+
+def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scores, Array, Array]:
+    """Leave-one-out scores from the full posterior's draws, with Pareto k and fitted densities.
+
+    Draw s has the weight 1/p(yᵢ | θₛ). The largest weights are smoothed by a Pareto fit (PSIS)
+    or, where a rough answer will do or the draws are too few, just truncated, with an infinite k.
+    """
+    likelihood = np.maximum(predictive.component_log_densities(y), _IMPOSSIBLE)
+    count = likelihood.shape[1]
+    if smooth and count >= _FEWEST_FOR_A_TAIL:
+        from arviz_stats.base import array_stats
+
+        # A row that every draw predicts alike has no tail to fit, and needs no smoothing.
+        varied = np.ptp(np.sort(likelihood, axis=1)[:, : count // 20 + 2], axis=1) > 1e-9
+        log_weights, shape = -likelihood, np.zeros(len(y))
+        with np.errstate(all="ignore"):
+            log_weights[varied], shape[varied] = array_stats.psislw(likelihood[varied], r_eff=1.0)
+        failed = ~np.isfinite(log_weights).all(axis=1) | np.isnan(shape)
+        failed |= likelihood.min(axis=1) == _IMPOSSIBLE
+        log_weights[failed], shape[failed] = 0, np.inf
+    else:
+        cap = scipy.special.logsumexp(-likelihood, axis=1, keepdims=True) - np.log(count) / 2
+        log_weights, shape = np.minimum(-likelihood, cap), np.full(len(y), np.inf)
+    log_weights = scipy.special.log_softmax(log_weights, axis=1)
+
+    # Distribution functions are dear, and a few hundred draws give them closely enough.
+    some = slice(None, None, max(count // 500, 1))
+    thinned = Parameters(
+        *(each[..., some] if np.ndim(each) else each for each in predictive.parameters)
+    )
+    rough = Mixture(
+        predictive.family, thinned, scipy.special.log_softmax(log_weights[:, some], axis=1)
+    )
+    scores = replace(
+        Scores.of(rough, y),
+        log_density=scipy.special.logsumexp(likelihood + log_weights, axis=1),
+        mean=replace(predictive, log_weights=log_weights).mean,
+    )
+    return scores, shape, scipy.special.logsumexp(likelihood, axis=1) - np.log(count)

@@ -1,0 +1,185 @@
+"""The package's penalized curve as a part of the user's own PyMC model."""
+
+from dataclasses import dataclass
+from math import factorial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.errors import InputError, require_choice, require_positive
+from bayes_splines.inputs.columns import Column, describe
+from bayes_splines.inputs.profile import Profile
+from bayes_splines.priors import HalfCauchy, Prior
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms.formula import KEYWORDS, Call
+from bayes_splines.terms.smooth import Smooth, bind_smooth
+
+type Tensor = Any
+
+
+@dataclass(frozen=True, eq=False)
+class _Spline:
+    """A frozen smooth, and the tensor of its coefficients, with a row for each level of `by`."""
+
+    smooth: Smooth
+    theta: Tensor
+    by: Column | None
+
+    def at(self, x: Any, by: Any) -> Tensor:
+        import pytensor.tensor as pt
+
+        if (by is None) != (self.by is None):
+            raise InputError("Give by= exactly when the curve was made with it.")
+        points = _tensor(self.smooth.x, x)
+        values = (
+            self._symbolic(points)
+            if isinstance(x, pt.TensorVariable)
+            else self._numeric(points.data)
+        )
+        if self.by is None:
+            return values[:, 0]
+        if self.by.categorical:
+            return values[pt.arange(points.shape[0]), _tensor(self.by, by).astype("int64")]
+        return values[:, 0] * _tensor(self.by, by)
+
+    def _numeric(self, x: Array) -> Tensor:
+        return self.smooth.basis.splines.evaluate(x, self.smooth.coefficients) @ self.theta.T
+
+    def _symbolic(self, x: Tensor) -> Tensor:
+        """By Horner's rule in each interval, with one more at each end for the straight lines."""
+        import pytensor.tensor as pt
+
+        splines = self.smooth.basis.splines
+        edges = splines.breakpoints
+        origins = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
+        piece = pt.searchsorted(edges, x)
+        offset = (x - pt.as_tensor(origins)[piece])[:, None]
+        values = 0.0
+        for order in range(splines.degree, -1, -1):
+            taylor = splines.evaluate(origins, self.smooth.coefficients, order) / factorial(order)
+            taylor[[0, -1]] *= order < 2
+            values = values * offset + (taylor @ self.theta.T)[piece]
+        return values
+
+
+def spline_prior(
+    name: str,
+    x: Any,
+    *,
+    scale: float = 1.0,
+    tau: Prior | None = None,
+    informed: float = 6.0,
+    by: Any = None,
+    **keywords: Any,
+) -> Tensor:
+    """Add a penalized curve to the current `pm.Model`, and return its values at x.
+
+    The curve is that of `s(x)`. It averages zero over x, so add your own intercept. The model gains
+    `{name}` (the values), `{name}_tau`, `{name}_line` and `{name}_raw`.
+
+    Parameters
+    ----------
+    x
+        An array, a Series, or a tensor such as `pm.Data`. The knots are placed on its present
+        values, and stay there when `pm.set_data` changes it.
+    scale
+        The curve's rough size, in its own units. τ is HalfCauchy(scale), and the straight line's
+        root mean square is Student-t with 3 degrees of freedom and scale 2.5 × this.
+    tau
+        Another prior for τ, from `bs.priors`.
+    informed
+        About how many degrees of freedom the data will pin down. It affects only the sampler:
+        after divergences, lower it for a weak signal or raise it for a strong one.
+    by
+        A number for each row that multiplies the curve, or a category that picks its own curve.
+    **keywords
+        The other keywords of `s()`: `k`, `basis`, `degree`, `knots`, `penalty` and `shape`.
+        k is 20 by default, and does not grow.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> data = bs.datasets.motorcycle()
+    >>> with pm.Model() as model:
+    ...     f = bs.spline_prior("f", data["times"], scale=50)
+    ...     y = pm.Normal("y", pm.Normal("level", 0, 100) + f, 25, observed=data["accel"])
+    ...     later = pm.Deterministic("later", bs.spline_at(f, [55, 60]))
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    from bayes_splines.engines.pymc.model import distribution
+
+    for keyword in keywords:
+        require_choice("keyword of spline_prior():", keyword, KEYWORDS["s"])
+    require_positive("scale", scale)
+    require_positive("informed", informed)
+    if pm.Model.get_context(error_if_none=False) is None:
+        raise InputError(
+            "spline_prior adds variables to a model. Call it inside `with pm.Model():`."
+        )
+    present = _series(x)
+    column = describe("x", present, "number")
+    points = column.positions(present)
+    if isinstance(keywords.get("knots"), np.ndarray | pd.Series | tuple):
+        keywords["knots"] = list(keywords["knots"])
+    (smooth,) = bind_smooth(Call("s", "x", keywords), column, Profile.of(points), None)
+    factor = None if by is None else describe("by", _series(by), "any")
+    curves = len(factor.levels) if factor is not None and factor.categorical else 1
+
+    theta = pm.StudentT(f"{name}_line", nu=3, sigma=2.5 * scale, shape=(curves, smooth.free))
+    if smooth.free < smooth.width:
+        columns = smooth.basis.splines.evaluate(points, smooth.coefficients)
+        rotation, centring = _geometry(columns, smooth.free, informed)
+        size = distribution(
+            f"{name}_tau", tau or HalfCauchy(scale), shape=(curves,) if curves > 1 else ()
+        )
+        size = size.reshape((curves, 1))
+        raw = pm.Normal(f"{name}_raw", 0, size**centring)
+        theta = pt.concatenate([theta, raw * size ** (1 - centring) @ rotation], axis=1)
+    if smooth.direction:
+        slopes = smooth.slopes() / scale
+        theta = pt.softplus(theta @ slopes.T) @ np.linalg.inv(slopes).T
+    spline = _Spline(smooth, theta, factor)
+    curve = pm.Deterministic(name, spline.at(x, by))
+    curve.tag.spline = spline
+    return curve
+
+
+def spline_at(curve: Tensor, x: Any, by: Any = None) -> Tensor:
+    """The curve that `spline_prior` returned, at other x. Beyond the data it is a straight line.
+
+    After sampling, wrap it in `pm.Deterministic` and use `pm.compute_deterministics`.
+    """
+    spline = getattr(getattr(curve, "tag", None), "spline", None)
+    if not isinstance(spline, _Spline):
+        raise InputError("spline_at takes the very tensor that spline_prior returned.")
+    return spline.at(x, by)
+
+
+def _geometry(columns: Array, free: int, informed: float) -> tuple[Array, Array]:
+    """Orthogonal directions for the penalized columns, and how far to centre each of them."""
+    line, rough = columns[:, :free], columns[:, free:]
+    rough = rough - line @ np.linalg.lstsq(line, rough)[0]
+    information, directions = np.linalg.eigh(rough.T @ rough)
+    information = np.maximum(information[::-1], 1e-16 * information.max())
+    threshold = np.exp(np.interp(informed - 1, np.arange(len(information)), np.log(information)))
+    return directions[:, ::-1].T, information / (information + threshold)
+
+
+def _series(values: Any) -> pd.Series:
+    import pytensor.tensor as pt
+
+    array = values.eval() if isinstance(values, pt.TensorVariable) else values
+    if np.ndim(array) != 1 or not len(array):
+        raise InputError(f"x and by must be vectors, not of shape {np.shape(array)}.")
+    return pd.Series(array)
+
+
+def _tensor(column: Column, values: Any) -> Tensor:
+    import pytensor.tensor as pt
+
+    return (
+        values if isinstance(values, pt.TensorVariable) else pt.constant(column.positions(values))
+    )

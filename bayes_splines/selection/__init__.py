@@ -1,0 +1,1 @@
+"""Choosing among fits, knots and amounts of smoothing."""

@@ -1,0 +1,83 @@
+"""F and likelihood-ratio tests between unpenalized fits, one of which contains the other."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.table import Table
+from bayes_splines.results.least_squares import LeastSquaresFit
+from bayes_splines.support.report import Report
+from bayes_splines.terms.design import Design
+
+
+def anova(*fits: LeastSquaresFit) -> Report:
+    """Test each of some nested fits against the next smaller one, as R's `anova` does.
+
+    Returns
+    -------
+    DataFrame
+        From the smallest fit to the largest: `df_residual`, `rss`, and for the step from the row
+        above `df`, `f_value`, `p_value`, the likelihood ratio statistic `lr` and `lr_p_value`.
+        Each F is over the largest fit's σ̂².
+
+    Examples
+    --------
+    >>> data = bs.datasets.motorcycle()
+    >>> line = bs.least_squares("accel ~ times", data)
+    >>> stick = bs.least_squares("accel ~ piecewise(times, knots=[14, 21, 32])", data)
+    >>> print(bs.anova(line, stick)["p_value"].iloc[1] < 1e-10)
+    True
+    """
+    if len(fits) < 2 or not all(isinstance(fit, LeastSquaresFit) for fit in fits):
+        raise InputError(
+            "anova takes two or more fits from least_squares(). For others, use compare()."
+        )
+    for fit in fits:
+        if fit.solution.lam.any():
+            raise InputError(
+                f"{fit.formula!r} is penalized, so its F has no F distribution. Use compare()."
+            )
+    ordered = sorted(fits, key=lambda fit: fit.design.width)
+    for small, large in pairwise(ordered):
+        _require_nested(small, large)
+
+    dof = np.array([fit.training.count - fit.design.width for fit in ordered])
+    rss = np.array([fit.rss for fit in ordered])
+    step = -np.diff(dof, prepend=np.nan)
+    f_value = np.maximum(-np.diff(rss, prepend=np.nan), 0) / step / (rss[-1] / dof[-1])
+    lr = np.maximum(2 * np.diff([fit.log_likelihood for fit in ordered], prepend=np.nan), 0)
+    columns = {
+        "df_residual": dof,
+        "rss": rss,
+        "df": step,
+        "f_value": f_value,
+        "p_value": scipy.special.fdtrc(step, dof[-1], f_value),
+        "lr": lr,
+        "lr_p_value": scipy.special.chdtrc(step, lr),
+    }
+    chosen = any(fit.chose_knots for fit in fits)
+    notes = ["The knots were chosen from these data, so the p-values are too small."] * chosen
+    return Report.of(pd.DataFrame(columns, [fit.formula for fit in ordered]), "Nested fits", notes)
+
+
+def _require_nested(small: LeastSquaresFit, large: LeastSquaresFit) -> None:
+    one, other = small.training.table, large.training.table
+    pair = f"{small.formula!r} and {large.formula!r}"
+    if not (np.array_equal(one.y, other.y) and np.array_equal(one.w, other.w)):
+        raise InputError(f"{pair} differ in their rows, response or weights. Fit both to the same.")
+    if small.design.width == large.design.width or not _contains(large, small.design, one):
+        raise InputError(
+            f"{pair} are not nested: the larger must be able to fit every curve that the smaller "
+            "can, and more. Rank them by AIC or with compare()."
+        )
+
+
+def _contains(large: LeastSquaresFit, design: Design, table: Table) -> bool:
+    root = np.sqrt(table.w)[:, None]
+    inner = design.matrix(table) * root
+    outer = large.design.matrix(large.training.table) * root @ large.solution.root
+    left = np.linalg.norm(inner - outer @ (outer.T @ inner), axis=0)
+    return bool((left <= 1e-8 * np.linalg.norm(inner, axis=0)).all())

@@ -1,0 +1,231 @@
+"""One ranking of any mix of fits, by how well each predicts rows that it has not seen."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.errors import InputError, require_fraction
+from bayes_splines.inputs.schema import Data
+from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.loo import Scores, Validation
+from bayes_splines.results.base import Fit
+from bayes_splines.selection.folds import k_folds
+from bayes_splines.support.arrays import Array, single_threaded
+from bayes_splines.support.progress import tracked
+from bayes_splines.support.report import Report
+
+# A difference in elpd below this is no reason to prefer a fit, however small its standard error.
+NEGLIGIBLE = 4
+_SHOWN = {
+    "elpd": ".1f",
+    "elpd_diff": ".1f",
+    "dse": ".1f",
+    "rmse": "",
+    "coverage": ".1%",
+    "method": "",
+}
+
+
+@single_threaded()
+def compare(
+    fits: Mapping[str, Fit],
+    *,
+    test: Data | None = None,
+    folds: int | None = None,
+    groups: Any = None,
+    blocks: str | bool = False,
+    prob: float = 0.95,
+    seed: int = 0,
+) -> Report:
+    """Rank fits by their log predictive density for left-out rows (elpd), best first.
+
+    Parameters
+    ----------
+    fits
+        Fits of the same response on the same rows, by name.
+    test
+        Held-out rows to score, in place of leave-one-out.
+    folds
+        A number of folds, in place of leave-one-out. It is 10 if `groups` or `blocks` is given.
+    groups
+        A predictor's name, or a value for each row. A group's rows are left out together.
+    blocks
+        A predictor's name, or True for the first. Consecutive stretches of it are left out.
+    prob
+        The probability of the intervals whose `coverage` is reported.
+    seed
+        Fixes the random folds.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `az.compare`, unrounded: `elpd_diff` is the difference from the best and
+        `dse` its paired standard error. Then `rmse`, `coverage`, and the `method` of each row.
+
+    Examples
+    --------
+    >>> data = bs.datasets.motorcycle()
+    >>> fits = {
+    ...     "line": bs.least_squares("accel ~ times", data),
+    ...     "spline": bs.fit("accel ~ s(times)", data, seed=1),
+    ... }
+    >>> bs.compare(fits).index.tolist()
+    ['spline', 'line']
+    """
+    require_fraction("prob", prob)
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(f, Fit) for f in fits.values())
+    ):
+        raise InputError(
+            "compare takes a dict of fits by name, as in {'smooth': fit, 'line': other}."
+        )
+    _require_one_measure(fits)
+    in_folds = folds is not None or groups is not None or bool(blocks)
+    if test is not None:
+        if in_folds:
+            raise InputError("Give test rows or folds, not both.")
+        y, validations = _held_out(fits, test)
+        title = f"Log predictive density of {len(y):,} held-out rows"
+    else:
+        orders = _orders(fits)
+        first = next(iter(fits.values())).training
+        y, validations = first.table.y, {}
+        split = (
+            k_folds(first, 10 if folds is None else folds, seed, groups, blocks) if in_folds else []
+        )
+        kind = " in blocks" if blocks else " by group" if groups is not None else ""
+        for name, fit in fits.items():
+            found = (
+                _in_folds(fit, [orders[name][rows] for rows in split], kind)
+                if split
+                else fit.validation
+            )
+            validations[name] = found.take(orders[name])
+        title = f"{len(split)}-fold" if split else "Leave-one-out"
+        title += f" log predictive density of {len(y):,} rows"
+    return _ranking(validations, y, prob, title)
+
+
+def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title: str) -> Report:
+    for name, validation in validations.items():
+        if not np.isfinite(validation.scores.log_density).all():
+            raise InputError(
+                f"{name!r} gives no density to some rows, so it cannot be ranked. "
+                "For a kernel smoother, widen the bandwidth."
+            )
+    table = _arviz_table(validations)
+    scores = [validations[name].scores for name in table.index]
+    table["rmse"] = [np.sqrt(np.mean((y - each.mean) ** 2)) for each in scores]
+    table["coverage"] = [each.covered(prob).mean() for each in scores]
+    table["method"] = [validations[name].method for name in table.index]
+
+    best, rest = table.index[0], table.iloc[1:]
+    level = rest.index[-rest["elpd_diff"] <= np.maximum(2 * rest["dse"], NEGLIGIBLE)]
+    notes = [f"Coverage is that of {100 * prob:g}% predictive intervals."]
+    if len(level):
+        names = ", ".join(map(repr, level))
+        notes.append(
+            f"{best!r} and {names} cannot be told apart: they are within two standard errors, or "
+            f"within {NEGLIGIBLE}, which is too little to matter."
+        )
+    elif len(rest):
+        notes.append(
+            f"{best!r} predicts better than each of the others, by over two standard errors."
+        )
+    return Report.of(table, title, notes, _SHOWN)
+
+
+def _arviz_table(validations: Mapping[str, Validation]) -> pd.DataFrame:
+    """ArviZ's ranking, made on densities relative to each row's best, which cannot underflow."""
+    import arviz_stats
+
+    names, found = list(validations), list(validations.values())
+    best = np.max([each.scores.log_density for each in found], axis=0)
+    index = pd.RangeIndex(len(best))
+    relative = [
+        Validation(replace(each.scores, log_density=each.scores.log_density - best), "").as_elpd(
+            index
+        )
+        for each in found
+    ]
+    # ArviZ ranks no fewer than two, so a lone fit is ranked beside itself.
+    entries = {str(n): relative[n % len(found)] for n in range(max(len(found), 2))}
+    table = arviz_stats.compare(entries, round_to="none").iloc[: len(found)]
+    table.index = pd.Index([names[int(n) % len(found)] for n in table.index])
+    totals = [validations[name].as_elpd(index) for name in table.index]
+    columns = {key: [getattr(each, key) for each in totals] for key in ("elpd", "se", "p")}
+    return table.assign(**columns, weight=table["weight"] / table["weight"].sum())
+
+
+def _require_one_measure(fits: Mapping[str, Fit]) -> None:
+    counts = [name for name, fit in fits.items() if fit.family.discrete]
+    others = [name for name in fits if name not in counts]
+    if counts and others:
+        raise InputError(
+            f"{counts[0]!r} gives probabilities of counts and {others[0]!r} gives densities, which "
+            "cannot be ranked against each other. Compare them in separate tables."
+        )
+
+
+def _orders(fits: Mapping[str, Fit]) -> dict[str, Array]:
+    """Where each fit holds the first fit's rows. Fits of different data are refused."""
+    (first_name, first), *_ = ((name, fit.training.table) for name, fit in fits.items())
+    orders = {}
+    for name, fit in fits.items():
+        table, order = fit.training.table, np.arange(len(first))
+        cause = f"they use {len(first):,} and {len(table):,} rows"
+        if len(table) == len(first):
+            if (
+                _difference(first, table)
+                and table.index.is_unique
+                and first.index.isin(table.index).all()
+            ):
+                order = table.index.get_indexer(first.index)
+            cause = _difference(first, table.take(order))
+        if cause:
+            raise InputError(
+                f"{first_name!r} and {name!r} cannot be compared: {cause}. Fit both to the same "
+                "response, in the same units, on rows that are complete for both."
+            )
+        orders[name] = order
+    return orders
+
+
+def _difference(one: Table, other: Table) -> str:
+    if not np.array_equal(one.y, other.y):
+        return "their responses differ"
+    # With tied responses, as counts have, only the labels or the predictors tell rows apart.
+    shared = one.values.keys() & other.values.keys()
+    moved = any(not np.array_equal(one.values[key], other.values[key]) for key in shared)
+    return "their rows differ" if moved and not one.index.equals(other.index) else ""
+
+
+def _held_out(fits: Mapping[str, Fit], test: Data) -> tuple[Array, dict[str, Validation]]:
+    """Scores of the rows that are complete for every fit."""
+    (first, response), *others = (
+        (name, fit.training.schema.response) for name, fit in fits.items()
+    )
+    for name, other in others:
+        if other != response:
+            raise InputError(f"{first!r} and {name!r} cannot be compared: their responses differ.")
+    read = {name: fit.read(test, response=True) for name, fit in fits.items()}
+    complete = np.all([mask for _, mask, _ in read.values()], axis=0)
+    if complete.sum() < 2:
+        raise InputError("Too few rows: test needs at least 2 that are complete for every fit.")
+    tables = {name: table.take(complete) for name, (table, _, _) in read.items()}
+    scored = {name: Validation(fit.score(tables[name]), "held out") for name, fit in fits.items()}
+    return tables[first].y, scored
+
+
+def _in_folds(fit: Fit, folds: list[Array], kind: str) -> Validation:
+    scores = Scores(*np.empty((4, fit.training.count)))
+    with fit.working():
+        for rows in tracked(folds, "Refitting"):
+            fit.rescore(scores, rows)
+    validation = Validation(scores, f"{len(folds)}-fold{kind}")
+    return validation.noting("knots not chosen again in folds") if fit.chose_knots else validation

@@ -1,0 +1,60 @@
+"""Splitting the training rows for validation: at random, by group, or in blocks."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.errors import InputError, require_count, require_fraction
+from bayes_splines.model.training import Training
+from bayes_splines.support.arrays import Array
+
+
+def hold_out(rows: int, fraction: float, seed: int) -> list[Array]:
+    """One random set of rows to leave out."""
+    require_fraction("fraction", fraction)
+    return [
+        np.sort(np.random.default_rng(seed).permutation(rows)[: max(round(fraction * rows), 1)])
+    ]
+
+
+def k_folds(
+    training: Training, count: int, seed: int, groups: Any = None, blocks: str | bool = False
+) -> list[Array]:
+    """The rows of each fold. A group, or the rows at one x in blocks, is never split."""
+    require_count("folds", count, 2)
+    table = training.table
+    if groups is not None and blocks:
+        raise InputError("Give groups or blocks, not both.")
+    if blocks:
+        x = table.values[training.axis(None if blocks is True else blocks).key]
+        unit = np.unique(x, return_inverse=True)[1]
+    else:
+        unit = np.arange(len(table)) if groups is None else _group_codes(training, groups)
+        unit = np.random.default_rng(seed).permutation(unit.max() + 1)[unit]
+    units = unit.max() + 1
+    if count > units:
+        raise InputError(f"folds={count} is more than the {units} rows or groups. Lower folds.")
+    fold = unit * count // units
+    return [np.flatnonzero(fold == each) for each in range(count)]
+
+
+def _group_codes(training: Training, groups: Any) -> Array:
+    table = training.table
+    if isinstance(groups, str):
+        if groups not in [column.name for column in training.schema.predictors]:
+            raise InputError(
+                f"{groups!r} is not in the first fit's formula. Pass the column itself, as in "
+                f"groups=data[{groups!r}]."
+            )
+        groups = table.values[training.schema.column(groups).key]
+    elif isinstance(groups, pd.Series) and not groups.index.equals(table.index):
+        if not groups.index.is_unique:
+            raise InputError(
+                "groups has repeated index labels. Give one value for each fitted row."
+            )
+        groups = groups.reindex(table.index)
+    codes = pd.factorize(pd.Series(groups))[0]
+    if len(codes) != len(table) or (codes < 0).any():
+        raise InputError(f"groups needs a value for each of the {len(table):,} fitted rows.")
+    return codes

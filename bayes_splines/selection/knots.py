@@ -1,0 +1,156 @@
+"""Choosing the knots and degree of an unpenalized spline, and paying for that choice in LOO."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.api import single_predictor
+from bayes_splines.errors import InputError, require_choice, require_count
+from bayes_splines.families import GAUSSIAN
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.schema import Data
+from bayes_splines.model.training import read_source
+from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
+from bayes_splines.results.least_squares import LeastSquaresFit
+from bayes_splines.support.arrays import Array, single_threaded
+from bayes_splines.support.report import Report
+from bayes_splines.terms.formula import parse, quote
+
+CRITERIA = ("aic", "bic", "cv", "r2_adjusted")
+
+
+@dataclass(frozen=True, eq=False)
+class KnotRanking:
+    """Candidates from best to worst.
+
+    Attributes
+    ----------
+    table
+        By term: `knots`, `degree`, `edf`, `aic`, `bic`, `cv` (mean squared leave-one-out error)
+        and `r2_adjusted`.
+    best
+        The first of them. In its `loo()`, each fold chooses among the candidates again.
+    """
+
+    table: Report
+    best: LeastSquaresFit
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+@single_threaded()
+def rank_knots(
+    formula: str,
+    data: Data,
+    knots: Sequence[int | Sequence[Any]] = range(11),
+    degrees: Sequence[int] = (1, 2, 3),
+    *,
+    by: str = "bic",
+    weights: str | None = None,
+) -> KnotRanking:
+    """Fit a piecewise polynomial for each set of knots and each degree, and rank them.
+
+    Parameters
+    ----------
+    formula
+        "y ~ x".
+    knots
+        The candidates. Each is a list of knots, or a number of them to place at quantiles.
+    by
+        "aic", "bic", "cv" or "r2_adjusted".
+
+    Examples
+    --------
+    >>> candidates = [[14, 21, 32], [10, 30], 3]
+    >>> bs.rank_knots("accel ~ times", bs.datasets.motorcycle(), candidates, [1]).best.formula
+    'accel ~ piecewise(times, knots=[14.0, 21.0, 32.0], degree=1)'
+    """
+    require_choice("criterion", by, CRITERIA)
+    name = single_predictor(formula, "rank_knots")
+    source = read_source(formula, data, GAUSSIAN, weights=weights, plain="number")
+    training, x = source.training, source.training.axis(name)
+    fits = {}
+    for candidate, degree in product(knots, degrees):
+        term = _term(x, candidate, degree)
+        text = f"{quote(training.schema.response)} ~ {term}"
+        design = replace(source.mean, specs=parse(text).terms).bind()
+        fits[term] = LeastSquaresFit.of(
+            replace(training, formula=text), training.table, design, np.empty(0)
+        )
+    if not fits:
+        raise InputError("There are no candidates. Give at least one set of knots and one degree.")
+
+    table = pd.DataFrame([_row(fit) for fit in fits.values()], list(fits))
+    table = table.sort_values(by, ascending=by != "r2_adjusted", kind="stable")
+    best = fits[table.index[0]]
+    if training.count > RETUNE_ROWS:
+        validation = best.validation.noting("knots not chosen again in folds")
+    else:
+        validation = _with_choice(list(fits.values()), by, best)
+    return KnotRanking(
+        Report.of(table, f"Candidates, by {by}"), replace(best, selection=validation)
+    )
+
+
+def _term(x: Column, candidate: int | Sequence[Any], degree: int) -> str:
+    require_count("degree", degree)
+    if np.ndim(candidate) == 0:
+        require_count("A number of knots", candidate, 0)
+        size = int(np.asarray(candidate)) + degree + 1
+        return f"s({quote(x.name)}, k={size}, degree={degree}, penalty=None)"
+    places = x.decode(x.positions(candidate)).tolist() if np.size(candidate) else []
+    written = places if x.kind == "number" else list(map(str, places))
+    return f"piecewise({quote(x.name)}, knots={written}, degree={degree})"
+
+
+def _row(fit: LeastSquaresFit) -> dict[str, float]:
+    basis, table = fit.design.smooths[0].basis, fit.training.table
+    return {
+        "knots": len(basis.knots),
+        "degree": basis.splines.degree,
+        "edf": fit.edf,
+        "aic": fit.aic,
+        "bic": fit.bic,
+        "cv": float(np.mean(table.w * (fit.residuals() / _slack(fit)) ** 2)),
+        "r2_adjusted": fit.r2_adjusted,
+    }
+
+
+def _slack(fit: LeastSquaresFit) -> Array:
+    return np.maximum(1 - fit.leverage.to_numpy(), 1e-14)
+
+
+def _with_choice(fits: list[LeastSquaresFit], by: str, best: LeastSquaresFit) -> Validation:
+    """Each row's score under the candidate that the other rows prefer."""
+    chosen = np.argmin([_criterion_without_each(fit, by) for fit in fits], axis=0)
+    scores = Scores(*np.empty((4, len(chosen))))
+    for choice in np.unique(chosen):
+        rows = np.flatnonzero(chosen == choice)
+        scores.put(rows, fits[choice].validation.scores.take(rows))
+    return Validation(scores, "exact; knots chosen in each fold", best.fitted_density())
+
+
+def _criterion_without_each(fit: LeastSquaresFit, by: str) -> Array:
+    """The criterion on the other rows, up to a shared increasing function. Lower is better."""
+    root, slack, n = np.sqrt(fit.training.table.w), _slack(fit), fit.training.count - 1
+    residual = fit.residuals().to_numpy() * root
+    rss = np.maximum(fit.rss - residual**2 / slack, 1e-300)
+    if by == "cv":
+        smoother = fit.smoother_matrix() * root[:, None] / root
+        left = np.maximum(slack - smoother**2 / slack[:, None], 1e-14)
+        errors = (residual + smoother * (residual / slack)[:, None]) / left
+        np.fill_diagonal(errors, 0)
+        score = (errors**2).sum(axis=1)
+    elif by == "r2_adjusted":
+        score = rss / (n - fit.edf)
+    else:
+        score = n * np.log(rss) + (2 if by == "aic" else np.log(n)) * fit.edf
+    return np.where(slack < 1e-9, np.inf, score)

@@ -1,0 +1,102 @@
+"""Validation error against λ or the bandwidth."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayes_splines.errors import InputError, require_choice
+from bayes_splines.results.linear import LinearSmoother
+from bayes_splines.selection.folds import hold_out, k_folds
+from bayes_splines.support.arrays import single_threaded
+from bayes_splines.support.report import Report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SCORES = {
+    "holdout": "hold-out mean squared error",
+    "kfold": "k-fold mean squared error",
+    "loo": "leave-one-out mean squared error",
+    "gcv": "GCV score",
+    "reml": "REML deviance, above its minimum",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class TuningCurve:
+    """`table` has the `edf` and the `score` at each λ or bandwidth, and `best` is its minimum."""
+
+    table: pd.DataFrame
+    score_name: str
+
+    @property
+    def best(self) -> float:
+        return float(self.table["score"].idxmin())
+
+    def plot(self, ax: "Axes | None" = None, posterior: Any = None) -> "Axes":
+        """The curve with its minimum marked and, from a Bayesian fit, the posterior of λ."""
+        from bayes_splines import plots
+
+        return plots.tuning(self.table, self.score_name, ax, posterior=posterior)
+
+    def __repr__(self) -> str:
+        title = f"The {self.score_name} is least at {self.table.index.name} = {self.best:.4g}"
+        return repr(Report.of(self.table, title))
+
+
+@single_threaded()
+def tuning_curve(
+    fit: LinearSmoother,
+    method: str = "loo",
+    values: ArrayLike | None = None,
+    *,
+    fraction: float = 0.2,
+    folds: int = 10,
+    seed: int = 0,
+) -> TuningCurve:
+    """Score a closed-form spline at many λ, or a kernel smoother at many bandwidths.
+
+    Parameters
+    ----------
+    fit
+        Supplies the data, and the basis or the kernel. Its own λ or bandwidth plays no part.
+    method
+        "holdout", "kfold", "loo", "gcv", or for splines "reml".
+    values
+        The λ or bandwidths to try. By default they run from too rough to too smooth.
+    fraction, folds, seed
+        The share of rows held out, the number of folds, and the seed that picks them.
+
+    Examples
+    --------
+    >>> fit = bs.kernel_smooth("accel ~ times", bs.datasets.motorcycle())
+    >>> bs.tuning_curve(fit, "loo").best == fit.bandwidth
+    True
+    """
+    require_choice("method", method, SCORES)
+    if not isinstance(fit, LinearSmoother):
+        raise InputError("A tuning curve takes a fit from least_squares() or kernel_smooth().")
+    index = fit.smoothing_range()
+    if values is not None:
+        index = pd.Index(np.sort(np.ravel(values).astype(float)), name=index.name)
+    grid, table = index.to_numpy(), fit.training.table
+    if not len(grid) or not (np.isfinite(grid) & (grid > 0)).all():
+        raise InputError(f"The values of {index.name} must be positive numbers.")
+
+    edf, score = fit.smoothing_scores({"loo": "cv", "reml": "reml"}.get(method, "gcv"), grid)
+    if method == "reml":
+        score = score - score.min()
+    elif method in ("holdout", "kfold"):
+        split = (
+            hold_out(len(table), fraction, seed)
+            if method == "holdout"
+            else k_folds(fit.training, folds, seed)
+        )
+        errors = [
+            fit.held_out_errors(table.without(rows), table.take(rows), grid) for rows in split
+        ]
+        score = np.sum(errors, axis=0) / sum(map(len, split))
+    return TuningCurve(pd.DataFrame({"edf": edf, "score": score}, index), SCORES[method])

@@ -1,0 +1,50 @@
+"""netCDF files in which HDF5 keeps a checksum of every array, and of where each one lies."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayes_splines.errors import InputError
+from bayes_splines.support.atomic import replacing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def write(tree: "xr.DataTree", path: Path) -> None:
+    """Build the file in memory, since HDF5 does not survive a disk that fills up under it."""
+    import h5netcdf
+    from xarray.backends import H5NetCDFStore
+
+    image = io.BytesIO()
+    with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
+        for node in tree.subtree:
+            group = node.to_dataset(inherit=False)
+            numeric = [name for name, each in group.variables.items() if each.dtype.kind in "biuf"]
+            encoding = {name: {"fletcher32": True} for name in numeric if group[name].size}
+            store = H5NetCDFStore(file, group=node.name, mode="a")
+            group.dump_to_store(store, encoding=encoding)
+    with replacing([path]) as (draft,):
+        draft.write_bytes(image.getbuffer())
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The file as HDF5, whose arrays are checked as they are read."""
+    import h5py
+
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        with h5py.File(path, "r") as file:
+            yield file
+    except (InputError, PermissionError):
+        raise
+    except (OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
+        cut = "truncated" in str(error)
+        cause = "is cut short" if cut else "is damaged, or is not a netCDF file"
+        raise InputError(
+            f"{path} {cause}, so it holds no saved fit. Save the fit again."
+        ) from error

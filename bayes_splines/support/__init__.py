@@ -1,0 +1,1 @@
+"""What every other part uses: arrays, limits, progress, safe writing and printed tables."""
