@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from bayes_splines import engines
 from bayes_splines.engines.draws import Settings
 from bayes_splines.engines.gaussian.criteria import CRITERIA
 from bayes_splines.engines.kernel.kernels import KERNELS
 from bayes_splines.errors import InputError, require_choice, require_count, require_positive, warn
-from bayes_splines.families import FAMILIES, GAUSSIAN, Family, family_named
+from bayes_splines.families import FAMILIES, GAUSSIAN
+from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
-from bayes_splines.model.regression import Regression, identified
+from bayes_splines.model.regression import Regression
 from bayes_splines.model.sizing import sized
-from bayes_splines.model.training import Source, read_source
+from bayes_splines.model.training import read_training
 from bayes_splines.posterior.checks import sampler_findings
-from bayes_splines.posterior.values import sample
 from bayes_splines.priors import Priors
 from bayes_splines.results.additive import Lambdas, lambdas
 from bayes_splines.results.bayesian import BayesianFit
@@ -25,7 +26,8 @@ from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import single_threaded
 from bayes_splines.support.progress import reporting
-from bayes_splines.terms.formula import Product, parse, parse_terms
+from bayes_splines.terms.formula import parse, parse_terms
+from bayes_splines.terms.term import Call
 
 
 @single_threaded()
@@ -81,9 +83,10 @@ def fit(
     >>> round(fit.edf), fit.sampler
     (14, 'exact')
     """
-    distribution, beliefs = family_named(family), Priors.of(priors)
-    _check_options(distribution, beliefs, sigma, weights=weights, exposure=exposure, trials=trials)
-    require_choice("sampler", sampler, ["auto", "exact", "nuts"])
+    require_choice("family", family, FAMILIES)
+    distribution, formulas = FAMILIES[family], {} if sigma is None else {"sigma": sigma}
+    _check_options(distribution, sigma=sigma, weights=weights, exposure=exposure, trials=trials)
+    require_choice("sampler", sampler, ["auto", *engines.ENGINES])
     require_count("draws", draws, 10)
     require_count("chains", chains)
     if not isinstance(seed, np.random.Generator | None):
@@ -92,29 +95,25 @@ def fit(
         int(draws), int(chains), int(np.random.default_rng(seed).integers(2**62)), bool(progress)
     )
 
-    noise = () if sigma is None else parse_terms(sigma)
-    if is_partitioned(data) and (distribution is not GAUSSIAN or noise):
+    others = tuple(call for text in formulas.values() for call in parse_terms(text))
+    if is_partitioned(data) and (others or not distribution.conjugate):
         raise _needs_every_row("A model with sigma= or another family than the Gaussian")
     with reporting(progress):
-        source = read_source(
-            formula, data, distribution, noise=noise, weights=weights, size=exposure or trials
+        training = read_training(
+            formula, data, distribution, others=others, weights=weights, size=exposure or trials
         )
-        regression = _regression(source, distribution, beliefs, sigma)
+        regression = Regression.of(training, distribution, formulas, Priors.of(priors))
         regression.refuse_unused(Priors.given_in(priors))
+        if training.stored is None and not regression.reducible:
+            raise _needs_every_row("breaks()")
+        regression = sized(regression, training)
         limits.check_draw_cells(draws * chains, regression.design.width)
-
-        obstacle = regression.obstacle_to_exact()
-        if sampler == "exact" and obstacle:
-            raise InputError(f"A model with {obstacle} has no exact sampler. Use sampler='auto'.")
-        sampler = "nuts" if sampler == "nuts" or obstacle else "exact"
-        if sampler == "exact" and regression.reducible:
-            return ExactFit.of(source.training, source.rows, regression, settings)
-
-        reduced = identified(source.rows, regression.design) if regression.reducible else None
-        found = sample(regression, source.training.stored, reduced, sampler, settings)
-        for finding in sampler_findings(found.health):
-            warn(str(finding))
-        return BayesianFit(source.training, regression, settings, sampler, found, reduced)
+        problem = regression.problem(training.readable)
+        sampler, found = engines.sample(problem, sampler, settings)
+    for finding in sampler_findings(found.health):
+        warn(str(finding))
+    kind = BayesianFit if found.quadrature is None else ExactFit
+    return kind(training.kept(), regression, settings, sampler, found, problem.reduced)
 
 
 @single_threaded()
@@ -151,15 +150,16 @@ def least_squares(
         require_positive("edf", edf)
         if not isinstance(lam, str) or lam != "reml":
             raise InputError("Give lam or edf, not both: each fixes the other.")
-    source = read_source(formula, data, GAUSSIAN, weights=weights)
-    first = source.mean.bind()
-    if first.breaks is not None or any(smooth.direction for smooth in first.smooths):
+    training = read_training(formula, data, GAUSSIAN, weights=weights)
+    regression = Regression.of(training, GAUSSIAN, {}, Priors())
+    if not regression.design.linear:
         raise InputError("breaks() and shape= have no closed form. Use fit() for them.")
-    design = _regression(source, GAUSSIAN, Priors(), None).design
+    design = sized(regression, training).design
     if edf is not None:
-        lam = lam_for_edf(source.rows, design, edf)
-    choice = lam if isinstance(lam, str) else lambdas(lam, design)
-    return LeastSquaresFit.of(source.training, source.rows, design, choice)
+        lam = lam_for_edf(training.readable, design, edf)
+    return LeastSquaresFit.of(
+        training, design, lam if isinstance(lam, str) else lambdas(lam, design)
+    )
 
 
 @single_threaded()
@@ -192,7 +192,7 @@ def kernel_smooth(
     if is_partitioned(data):
         raise _needs_every_row("A kernel smoother")
     name = single_predictor(formula, "A kernel smoother")
-    training = read_source(formula, data, GAUSSIAN, plain="number").training
+    training = read_training(formula, data, GAUSSIAN, plain="number")
     x, width = training.axis(name), None
     if not isinstance(bandwidth, str) or bandwidth != "cv":
         width = x.span(bandwidth)
@@ -203,42 +203,15 @@ def kernel_smooth(
 def single_predictor(formula: str, who: str) -> str:
     """The x of a formula that must be 'y ~ x'."""
     match parse(formula).terms:
-        case [Product(factors=[(name, "any")])]:
+        case [Call(columns=[(name, "any")])]:
             return name
     raise InputError(f"{who} takes one plain column, as in 'y ~ x', not {formula!r}.")
 
 
-def _regression(source: Source, family: Family, priors: Priors, sigma: str | None) -> Regression:
-    """Bind the terms, and grow each default k."""
-    design, noise = source.mean.bind(), source.noise.bind()
-    if noise.breaks is not None:
-        raise InputError("sigma= cannot hold breaks(). Use s() or piecewise() there.")
-    if design.breaks is not None and source.training.stored is None:
-        raise _needs_every_row("breaks()")
-    if design.breaks is not None and priors.coefficients:
-        raise InputError("A model with breaks() takes no priors on coefficients. Leave them out.")
-    for blueprint in (source.mean, source.noise):
-        for name in blueprint.codes_as_multipliers():
-            warn(
-                f"by={name} multiplies one curve by the number in {name!r}, which takes only a few "
-                f"whole values. If they label groups, write by=C({name}) for a curve for each."
-            )
-    first = Regression(family.name, priors, design, sigma, noise, source.training.typical_weight)
-    return sized(first, source.mean, source.noise, source.rows)
-
-
-def _check_options(
-    family: Family, priors: Priors, sigma: str | None, **columns: str | None
-) -> None:
+def _check_options(family: Family, **options: str | None) -> None:
     """Refuse options that the family would otherwise ignore."""
-    for keyword, given in (columns | {"sigma": priors.sigma if sigma is None else sigma}).items():
-        takers = [
-            each.name
-            for each in FAMILIES.values()
-            if keyword == each.size_keyword
-            or (keyword == "sigma" and each.has_sigma)
-            or (keyword == "weights" and each is GAUSSIAN)
-        ]
+    for keyword, given in options.items():
+        takers = [name for name, each in FAMILIES.items() if keyword in each.keywords]
         if given is not None and family.name not in takers:
             raise InputError(
                 f"The {family.name} family takes no {keyword}. That is for: {', '.join(takers)}."

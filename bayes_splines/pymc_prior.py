@@ -12,8 +12,8 @@ from bayes_splines.inputs.columns import Column, describe
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.priors import HalfCauchy, Prior
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.formula import KEYWORDS, Call
-from bayes_splines.terms.smooth import Smooth, bind_smooth
+from bayes_splines.terms import TERMS
+from bayes_splines.terms.spline import Spline
 
 type Tensor = Any
 
@@ -22,7 +22,7 @@ type Tensor = Any
 class _Spline:
     """A frozen smooth, and the tensor of its coefficients, with a row for each level of `by`."""
 
-    smooth: Smooth
+    smooth: Spline
     theta: Tensor
     by: Column | None
 
@@ -44,7 +44,7 @@ class _Spline:
         return values[:, 0] * _tensor(self.by, by)
 
     def _numeric(self, x: Array) -> Tensor:
-        return self.smooth.basis.splines.evaluate(x, self.smooth.coefficients) @ self.theta.T
+        return self.smooth.columns(x) @ self.theta.T
 
     def _symbolic(self, x: Tensor) -> Tensor:
         """By Horner's rule in each interval, with one more at each end for the straight lines."""
@@ -71,6 +71,7 @@ def spline_prior(
     tau: Prior | None = None,
     informed: float = 6.0,
     by: Any = None,
+    dims: str | None = None,
     **keywords: Any,
 ) -> Tensor:
     """Add a penalized curve to the current `pm.Model`, and return its values at x.
@@ -93,6 +94,8 @@ def spline_prior(
         after divergences, lower it for a weak signal or raise it for a strong one.
     by
         A number for each row that multiplies the curve, or a category that picks its own curve.
+    dims
+        The model's dimension along which x lies, for the values.
     **keywords
         The other keywords of `s()`: `k`, `basis`, `degree`, `knots`, `penalty` and `shape`.
         k is 20 by default, and does not grow.
@@ -112,7 +115,7 @@ def spline_prior(
     from bayes_splines.engines.pymc.model import distribution
 
     for keyword in keywords:
-        require_choice("keyword of spline_prior():", keyword, KEYWORDS["s"])
+        require_choice("keyword of spline_prior():", keyword, TERMS["s"].keywords)
     require_positive("scale", scale)
     require_positive("informed", informed)
     if pm.Model.get_context(error_if_none=False) is None:
@@ -124,13 +127,13 @@ def spline_prior(
     points = column.positions(present)
     if isinstance(keywords.get("knots"), np.ndarray | pd.Series | tuple):
         keywords["knots"] = list(keywords["knots"])
-    (smooth,) = bind_smooth(Call("s", "x", keywords), column, Profile.of(points), None)
+    smooth = Spline.of(column, Profile.of(points), keywords)
     factor = None if by is None else describe("by", _series(by), "any")
     curves = len(factor.levels) if factor is not None and factor.categorical else 1
 
     theta = pm.StudentT(f"{name}_line", nu=3, sigma=2.5 * scale, shape=(curves, smooth.free))
     if smooth.free < smooth.width:
-        columns = smooth.basis.splines.evaluate(points, smooth.coefficients)
+        columns = smooth.columns(points)
         rotation, centring = _geometry(columns, smooth.free, informed)
         size = distribution(
             f"{name}_tau", tau or HalfCauchy(scale), shape=(curves,) if curves > 1 else ()
@@ -142,7 +145,7 @@ def spline_prior(
         slopes = smooth.slopes() / scale
         theta = pt.softplus(theta @ slopes.T) @ np.linalg.inv(slopes).T
     spline = _Spline(smooth, theta, factor)
-    curve = pm.Deterministic(name, spline.at(x, by))
+    curve = pm.Deterministic(name, spline.at(x, by), dims=dims)
     curve.tag.spline = spline
     return curve
 

@@ -74,7 +74,9 @@ def import_everything():
     import scipy.optimize
     import scipy.stats  # noqa: F401
 
-    from bayes_splines.engines import condensation, nuts, windows  # noqa: F401
+    from bayes_splines.engines.gaussian import condensation  # noqa: F401
+    from bayes_splines.engines.kernel import windows  # noqa: F401
+    from bayes_splines.engines.pymc import nuts  # noqa: F401
 
 
 def measure(job, file, rows, repeats):

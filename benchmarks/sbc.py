@@ -32,15 +32,14 @@ def replicate(task):
     formula, options = MODELS[name]
     rng = np.random.default_rng(seed)
     shape = bs.least_squares(formula, GRID | {"y": rng.normal(size=ROWS)}, lam=1)
-    matrix, blocks = shape.design_matrix(), shape.design.blocks
+    matrix, penalty = shape.design_matrix(), shape.design.penalty
 
     def curve(tau):
-        return matrix @ np.where(
-            blocks < 0, 0.3, np.append(tau, 0)[blocks] * rng.normal(size=len(blocks))
-        )
+        sd = tau @ penalty.weights
+        return matrix @ np.where(penalty.penalized, sd * rng.normal(size=len(sd)), 0.3)
 
     sigma = 0.5
-    tau = sigma * np.abs(rng.standard_cauchy(blocks.max() + 1))
+    tau = sigma * np.abs(rng.standard_cauchy(len(penalty)))
     mean, noise = curve(tau), np.full(ROWS, sigma)
     if "sigma" in options:
         noise *= np.exp(curve(MILD.quantile(rng.uniform(size=1))) - 0.3)

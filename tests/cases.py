@@ -11,11 +11,20 @@ import pandas as pd
 import pytest
 
 import bayes_splines as bs
+from bayes_splines.priors.penalties import Penalty
 
 ROOT = Path(__file__).parents[1]
 R = json.loads((ROOT / "tests/references/r.json").read_text())
 MOTORCYCLE = bs.datasets.motorcycle()
 SIMULATED = pd.DataFrame(R["simulated"])
+
+_MARGINS = np.array([np.repeat([0, 1, 9], 3), np.tile([0, 2, 20], 3)], dtype=float)
+PENALTIES = {
+    "identity": Penalty.identity("a", 9, 2),
+    "weighted": Penalty(_MARGINS[:1], ("a",), (2,)),
+    "two blocks": Penalty.joined([Penalty.identity("a", 5, 2), Penalty.identity("b", 4)]),
+    "tensor product": Penalty(_MARGINS, ("a", "b"), (0, 0)),
+}
 
 bayes = partial(bs.fit, seed=1, progress=False)
 
@@ -26,6 +35,14 @@ def lidar():
     if not Path(os.environ["BAYES_SPLINES_DATA"], "lidar.txt.gz").exists():
         pytest.skip("lidar.txt.gz is not in BAYES_SPLINES_DATA")
     return bs.datasets.lidar()
+
+
+def public(name):
+    """One of the public data sets that the project may not bundle."""
+    path = Path(os.environ.get("BAYES_SPLINES_DATA", ROOT / "data"), f"{name}.csv")
+    if not path.exists():
+        pytest.skip(f"Set BAYES_SPLINES_DATA to the folder that holds {path.name}")
+    return pd.read_csv(path)
 
 
 def sine(rows=200, noise=0.2, seed=0, cycles=1):

@@ -48,3 +48,9 @@ def test_mistakes():
         bs.spline_prior("f", X)
     with pm.Model(), pytest.raises(bs.InputError, match="Did you mean 'knots'"):
         bs.spline_prior("f", X, knot=[0.5])
+
+
+def test_the_curve_takes_the_models_dimension():
+    with pm.Model(coords={"row": range(30)}) as model:
+        bs.spline_prior("f", np.linspace(0, 1, 30), dims="row")
+    assert model.named_vars_to_dims["f"] == ("row",)

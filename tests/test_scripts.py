@@ -27,7 +27,7 @@ def assert_same_curve(curve, fit, tolerance):
 def tau_unit(formula, data):
     """The package's τ over the textbook's, which any one penalized column reveals."""
     (smooth,) = bayes(formula, data).design.smooths
-    return 1 / np.linalg.norm(smooth.basis.penalty_root() @ smooth.coefficients[:, -1])
+    return 1 / np.linalg.norm(smooth.basis.penalty_root() @ smooth.spline.coefficients[:, -1])
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """Posterior draws, in the one form that every sampler returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.errors import InputError
 from bayes_splines.support.arrays import Array
 
@@ -41,11 +43,24 @@ class Health:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Arrays of shape (chain, draw, ...). `stats` and `health` are for Markov chains alone."""
+    """Arrays of shape (chain, draw, ...).
+
+    `stats` and `health` are for Markov chains. `quadrature` is the exact posterior, if it is known.
+    """
 
     variables: dict[str, Array]
     stats: dict[str, Array] = field(default_factory=dict)
     health: Health | None = None
+    quadrature: ExactPosterior | None = None
+
+    @classmethod
+    def in_chains(cls, variables: dict[str, Array], settings: Settings, **others: Any) -> "Draws":
+        """From arrays that have one axis for all the draws."""
+        shape = settings.chains, settings.draws
+        return cls(
+            {name: each.reshape(*shape, *each.shape[1:]) for name, each in variables.items()},
+            **others,
+        )
 
     @property
     def count(self) -> int:

@@ -1,4 +1,4 @@
-"""Coordinates in which NUTS finds the posterior nearly round. They never change the posterior.
+"""Coordinates in which a sampler finds the posterior nearly round. They never change the posterior.
 
 Each penalized block is rotated until the data's information I about it is diagonal. A coordinate
 that the data pin down is best sampled as it is, and one that they leave to the prior is best
@@ -11,11 +11,12 @@ normal is conditional on the blocks after it, with those before it integrated ou
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.penalized import block_spectrum
+from bayes_splines.engines.gaussian.penalized import partial_spectrum
 from bayes_splines.engines.gaussian.reduction import triangular
 from bayes_splines.engines.pilot import Working
 from bayes_splines.support.arrays import Array
@@ -23,14 +24,15 @@ from bayes_splines.support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """θ = origin + whitening @ z + rotation @ u, for free coordinates z and penalized ones u.
+    """The penalized coefficients are u = axes @ w, and the free ones origin + following @ u +
+    whitening @ z. Methods take leading axes, and work as well when the fields are tensors.
 
     Attributes
     ----------
-    member
-        For each block (rows), which of the u (columns) belong to it.
+    weights, free_edf
+        The penalty's weights on w, and each λ's unpenalized degrees of freedom.
     information, score
-        For each u, the curvature and the slope at zero of the pilot's log-likelihood.
+        For each w, the curvature and the slope at zero of the pilot's log-likelihood.
     coupling
         How the later blocks lower each score. It is strictly upper triangular.
     own_information
@@ -38,9 +40,11 @@ class Geometry:
     """
 
     origin: Array
+    following: Array
     whitening: Array
-    rotation: Array
-    member: Array
+    axes: Array
+    weights: Array
+    free_edf: Array
     information: Array
     score: Array
     coupling: Array
@@ -48,44 +52,51 @@ class Geometry:
 
     @classmethod
     def of(cls, working: Working) -> "Geometry":
-        blocks, lam = working.predictor.blocks, working.solution.lam
-        sizes = np.bincount(blocks[blocks >= 0], minlength=len(lam))
-        turns = np.argsort(-sizes, kind="stable")
-        owner, free = np.repeat(turns, sizes[turns]), int((blocks < 0).sum())
-        order = np.concatenate([np.flatnonzero(blocks == block) for block in (-1, *turns)])
+        penalty, precision = working.predictor.penalty, working.solution.precision
+        blocks = sorted(penalty.blocks, key=lambda block: -block.sum())
+        order = np.concatenate([np.flatnonzero(each) for each in (~penalty.penalized, *blocks)])
+        free, count = int((~penalty.penalized).sum()), int(penalty.penalized.sum())
         triangle = triangular(working.reduced.triangle[:, [*order, -1]])
 
-        axes, pull = np.eye(len(owner)), np.zeros((len(owner), len(owner) + 1))
-        information, own_information = np.zeros((2, len(owner)))
-        rest = triangle[free:, free:]
-        for block in turns.tolist():
-            size, own = sizes[block], np.flatnonzero(owner == block)
-            left, singular, right = np.linalg.svd(rest[:size, :size])
-            axes[np.ix_(own, own)], information[own] = right.T, singular**2
-            pull[own, own[-1] + 1 :] = singular[:, None] * left.T @ rest[:size, size:]
-            prior = np.sqrt(lam[block]) * np.eye(size, len(rest))
+        axes, pull = np.eye(count), np.zeros((count, count + 1))
+        information, own_information, level = np.zeros((3, count))
+        rest, start = triangle[free:, free:], 0
+        for block in blocks:
+            size = int(block.sum())
+            own, start = slice(start, start + size), start + size
+            # Stretched so, the pilot's prior is a multiple of I, and no rotation can change it.
+            level[own] = precision[block].mean()
+            stretch = np.sqrt(level[own] / precision[block])
+            left, singular, right = np.linalg.svd(rest[:size, :size] * stretch)
+            axes[own, own], information[own] = stretch[:, None] * right.T, singular**2
+            pull[own, start:] = singular[:, None] * left.T @ rest[:size, size:]
+            prior = np.sqrt(precision[block])[:, None] * np.eye(size, len(rest))
             rest = triangular(np.vstack([rest, prior]))[size:, size:]
-            own_information[own] = block_spectrum(working.reduced, blocks, lam, block).information[
-                -size:
-            ]
+            alone = partial_spectrum(working.reduced, precision * block, precision * ~block)
+            own_information[own] = alone.information[-size:] * level[own]
         # Written in terms of the blocks' unconditional values, so that one product applies it.
         direct = pull[:, :-1] @ axes
-        feedback = np.eye(len(owner)) + direct / (information + lam[owner])[:, None]
-        coupling = direct @ scipy.linalg.solve_triangular(feedback, np.eye(len(owner)))
+        feedback = np.eye(count) + direct / (information + level)[:, None]
 
         # The free coefficients follow the penalized ones, so that the two are uncorrelated.
-        whitening, rotation = np.zeros((len(blocks), free)), np.zeros((len(blocks), len(owner)))
-        whitening[order[:free]] = scipy.linalg.solve_triangular(
-            triangle[:free, :free], np.eye(free)
-        )
-        rotation[order[free:]] = axes
+        whitening = scipy.linalg.solve_triangular(triangle[:free, :free], np.eye(free))
+        in_order = np.argsort(order[free:])
         return cls(
             origin=whitening @ triangle[:free, -1],
+            following=-whitening @ triangle[:free, free:-1][:, in_order],
             whitening=whitening,
-            rotation=rotation - whitening @ triangle[:free, free:-1] @ axes,
-            member=(owner == np.arange(len(lam))[:, None]).astype(float),
+            axes=axes[in_order],
+            weights=penalty.weights[:, order[free:]] @ axes**2,
+            free_edf=np.array(penalty.free, dtype=float),
             information=information,
             score=pull[:, -1],
-            coupling=coupling,
+            coupling=direct @ scipy.linalg.solve_triangular(feedback, np.eye(count)),
             own_information=own_information,
+        )
+
+    def edf(self, lam: Any, gain: Any) -> Any:
+        """For each λ = 1/τ², if the data hold `gain` times the information that the pilot saw."""
+        precision, information = lam @ self.weights, gain * self.own_information
+        return self.free_edf + lam * (
+            information / (information + precision) / precision @ self.weights.T
         )

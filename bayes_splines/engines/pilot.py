@@ -1,22 +1,21 @@
 """A quick approximate fit, by penalized iteratively reweighted least squares.
 
-It tells the sampler where the posterior is and how it is curved, the choice of k what each smooth
+It tells the samplers where the posterior is and how it is curved, the choice of k what each smooth
 has to explain, and the interval for a peak how much the penalty has shrunk the curve.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy
 
 from bayes_splines.engines.gaussian.changepoints import Hinges, survey
-from bayes_splines.engines.gaussian.penalized import LogPrior, Solution, reml
+from bayes_splines.engines.gaussian.penalized import Solution, reml
 from bayes_splines.engines.gaussian.reduction import Reduced
-from bayes_splines.engines.problem import BrokenStick, Predictor, Problem
-from bayes_splines.families import LOGIT, Parameters
+from bayes_splines.engines.problem import Predictor, Problem
+from bayes_splines.families.family import Parameters
 from bayes_splines.support.arrays import Array
 
-TYPICAL_NU = 5.0
 _ITERATIONS = 40
 _LONGEST_STEP = 2.0
 _DAMPING = 0.7
@@ -29,13 +28,13 @@ class Working:
     Attributes
     ----------
     response, weights
-        Those observations, and their precisions.
+        Those observations, less any `bend` of a broken stick's hinges, and their precisions.
     reduced, solution
         Their statistics, priors included, and the fit to them. Its λ are 1/τ².
     latent, theta
         The coefficients before and after any rectifier.
     unit
-        What the parameter that has the `scale_prior` is multiplied by to give τ.
+        What the parameter that has the `tau_prior` is multiplied by to give τ.
     """
 
     predictor: Predictor
@@ -46,99 +45,131 @@ class Working:
     latent: Array
     theta: Array
     unit: float
+    bend: Array | float = 0.0
 
     def penalized_part(self) -> Array:
         return self.predictor.matrix @ (self.theta * ~self.predictor.plain)
 
+    def hinges(self) -> tuple[Hinges, Array]:
+        """The working problem for a broken stick's positions, and its response."""
+        response = self.response + self.bend - self.penalized_part()
+        return _hinges(self.predictor, response, self.weights), response
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class Pilot:
-    """The working fits of the mean and of log σ, and the part that a broken stick's hinges add."""
+    """The parameters at each row, the fit of each that has terms, and the sd of each constant."""
 
-    mean: Working
-    noise: Working | None
-    bend: Array | float = 0.0
+    at: Parameters
+    fits: dict[str, Working] = field(default_factory=dict)
+    sds: dict[str, float] = field(default_factory=dict)
 
-    def hinges(self, stick: BrokenStick) -> tuple[Hinges, Array]:
-        """The working problem for the positions, and its response."""
-        response = self.mean.response + self.bend - self.mean.penalized_part()
-        return _hinges(stick, self.mean.predictor, response, self.mean.weights), response
-
-
-def _log_prior_of_lam(predictor: Predictor, unit: float) -> LogPrior:
-    def log_prior(log_lam: Array) -> Array:
-        return np.maximum(
-            predictor.scale_prior.log_density_of_log(-log_lam / 2 - np.log(unit)), -1e100
-        )
-
-    return log_prior
-
-
-@dataclass
-class _State:
-    """The predictors' values at each row, and the fits that last moved them."""
-
-    eta: Array
-    log_sigma: Array
-    mean: Working | None = None
-    noise: Working | None = None
-    bend: Array | float = 0.0
+    def typical(self, name: str) -> float:
+        """A parameter's mean over the rows, on its link's scale."""
+        return float(np.mean(self.at.linear[name]))
 
 
 def run_pilot(problem: Problem) -> Pilot:
-    """Alternate between the mean and the noise. The noise stays constant until the mean settles."""
-    state = _State(
-        problem.family.link.forward(_starting_mean(problem)),
-        np.full(len(problem.y), _starting_log_sigma(problem)),
-    )
-    stages = [(False, 1.0), (True, 0.02)] if problem.noise_varies else [(False, 0.02)]
+    """Improve each parameter in turn. All but the mean stay constant until the mean settles."""
+    pilot, (_, *others) = Pilot(_start(problem)), problem.predictors.values()
+    stages = [(False, 0.02)] if all(p.constant for p in others) else [(False, 1.0), (True, 0.02)]
     for varying, tolerance in stages:
         for _ in range(_ITERATIONS):
-            if _move_mean(problem, state) + _move_noise(problem, state, varying) < tolerance:
+            moved = _move_mean(problem, pilot, robustly=True)
+            for each in others:
+                move = _move_terms if varying and not each.constant else _move_constant
+                moved += move(problem, pilot, each)
+            if moved < tolerance:
                 break
-    assert state.mean is not None
-    if problem.noise is not None and state.noise is None:
-        rows = len(problem.y)
-        weights = _working_noise(problem, state.eta, state.log_sigma, np.zeros(rows))[1]
-        weights = np.maximum(weights * (1 + problem.extra_rows / rows), 1 / rows)
-        state.noise = _fit(problem.noise, state.log_sigma, weights, 1.0, None)
-    return Pilot(state.mean, state.noise, state.bend)
+    if problem.family.scale and not problem.family.conjugate:
+        _move_mean(problem, pilot, robustly=False)
+    return pilot
 
 
-def _move_mean(problem: Problem, state: _State) -> float:
-    """One step for the mean. Returns its squared length in standard errors."""
-    at = _parameters(problem, state.eta, state.log_sigma)
-    response, weights = _working_mean(problem, at, state.eta)
-    if problem.stick is not None:
-        rest = response - (0 if state.mean is None else state.mean.penalized_part())
-        state.bend = _best_bend(problem.stick, problem.mean, rest, weights)
+def _start(problem: Problem) -> Parameters:
+    family = problem.family
+    linear = {each.name: each.link.forward(np.float64(each.start)) for each in family.parameters}
+    linear["mu"] = family.link.forward(family.rough_mean(problem.y, np.asarray(problem.size)))
+    if family.scale:
+        weights = np.broadcast_to(problem.weight, len(problem.y))
+        level = Reduced.of(problem.mean.matrix[:, :1], problem.y, weights)
+        variance = (level.rss + problem.extra_rss) / (level.rows + problem.extra_rows)
+        linear[family.scale] = np.log(variance) / 2
+    return problem.at(linear)
+
+
+def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
+    """One step of Fisher scoring. Returns its squared length in standard errors."""
+    family, mean, eta, last = (
+        problem.family,
+        problem.mean,
+        pilot.at.linear["mu"],
+        pilot.fits.get("mu"),
+    )
+    score = family.score("mu", problem.y, pilot.at)
+    weights = np.broadcast_to(family.information("mu", pilot.at), len(eta))
+    if not family.scale:
+        weights = np.maximum(weights, 1e-12)  # Where the counts separate, they would underflow.
+    elif robustly:
+        # The EM algorithm's weights, which take far fewer steps to shake off an outlier.
+        weights = np.divide(score, problem.y - eta, out=weights.copy(), where=score != 0)
+    response = eta + score / weights
+    bend: Array | float = 0.0
+    if mean.stick is not None:
+        bend = _best_bend(mean, response - (last.penalized_part() if last else 0), weights)
     unit = 1.0
-    if problem.prior_on_ratio:
-        unit = np.exp(state.log_sigma.mean()) / np.sqrt(problem.typical_weight)
-    state.mean = _fit(problem.mean, response - state.bend, weights, unit, state.mean)
-    step = problem.mean.matrix @ state.mean.theta + state.bend - state.eta
-    state.eta = state.eta + (step if problem.additive_noise else _shortened(step))
+    if mean.relative:
+        unit = np.exp(pilot.typical(str(family.scale))) / np.sqrt(problem.typical_weight)
+    fit = pilot.fits["mu"] = replace(_fit(mean, response - bend, weights, unit, last), bend=bend)
+    step = mean.matrix @ fit.theta + bend - eta
+    pilot.at = pilot.at.moved("mu", eta + (step if family.scale else _shortened(step)))
     return float(weights @ step**2)
 
 
-def _move_noise(problem: Problem, state: _State, varying: bool) -> float:
-    """The same for log σ."""
-    if problem.noise is None or state.mean is None:
-        return 0.0
-    solution, rows = state.mean.solution, len(problem.y)
-    if problem.mean.rectifiers:
-        leverage = np.full(rows, solution.edf / rows)
-    else:
-        leverage = state.mean.weights * solution.variance(problem.mean.matrix)
-    if varying:
-        working = _working_noise(problem, state.eta, state.log_sigma, leverage)
-        state.noise = _fit(problem.noise, *working, 1.0, state.noise)
-        step = problem.noise.matrix @ state.noise.theta - state.log_sigma
-        state.log_sigma = state.log_sigma + _DAMPING * _shortened(step)
-    else:
-        best = _constant_log_sigma(problem, state.eta, state.log_sigma[0], leverage.sum())
-        step, state.log_sigma = best - state.log_sigma, np.full(rows, best)
-    return float(2 * step @ step)
+def _move_terms(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
+    """The same for another parameter."""
+    family, name, at = problem.family, predictor.parameter.name, pilot.at
+    eta, leverage = at.linear[name], _leverage(pilot)
+    below, above = (_absorbed(at.moved(name, eta + step), leverage) for step in (-1e-3, 1e-3))
+    score = family.score(name, problem.y, at) + (above - below) / 2e-3
+    score += problem.extra_rss / len(score) * np.exp(-2 * eta) if name == family.scale else 0
+    weights = np.maximum(family.information(name, at), np.full(len(score), 1e-3))
+    fit = pilot.fits[name] = _fit(
+        predictor, eta + score / weights, weights, 1.0, pilot.fits.get(name)
+    )
+    step = predictor.matrix @ fit.theta - eta
+    pilot.at = at.moved(name, eta + _DAMPING * _shortened(step))
+    return float(weights @ step**2)
+
+
+def _move_constant(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
+    """The same for one number, which is taken to its best value."""
+    family, name, leverage = problem.family, predictor.parameter.name, _leverage(pilot)
+
+    def loss(value: float) -> float:
+        at = pilot.at.moved(name, value)
+        total = np.sum(family.log_density(problem.y, at) + _absorbed(at, leverage))
+        total += problem.extra_log_density(value) if name == family.scale else 0
+        return -float(total + (predictor.prior.log_density_of_log(value) if predictor.prior else 0))
+
+    current = pilot.typical(name)
+    bounds = current - 6, current + 3
+    best = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3})
+    curvature = max((loss(best.x - 0.05) - 2 * best.fun + loss(best.x + 0.05)) / 0.05**2, 0.25)
+    pilot.at, pilot.sds[name] = pilot.at.moved(name, best.x), curvature**-0.5
+    return float(curvature * (best.x - current) ** 2)
+
+
+def _leverage(pilot: Pilot) -> Array:
+    mean = pilot.fits["mu"]
+    if mean.predictor.rectifiers:
+        return np.full(len(mean.weights), mean.solution.edf / len(mean.weights))
+    return mean.weights * mean.solution.variance(mean.predictor.matrix)
+
+
+def _absorbed(at: Parameters, leverage: Array) -> Array:
+    """REML's allowance, in each row's log density, for the noise that the mean has absorbed."""
+    return -leverage * np.log(at.family.information("mu", at) + 1e-300) / 2
 
 
 def _fit(
@@ -146,10 +177,13 @@ def _fit(
 ) -> Working:
     """Choose λ and the coefficients. A rectifier is linearized, as in Gauss–Newton."""
     data = Reduced.of(predictor.matrix, response, weights)
-    log_prior = _log_prior_of_lam(predictor, unit)
+
+    def log_prior(log_lam: Array) -> Array:
+        log_density = predictor.tau_prior.log_density_of_log(-log_lam / 2 - np.log(unit))
+        return np.maximum(log_density, -1e100)
 
     def fit(reduced: Reduced, start: Array | None) -> Solution:
-        return reml(reduced, predictor.blocks, start, known_scale=True, log_prior=log_prior)
+        return reml(reduced, predictor.penalty, start, known_scale=True, log_prior=log_prior)
 
     # A jump in σ rescales the whole problem, so the last λ would be no guide.
     steady = last is not None and abs(np.log(weights.sum() / last.weights.sum())) < 0.3
@@ -161,91 +195,39 @@ def _fit(
     else:
         latent = last.latent
     for _ in range(5 if predictor.rectifiers else 0):
-        theta, jacobian = predictor.rectified(latent)
-        target = data.projection - data.root @ (theta - jacobian @ latent)
+        jacobian = np.eye(len(latent))
+        for each in predictor.rectifiers:
+            jacobian[each.columns, each.columns] = each.jacobian(latent[each.columns])
+        target = data.projection - data.root @ (predictor.rectified(latent) - jacobian @ latent)
         linear = Reduced.of(data.root @ jacobian, target, np.ones(len(target)))
         reduced = replace(linear, rows=data.rows).with_rows(predictor.prior_rows)
         solution = fit(reduced, start)
         start = solution.lam
-        trials = [latent + (solution.coefficients - latent) / 2**half for half in range(10)]
-        latent = min(trials, key=lambda each: _objective(predictor, data, solution.penalty, each))
-    theta = predictor.rectified(latent)[0] if predictor.rectifiers else latent
+        trials = latent + (solution.coefficients - latent) / 2.0 ** np.arange(10)[:, None]
+        latent = trials[_objective(predictor, data, solution.precision, trials).argmin()]
+    theta = predictor.rectified(latent)
     return Working(predictor, response, weights, reduced, solution, latent, theta, unit)
 
 
-def _objective(predictor: Predictor, data: Reduced, penalty: Array, latent: Array) -> float:
-    misfit = data.projection - data.root @ predictor.rectified(latent)[0]
-    surprise = predictor.prior_rows @ np.append(latent, -1)
-    return float(misfit @ misfit + surprise @ surprise + penalty @ latent**2)
+def _objective(predictor: Predictor, data: Reduced, precision: Array, latent: Array) -> Array:
+    misfit = data.projection - predictor.rectified(latent) @ data.root.T
+    surprise = latent @ predictor.prior_rows[:, :-1].T - predictor.prior_rows[:, -1]
+    return (misfit**2).sum(axis=1) + (surprise**2).sum(axis=1) + latent**2 @ precision
 
 
 def _shortened(step: Array) -> Array:
     return np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
 
 
-def _parameters(problem: Problem, eta: Array, log_sigma: Array | float) -> Parameters:
-    sigma = np.exp(log_sigma) / np.sqrt(problem.weights)
-    return Parameters(problem.family.link.inverse(eta), sigma, problem.size, TYPICAL_NU)
+def _hinges(predictor: Predictor, response: Array, weights: Array) -> Hinges:
+    assert predictor.stick is not None
+    return Hinges.of(predictor.stick.x, predictor.matrix[:, predictor.plain], response, weights)
 
 
-def _starting_mean(problem: Problem) -> Array:
-    if not problem.family.discrete:
-        return problem.y
-    return (problem.y + 0.5) / (problem.size + (problem.family.link is LOGIT))
-
-
-def _starting_log_sigma(problem: Problem) -> float:
-    if not problem.additive_noise:
-        return float(np.log(0.5))
-    level = Reduced.of(problem.mean.matrix[:, :1], problem.y, problem.weights)
-    return float(np.log((level.rss + problem.extra_rss) / (level.rows + problem.extra_rows)) / 2)
-
-
-def _working_mean(problem: Problem, at: Parameters, eta: Array) -> tuple[Array, Array]:
-    family = problem.family
-    slope = np.maximum(family.link.slope(at.mu) * at.size, 1e-12 * family.discrete)
-    residual, spread = problem.y - at.mean, np.maximum(family.spread(at), 1e-150)
-    weights = (family.link.slope(at.mu) * at.size / spread) ** 2
-    if family.discrete:
-        weights = np.maximum(weights, 1e-12)  # Where the counts separate, they would underflow.
-    if family.has_nu:
-        weights = weights * (at.nu + 1) / (at.nu + (residual / spread) ** 2)
-    return eta + residual / slope, weights
-
-
-def _working_noise(
-    problem: Problem, eta: Array, log_sigma: Array, leverage: Array
-) -> tuple[Array, Array]:
-    """Fisher scoring for log σ. As in REML, the leverage makes up for what the mean absorbed."""
-    family = problem.family
-    assert family.sigma_information is not None
-    below, at, above = (_parameters(problem, eta, log_sigma + step) for step in (-1e-3, 0, 1e-3))
-    score = (family.log_density(problem.y, above) - family.log_density(problem.y, below)) / 2e-3
-    score += problem.extra_rss / len(eta) * np.exp(-2 * log_sigma)
-    information = np.maximum(family.sigma_information(at), 1e-3) * np.ones(len(eta))
-    return log_sigma + (score + leverage * np.sqrt(information / 2)) / information, information
-
-
-def _constant_log_sigma(problem: Problem, eta: Array, current: float, edf: float) -> float:
-    prior = problem.sigma_prior
-
-    def loss(log_sigma: float) -> float:
-        fit = problem.family.log_density(problem.y, _parameters(problem, eta, log_sigma)).sum()
-        fit += (edf * (not problem.family.discrete) - problem.extra_rows) * log_sigma
-        fit -= problem.extra_rss * np.exp(-2 * log_sigma) / 2
-        return -float(fit + (prior.log_density_of_log(np.array(log_sigma)) if prior else 0))
-
-    bounds = current - 6, current + 3
-    return float(scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3}).x)
-
-
-def _hinges(stick: BrokenStick, predictor: Predictor, response: Array, weights: Array) -> Hinges:
-    return Hinges.of(stick.x, predictor.matrix[:, predictor.plain], response, weights)
-
-
-def _best_bend(stick: BrokenStick, predictor: Predictor, response: Array, weights: Array) -> Array:
+def _best_bend(predictor: Predictor, response: Array, weights: Array) -> Array:
     """The best hinges' part of the fit, less what the free columns could have fitted."""
-    hinges = _hinges(stick, predictor, response, weights)
+    hinges, stick = _hinges(predictor, response, weights), predictor.stick
+    assert stick is not None
     cells = survey(hinges, stick.count, len(response))
     best = cells.centres[[np.argmax(cells.shares / cells.widths**stick.count)]]
     lower, scores, overlap, _ = (each[0] for each in hinges.solve(best))

@@ -1,126 +1,125 @@
-"""A model as the samplers see it: matrices, penalty blocks, a family and priors."""
+"""A model as the engines see it: a family, and for each of its parameters a matrix and a prior."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import scipy
 
-from bayes_splines.families import IDENTITY, Family
-from bayes_splines.priors import Prior, Priors
+from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.families.family import Family, Parameter, Parameters
+from bayes_splines.priors import Prior
+from bayes_splines.priors.penalties import Penalty
+from bayes_splines.priors.shapes import BrokenStick, Rectifier
 from bayes_splines.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Rectifier:
-    """Makes a spline monotone: its coefficients become those with slopes softplus(slopes @ θ).
-
-    Slopes well above 1 pass unchanged, so where the data clearly rise this is the ordinary
-    smooth, with the same prior.
-    """
-
-    columns: slice
-    slopes: Array
-
-    def invert(self, theta: Array) -> Array:
-        """The coefficients before rectifying, for each row of monotone ones."""
-        slopes = np.maximum(theta @ self.slopes.T, 1e-12)
-        return np.linalg.solve(self.slopes, (slopes + np.log(-np.expm1(-slopes))).T).T
-
-    def apply(self, latent: Array) -> tuple[Array, Array]:
-        """The monotone coefficients, and their Jacobian."""
-        raw, inverse = self.slopes @ latent, np.linalg.inv(self.slopes)
-        return inverse @ np.logaddexp(0, raw), inverse * scipy.special.expit(raw) @ self.slopes
-
-
-@dataclass(frozen=True, eq=False)
 class Predictor:
-    """A linear predictor Cθ.
+    """Cθ: one parameter at each row, on its link's scale.
 
     Attributes
     ----------
-    blocks
-        For each column, its penalty block, or -1 if it is free.
-    labels, free_edf
-        For each block, the name of its term and the number of that term's free columns.
+    tau_prior
+        On each τ = 1/√λ of the penalty or, if `relative`, on τ over the family's scale.
     prior_rows
-        Rows [L m] that give free coefficients the prior Lθ ~ Normal(m, I). The rest is flat.
+        Rows [L m] that give the unpenalized coefficients the prior Lθ ~ Normal(m, I). The rest is
+        flat.
+    prior
+        On the parameter's typical value, which is the inverse link of the intercept.
     """
 
+    parameter: Parameter
     matrix: Array
-    blocks: Array
-    labels: tuple[str, ...]
-    free_edf: Array
+    penalty: Penalty
+    tau_prior: Prior
+    relative: bool
     prior_rows: Array
-    scale_prior: Prior
+    prior: Prior | None = None
     rectifiers: tuple[Rectifier, ...] = ()
+    stick: BrokenStick | None = None
+
+    @property
+    def constant(self) -> bool:
+        """Whether it is one number beside the mean, such as σ often is."""
+        return self.parameter.name != "mu" and self.matrix.shape[1] == 1
 
     @property
     def plain(self) -> Array:
         """The mask of the columns that have neither a penalty nor a shape."""
-        plain = self.blocks < 0
+        plain = ~self.penalty.penalized
         for each in self.rectifiers:
             plain[each.columns] = False
         return plain
 
-    def rectified(self, latent: Array) -> tuple[Array, Array]:
-        """θ from the coefficients that carry the prior, and its Jacobian."""
-        theta, jacobian = latent.copy(), np.eye(len(latent))
+    def rectified(self, latent: Array) -> Array:
+        """θ from the coefficients that carry the prior, which may have leading axes."""
+        theta = latent.copy()
         for each in self.rectifiers:
-            theta[each.columns], jacobian[each.columns, each.columns] = each.apply(
-                latent[each.columns]
-            )
-        return theta, jacobian
+            theta[..., each.columns] = each.apply(latent[..., each.columns])
+        return theta
 
-
-@dataclass(frozen=True, eq=False)
-class BrokenStick:
-    """`count` hinges in x, which is scaled here as (x − lower)/width to run from 0 to 1."""
-
-    x: Array
-    count: int
-    lower: float
-    width: float
+    def latent(self, theta: Array) -> Array:
+        """The reverse."""
+        latent = theta.copy()
+        for each in self.rectifiers:
+            latent[..., each.columns] = each.invert(theta[..., each.columns])
+        return latent
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Everything that defines a posterior.
 
-    A Gaussian model with constant noise is given by its sufficient statistics: R and f stand in
-    for C and y, and `extra_rows` and `extra_rss` make up the rest of the likelihood.
-
     Attributes
     ----------
-    noise
-        The predictor of log σ. It has one column if σ is constant, and is None without a σ.
+    predictors
+        By the names of the family's parameters, the mean first.
+    reduced
+        The sufficient statistics, if R and f stand in for C and y. Then `extra_rows` and
+        `extra_rss` make up the rest of the likelihood.
     """
 
     family: Family
-    priors: Priors
     y: Array
-    weights: Array
-    size: Array
-    mean: Predictor
-    noise: Predictor | None
-    stick: BrokenStick | None = None
+    weight: Array | float
+    size: Array | float
+    predictors: dict[str, Predictor]
     typical_weight: float = 1.0
+    reduced: Reduced | None = None
     extra_rows: int = 0
     extra_rss: float = 0.0
 
     @property
-    def additive_noise(self) -> bool:
-        """Whether σ is in the units of the mean's predictor, so that λ = σ²/τ² has none."""
-        return self.family.link is IDENTITY
+    def mean(self) -> Predictor:
+        return self.predictors["mu"]
 
     @property
-    def prior_on_ratio(self) -> bool:
-        """Whether the mean's `scale_prior` is on τ/σ, and not on τ."""
-        return self.additive_noise and self.priors.tau is None
+    def labels(self) -> list[str]:
+        """The name of each λ."""
+        each = self.predictors.values()
+        return [p.parameter.qualified(label) for p in each for label in p.penalty.labels]
+
+    def tau_name(self, predictor: Predictor) -> str:
+        """What the variable that has a predictor's `tau_prior` is called."""
+        if predictor.relative:
+            return "ratio"
+        alone = len(predictor.penalty) == len(self.labels)
+        return "tau" if alone else f"{predictor.parameter.stem or 'mean_'}tau"
 
     @property
-    def sigma_prior(self) -> Prior | None:
-        return self.priors.sigma or self.family.sigma_prior
+    def reported(self) -> list[str]:
+        """The variables of which every engine returns draws."""
+        each = self.predictors.values()
+        names = [p.parameter.name if p.constant else p.parameter.coef for p in each]
+        names += ["lam", "tau", "edf"] if self.labels else []
+        return names + (["changepoint", "slope_change"] if self.mean.stick else [])
 
-    @property
-    def noise_varies(self) -> bool:
-        return self.noise is not None and len(self.noise.blocks) > 1
+    def at(self, linear: dict[str, Any]) -> Parameters:
+        return Parameters(self.family, linear, self.size, self.weight)
+
+    def extra_log_density(self, log_scale: Any) -> Any:
+        """What the rows that are not there add, given the scale at those that are."""
+        return (
+            -self.extra_rows * np.mean(log_scale)
+            - self.extra_rss * np.exp(-2 * log_scale).mean() / 2
+        )

@@ -16,6 +16,8 @@ from bayes_splines.support.arrays import Array
 type Role = Literal["number", "factor", "group", "any"]
 type Kind = Literal["number", "time", "duration", "factor", "group"]
 
+# A code that is no level, seen or unseen: the average of the levels, with no random effect.
+POPULATION = 0.5
 _DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _SHORT_TIME = r"\s*\d+:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?\s*$"
@@ -72,6 +74,13 @@ class Column:
             return values
         spans = pd.to_timedelta(np.round(np.asarray(values) * 86_400e3), unit="ms")
         return spans if self.kind == "duration" else (_EPOCH + spans).tz_convert(self.zone)
+
+    def indicators(self, codes: Array, levels: Array) -> Array:
+        """How much each code (rows) has of each of some levels (columns)."""
+        return (codes[:, None] == levels) + (codes[:, None] == POPULATION) / len(self.levels)
+
+    def level_name(self, code: int) -> str:
+        return f"{self.name}[{self.levels[code]}]"
 
     def wall_clock(self, values: Array) -> Array:
         """Encoded times as the zone's clocks show them, which jump when the clocks change."""

@@ -46,7 +46,7 @@ def positions(values: Iterable[object], levels: tuple[str, ...]) -> list[int | N
     """Each value's place among the levels. If their numbers all differ, 6.5 finds '6.50'."""
     places: dict[object, int] = {label(level): code for code, level in enumerate(levels)}
     places |= {level: code for code, level in enumerate(levels)}
-    numbers = {_number(level): code for code, level in enumerate(levels)}
+    numbers: dict[object, int] = {_number(level): code for code, level in enumerate(levels)}
     if len(numbers) == len(levels):
         places |= numbers
     spellings = ((str(value), label(value), _number(label(value))) for value in values)

@@ -1,6 +1,7 @@
 """Where a column's values lie: all that placing knots and centring a term need to know."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -51,6 +52,9 @@ class Profile:
     @property
     def sd(self) -> float:
         return float(np.sqrt(np.average((self.points - self.mean) ** 2, weights=self.counts)))
+
+    def mapped(self, change: Callable[[Array], Array]) -> "Profile":
+        return replace(self, points=change(self.points), landmarks=change(self.landmarks))
 
     def quantiles(self, probabilities: Array) -> Array:
         """Quantiles of the distinct values, which ties cannot pile up."""

@@ -108,7 +108,7 @@ class Schema:
         return pd.DataFrame(columns).set_axis(table.index)
 
 
-def read_training(data: Data, request: Request) -> tuple[Schema, Table]:
+def read_table(data: Data, request: Request) -> tuple[Schema, Table]:
     """Check training data, leave out incomplete rows with one warning, and encode the rest."""
     frame, missing, gappy = request.usable(as_frame(data, request.names))
     report_missing(missing, len(frame), gappy)

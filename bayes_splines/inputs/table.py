@@ -73,6 +73,9 @@ class Table:
         """Consecutive pieces, each small enough for temporary arrays `width` wide."""
         return (self.take(rows) for rows in row_chunks(len(self), width))
 
+    def with_values(self, values: dict[str, Array]) -> "Table":
+        return replace(self, values=values)
+
     def with_response(self, y: Array, weights: Array | None) -> "Table":
         return replace(self, y=y, weights=weights)
 

@@ -1,236 +1,174 @@
-"""From designs and rows to what the engines take: sufficient statistics, or a sampling problem."""
+"""A Bayesian model apart from its rows, and the problem that it poses on some of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_splines.engines.gaussian.reduction import (
-    Reduced,
-    merge,
-    reduce_table,
-    rounding_noise,
-    triangular,
-)
-from bayes_splines.engines.problem import BrokenStick, Predictor, Problem, Rectifier
+from bayes_splines.engines.gaussian.reduction import Reduced, triangular
+from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.errors import InputError, unknown
-from bayes_splines.families import GAUSSIAN, IDENTITY, Family, family_named
+from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.priors import Prior, Priors
+from bayes_splines.model.statistics import reduce_checked, rounding_rss
+from bayes_splines.model.training import Training
+from bayes_splines.priors import Priors
 from bayes_splines.support import limits
-from bayes_splines.support.arrays import Array, graded
+from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
+from bayes_splines.terms.formula import parse, parse_terms
 
-CONDENSE_FROM = 20_000
-# On a log or logit scale, the prior sd of each free direction's root mean square over the rows.
-LINK_SCALE = 5.0
-DISPERSION_SCALE = 1.0
-# In standard deviations of the response over the range of x: the slope below which a monotone
-# spline starts to level off, and the prior sd of its average slope.
-SOFT_SLOPE = 1.0
+# In standard deviations of the response over the range of x: the prior sd of a monotone spline's
+# average slope.
 SLOPE_SCALE = 3.0
-
-
-def reduce_rows(rows: Rows, design: Design) -> Reduced:
-    """The sufficient statistics of a Gaussian model."""
-    condensed = None
-    if len(rows) >= CONDENSE_FROM and (pieces := design.pieces()) is not None:
-        from bayes_splines.engines.gaussian.condensation import condense
-
-        condensed = condense(rows, pieces[0], graded(pieces[1]))
-    if condensed is None:
-        reduced = merge(rows.map(lambda table: reduce_table(table, design.matrix, design.width)))
-    else:
-        reduced = reduce_table(condensed.table, design.matrix, design.width).with_rss(condensed.rss)
-        reduced = replace(reduced, rows=len(rows), log_weight=condensed.log_weight)
-    return reduced.with_rss(rounding_rss(reduced))
-
-
-def identified(rows: Rows, design: Design, unpenalized: Array | None = None) -> Reduced:
-    """`reduce_rows`, after checking that the data determine every unpenalized coefficient."""
-    free = design.blocks < 0 if unpenalized is None else unpenalized
-    needed = int(free.sum()) + 2 + (2 * design.breaks.count if design.breaks else 0)
-    if len(rows) < needed:
-        raise InputError(
-            f"Too few rows: this model needs {needed} and there are {len(rows)}. "
-            "Use fewer terms or knots."
-        )
-    reduced = reduce_rows(rows, design)
-    if (column := reduced.first_collinear(free)) is not None:
-        raise InputError(
-            f"The terms are collinear: the data cannot tell part of {design.label_of(column)} "
-            "from the terms before it. Drop a term, or a knot or level that has too few rows. "
-            "A smooth already holds its own straight line."
-        )
-    return reduced
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A Bayesian model, frozen, that can be fitted to the training rows or to some of them.
+    """A family, a design for each of its parameters, and the priors.
 
-    Attributes
-    ----------
-    noise_formula, noise
-        The right-hand side for log σ as the user wrote it, and its design.
+    `formulas` holds the right-hand sides that the user wrote for parameters beside the mean.
     """
 
-    family_name: str
+    family: Family
+    designs: dict[str, Design]
+    formulas: Mapping[str, str]
     priors: Priors
-    design: Design
-    noise_formula: str | None
-    noise: Design
     typical_weight: float
 
+    @classmethod
+    def of(
+        cls, training: Training, family: Family, formulas: Mapping[str, str], priors: Priors
+    ) -> "Regression":
+        """With the terms bound at their first sizes."""
+        designs = {"mu": training.design(parse(training.formula).terms)}
+        for name in (each.name for each in family.parameters[1:]):
+            designs[name] = training.design(parse_terms(formulas[name]) if name in formulas else ())
+            if designs[name].extra_parameters:
+                raise InputError(f"{name}= cannot hold breaks(). Use s() or piecewise() there.")
+        return cls(family, designs, formulas, priors, training.typical_weight)
+
     @property
-    def family(self) -> Family:
-        return family_named(self.family_name)
+    def design(self) -> Design:
+        """That of the mean."""
+        return self.designs["mu"]
+
+    @property
+    def modelled(self) -> list[tuple[Parameter, Design]]:
+        """The mean, and the other parameters that have terms, with their designs."""
+        pairs = zip(self.family.parameters, self.designs.values(), strict=True)
+        return [(each, design) for each, design in pairs if design.terms or each.name == "mu"]
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each λ, those of the mean first."""
+        return [
+            p.qualified(label) for p, design in self.modelled for label in design.penalty.labels
+        ]
 
     @property
     def reducible(self) -> bool:
         """Whether sufficient statistics can stand in for the rows."""
-        return self.family is GAUSSIAN and not self.noise.terms and self.design.breaks is None
+        return (
+            self.family.conjugate and len(self.modelled) == 1 and not self.design.extra_parameters
+        )
 
-    @property
-    def labels(self) -> list[str]:
-        """The names of the smooths, those of the mean first."""
-        return [term.label for term in self.design.penalized] + [
-            f"sigma: {term.label}" for term in self.noise.penalized
-        ]
+    def with_design(self, name: str, design: Design) -> "Regression":
+        return replace(self, designs=self.designs | {name: design})
 
     def refuse_unused(self, priors: list[str]) -> None:
         """Refuse any of these fields of `Priors` that would play no part."""
-        smooths = bool(self.design.penalized)
-        lacks = {
-            "ratio": "a prior on tau takes its place" if smooths else "it has no penalized term",
-            "tau": "it has no penalized term",
-            "noise_tau": "it has no penalized term in sigma=",
-            "nu": "only the student_t family has a nu",
-        }
-        used = {
-            "ratio": smooths and self.priors.tau is None,
-            "tau": smooths,
-            "noise_tau": self.noise.penalized,
-            "nu": self.family.has_nu,
-        }
+        causes = {name: f"the {self.family.name} family has no {name}" for name in ("sigma", "nu")}
+        causes = {name: cause for name, cause in causes.items() if name not in self.designs}
+        if not self.design.penalty:
+            causes |= dict.fromkeys(["ratio", "tau"], "it has no penalized term")
+        elif self.priors.tau:
+            causes["ratio"] = "the prior on tau takes its place"
+        if len(self.labels) == len(self.design.penalty):
+            causes["noise_tau"] = "it has no penalized term in sigma="
+        if self.design.extra_parameters:
+            causes["coefficients"] = "it has breaks()"
         for name in priors:
-            if not used.get(name, True):
+            if name in causes:
                 raise InputError(
-                    f"The model has no use for a prior on {name}: {lacks[name]}. Leave it out."
+                    f"The model has no use for a prior on {name}: {causes[name]}. Leave it out."
                 )
 
-    def obstacle_to_exact(self) -> str | None:
-        """Why the posterior has no exact form, if it has none."""
-        obstacles = {
-            f"the {self.family_name} family": self.family is not GAUSSIAN,
-            "sigma=": bool(self.noise.terms),
-            "more than one smooth": len(self.design.penalized) + bool(self.design.breaks) > 1,
-            "shape=": any(smooth.direction for smooth in self.design.smooths),
-            "a prior on tau, sigma or coefficients": not self.priors.conjugate,
-        }
-        return next((obstacle for obstacle, present in obstacles.items() if present), None)
+    def problem(self, rows: Rows | Reduced) -> Problem:
+        """The problem on some rows, through their sufficient statistics if that can be."""
+        if not self.reducible:
+            assert isinstance(rows, Table)
+            return self.row_by_row(rows)
+        reduced = rows if isinstance(rows, Reduced) else reduce_checked(rows, self.design)
+        matrices = {"mu": reduced.root, "sigma": np.ones((self.design.width, 1))}
+        predictors = {name: self._predictor(name, matrices[name], reduced) for name in self.designs}
+        extra = reduced.rows - self.design.width, reduced.rss
+        y = reduced.projection
+        return Problem(self.family, y, 1.0, 1.0, predictors, self.typical_weight, reduced, *extra)
 
-    def reduced_problem(self, reduced: Reduced) -> Problem:
-        """The problem in which R and f stand in for the rows."""
-        ones = np.ones(self.design.width)
-        spread = np.sqrt(reduced.total_squares / reduced.weight)
-        return Problem(
-            GAUSSIAN,
-            self.priors,
-            reduced.projection,
-            ones,
-            ones,
-            self._mean(reduced.root, spread, np.empty((0, len(ones) + 1))),
-            self._noise(ones[:, None]),
-            typical_weight=self.typical_weight,
-            extra_rows=reduced.rows - len(ones),
-            extra_rss=reduced.rss,
-        )
-
-    def problem(self, table: Table) -> Problem:
+    def row_by_row(self, table: Table) -> Problem:
         """The problem with a likelihood term for each row."""
-        limits.check_nuts_cells(len(table), self.design.width + self.noise.width)
-        reduced, family = identified(table, self.design), self.family
-        identified(table, self.noise)
-        matrix, spread = self.design.matrix(table), np.sqrt(reduced.total_squares / reduced.weight)
-        wide = np.empty((0, self.design.width + 1))
-        if family.link is not IDENTITY:
-            spread, wide = 1.0, self._wide_prior(matrix, table)
+        limits.check_matrix_cells(len(table), sum(each.width for each in self.designs.values()))
+        reduced, *_ = (reduce_checked(table, design) for _, design in self.modelled)
+        predictors = {
+            name: self._predictor(name, design.matrix(table), reduced, table)
+            for name, design in self.designs.items()
+        }
+        weight, size = (1.0 if each is None else each for each in (table.weights, table.size))
+        floor = rounding_rss(reduced) if self.family.scale else 0.0
         return Problem(
-            family,
-            self.priors,
-            table.y,
-            table.w,
-            table.sizes,
-            self._mean(matrix, spread, wide),
-            self._noise(self.noise.matrix(table)) if family.has_sigma else None,
-            self.stick(table),
-            self.typical_weight,
-            extra_rss=rounding_rss(reduced) if family.link is IDENTITY else 0.0,
+            self.family, table.y, weight, size, predictors, self.typical_weight, extra_rss=floor
         )
 
-    def stick(self, table: Table) -> BrokenStick | None:
-        if self.design.breaks is None:
-            return None
-        x = table.values[self.design.breaks.x.key]
-        return BrokenStick((x - x.min()) / np.ptp(x), self.design.breaks.count, x.min(), np.ptp(x))
+    def _predictor(
+        self, name: str, matrix: Array, reduced: Reduced, table: Table | None = None
+    ) -> Predictor:
+        parameter, design, priors = self.family.parameter(name), self.designs[name], self.priors
+        scaled = name == "mu" and self.family.scale is not None
+        spread = np.sqrt(reduced.total_squares / reduced.weight) if scaled else 1.0
+        rectifiers = [r for term, at in design.places() for r in term.rectifiers(at.start, spread)]
+        sticks = [stick for term in design.terms if table and (stick := term.stick(table))]
+        prior = getattr(priors, name, None) or parameter.prior
 
-    def _mean(self, matrix: Array, spread: float, default_prior: Array) -> Predictor:
-        names, reading = self.design.parametric()
-        rows = [default_prior]
+        rows = [np.empty((0, design.width + 1))]
+        if parameter.spread is not None and table is not None:
+            wide = _isotropic(design, matrix) / parameter.spread
+            if name == "mu":
+                wide[:, -1] = wide[:, 0] * parameter.link.forward(table.y.sum() / table.sizes.sum())
+            rows.append(wide[1:] if prior else wide)
+        if name == "mu" and priors.coefficients:
+            rows.append(self._coefficient_priors())
+        for each in rectifiers:
+            # Flat data would let the slope run off to −∞ under a flat prior.
+            size = np.zeros(design.width + 1)
+            size[each.columns] = np.abs(each.slopes).mean(axis=0) / SLOPE_SCALE
+            rows.append(np.diag(size)[:-1][(size[:-1] > 0) & ~design.penalty.penalized])
+        return Predictor(
+            parameter,
+            matrix,
+            design.penalty,
+            (priors.tau or priors.ratio) if name == "mu" else priors.noise_tau,
+            scaled and priors.tau is None,
+            np.vstack(rows),
+            prior,
+            tuple(rectifiers),
+            *sticks,
+        )
+
+    def _coefficient_priors(self) -> Array:
+        names, matrix, _ = self.design.reading(penalized=False)
+        rows = []
         for name, prior in self.priors.coefficients.items():
             if name not in names:
                 raise unknown("coefficient", name, names)
-            row = np.append(reading[names.index(name)], prior.parameters["mu"])
-            rows.append(row[None] / prior.parameters["sigma"])
-        scale_prior = self.priors.tau or self.priors.ratio
-        return _predictor(self.design, matrix, "", scale_prior, spread, np.vstack(rows))
-
-    def _noise(self, matrix: Array) -> Predictor:
-        prior = np.empty((0, self.noise.width + 1))
-        if self.family.discrete:
-            # Counts that are nearly Poisson would let log σ run off to −∞ under a flat prior.
-            prior = _isotropic(self.noise, matrix)[1:] / DISPERSION_SCALE
-        return _predictor(self.noise, matrix, "sigma: ", self.priors.noise_tau, 1.0, prior)
-
-    def _wide_prior(self, matrix: Array, table: Table) -> Array:
-        rows = _isotropic(self.design, matrix) / LINK_SCALE
-        rows[:, -1] = rows[:, 0] * self.family.link.forward(table.y.sum() / table.sizes.sum())
-        return rows
+            row = np.append(matrix[names.index(name)], prior.parameters["mu"])
+            rows.append(row / prior.parameters["sigma"])
+        return np.array(rows)
 
 
 def _isotropic(design: Design, matrix: Array) -> Array:
     """Rows of a unit prior on the free part of the predictor itself, so that no coding matters."""
-    free = design.blocks < 0
+    free = ~design.penalty.penalized
     rows = np.zeros((free.sum(), design.width + 1))
     rows[:, :-1][:, free] = triangular(matrix[:, free]) / np.sqrt(len(matrix))
     return rows
-
-
-def _predictor(
-    design: Design, matrix: Array, prefix: str, scale_prior: Prior, spread: float, prior_rows: Array
-) -> Predictor:
-    rectifiers = []
-    for smooth in design.smooths:
-        if smooth.direction:
-            columns, slopes = design.place(smooth), smooth.slopes() / spread
-            rectifiers.append(Rectifier(columns, slopes / SOFT_SLOPE))
-            # Flat data would let the slope run off to −∞ under a flat prior.
-            rows = np.zeros((smooth.free, design.width + 1))
-            rows[:, columns][:, : smooth.free] = np.diag(
-                np.abs(slopes[:, : smooth.free]).mean(axis=0) / SLOPE_SCALE
-            )
-            prior_rows = np.vstack([prior_rows, rows])
-    return Predictor(
-        matrix,
-        design.blocks,
-        tuple(prefix + term.label for term in design.penalized),
-        np.array([term.free for term in design.penalized], dtype=float),
-        prior_rows,
-        scale_prior,
-        tuple(rectifiers),
-    )
-
-
-def rounding_rss(reduced: Reduced) -> float:
-    spread = np.sqrt(reduced.total_squares / reduced.weight)
-    return reduced.weight * rounding_noise(spread, reduced.projection[0] / reduced.root[0, 0]) ** 2

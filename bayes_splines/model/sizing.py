@@ -5,204 +5,143 @@ bases are tried even when the current one looks roomy, since it cannot see a cyc
 than its knot spacing.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
 
 import numpy as np
 import scipy
 
-from bayes_splines.bases.basis import distinct_phases
 from bayes_splines.engines.gaussian.penalized import reml
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.engines.pilot import run_pilot
-from bayes_splines.families import IDENTITY
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.model.regression import Regression, identified, reduce_rows, rounding_rss
+from bayes_splines.model.regression import Regression
+from bayes_splines.model.statistics import reduce_checked, reduce_rows, rounding_rss
+from bayes_splines.model.training import Training
 from bayes_splines.priors import Priors
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.design import Blueprint, Design
-from bayes_splines.terms.formula import Call
-from bayes_splines.terms.smooth import Smooth
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Term
 
 FIRST_K_ALONE = 40
-LARGEST_K = 640
-LARGEST_K_FOR_NUTS = 320
+LARGEST_K_ALONE = 640
+LARGEST_K = 320
 MARGIN = 1.0
 _ALWAYS_TRIED = 160
 _SWEEPS = 3
 
-
-@dataclass(frozen=True, eq=False)
-class Approximation:
-    """A predictor's Gaussian working observations, with its current design and coefficients."""
-
-    blueprint: Blueprint
-    design: Design
-    rows: Rows
-    theta: Array | None
-
-    def partial_residuals(self, smooths: list[Smooth]) -> Rows:
-        """What is left for some smooths to explain. A lone smooth needs no coefficients."""
-        if self.theta is None:
-            return self.rows
-        design, others = self.design, self.theta.copy()
-        for term, columns in design.places():
-            others[columns] *= term.label not in [smooth.label for smooth in smooths]
-
-        def subtract(table: Table) -> Table:
-            fitted = [design.matrix(part) @ others for part in table.chunks(design.width)]
-            return table.with_response(table.y - np.concatenate(fitted), table.weights)
-
-        return self.rows.derive(subtract)
-
-    def better_sizes(self, largest: int, margin: float, explicit: bool = False) -> dict[int, int]:
-        """For each term position, a larger k whose log evidence is more than `margin` higher."""
-        better = {}
-        for position in growable(self.blueprint, explicit):
-            smooths = _bound(self.design, self.blueprint, position)
-            rows = self.partial_residuals(smooths)
-            k = _best_size(self.blueprint, position, smooths, rows, largest, margin)
-            if k > smooths[0].basis.size:
-                better[position] = k
-        return better
+type Profiles = Mapping[str, Profile]
 
 
-def growable(blueprint: Blueprint, explicit: bool = False) -> Iterator[int]:
-    """Positions of the penalized splines whose k is left to us or, with `explicit`, given."""
-    for position, spec in enumerate(blueprint.specs):
-        if (
-            isinstance(spec, Call)
-            and spec.function in ("s", "cyclic")
-            and spec.options.get("penalty", "auto") is not None
-            and spec.options.get("knots") in (None, "quantile", "even")
-            and (explicit or spec.options.get("k") is None)
-        ):
-            yield position
-
-
-def gaussian_approximation(blueprint: Blueprint, design: Design, rows: Rows) -> Approximation:
-    reduced = identified(rows, design)
-    theta = reml(reduced, design.blocks).coefficients if len(design.terms) > 1 else None
-    return Approximation(blueprint, design, rows, theta)
-
-
-def approximations(
-    regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows
-) -> list[Approximation]:
-    """The working problems of the mean and, if it varies, of the noise."""
-    if regression.reducible:
-        return [gaussian_approximation(mean, regression.design, rows)]
-    assert isinstance(rows, Table)
-    pilot = run_pilot(regression.problem(rows))
-    parts = [(mean, regression.design, pilot.mean), (noise, regression.noise, pilot.noise)]
-    return [
-        Approximation(blueprint, design, rows.with_response(fit.response, fit.weights), fit.theta)
-        for blueprint, design, fit in parts
-        if fit is not None
-    ]
-
-
-def sized(regression: Regression, mean: Blueprint, noise: Blueprint, rows: Rows) -> Regression:
+def sized(regression: Regression, training: Training) -> Regression:
     """The regression with each default k grown as far as the data ask."""
+
+    def resized(name: str, sizes: Mapping[Term, int]) -> Regression:
+        changes = {term: term.resized(k, training.profiles) for term, k in sizes.items()}
+        return regression.with_design(name, regression.designs[name].replacing(changes))
+
     # Coefficients cost little where one λ and sufficient statistics are all there is.
-    alone = regression.reducible and len(regression.design.penalized) == 1
-    sizes = _roomy_start(regression.design, mean) if alone else {}
-    if sizes:
-        regression = replace(regression, design=mean.bind(sizes))
-    largest = LARGEST_K if alone else LARGEST_K_FOR_NUTS
-    regression, sizes = _grown(regression, mean, noise, rows, sizes, largest)
-    if regression.family.link is IDENTITY and (
-        fewer := _without_interpolating(regression.design, mean, rows)
-    ):
-        regression = replace(regression, design=mean.bind(sizes | fewer))
+    alone = regression.reducible and len(regression.design.penalty) == 1
+    if alone:
+        first = {
+            term: min(FIRST_K_ALONE, most) for term, most in _growable(regression.design, training)
+        }
+        regression = resized("mu", {term: k for term, k in first.items() if k > _size(term)})
+    several = len(regression.design.terms) > 1 or not regression.reducible
+    for _ in range(_SWEEPS if several else 1):
+        # Until the mean has its size, the noise would only be describing the mean's misfit.
+        found = larger_sizes(regression, training, LARGEST_K_ALONE if alone else LARGEST_K, MARGIN)
+        if (better := next(found, None)) is None:
+            break
+        regression = resized(*better)
+    if regression.family.scale:
+        regression = resized("mu", _without_interpolating(regression.design, training))
     return regression
 
 
-def _roomy_start(design: Design, blueprint: Blueprint) -> dict[int, int]:
-    """A larger first k for a lone smooth, if its distinct values allow one."""
-    for position in growable(blueprint):
-        (smooth,) = _bound(design, blueprint, position)
-        if (k := min(FIRST_K_ALONE, _distinct(smooth, blueprint))) > smooth.basis.size:
-            return {position: k}
-    return {}
+def larger_sizes(
+    regression: Regression, training: Training, largest: int, margin: float, given_too: bool = False
+) -> Iterator[tuple[str, dict[Term, int]]]:
+    """For each parameter that has some, its terms' larger k that gain `margin` in log evidence."""
+    if not any(_growable(design, training, given_too) for design in regression.designs.values()):
+        return
+    for name, (rows, theta) in _working_problems(regression, training).items():
+        design, better = regression.designs[name], {}
+        for term, most in _growable(design, training, given_too):
+            residuals = _partial_residuals(design, term, rows, theta)
+            copies = max(round(term.width / _size(term)), 1)
+            ceiling = max(min(largest // copies, most), _size(term))
+            if (k := _best_size(term, training.profiles, residuals, ceiling, margin)) > _size(term):
+                better[term] = k
+        if better:
+            yield name, better
 
 
-def _grown(
-    regression: Regression,
-    mean: Blueprint,
-    noise: Blueprint,
-    rows: Rows,
-    start: dict[int, int],
-    largest: int,
-) -> tuple[Regression, dict[int, int]]:
-    """The regression after sweeps that enlarge its smooths, and the sizes of those of the mean."""
-    sizes: tuple[dict[int, int], dict[int, int]] = (dict(start), {})
-    several = len(regression.design.terms) + len(regression.noise.terms) > 1
-    sweeps = _SWEEPS if several or not regression.reducible else 1
-    for _ in range(sweeps if [*growable(mean), *growable(noise)] else 0):
-        found = approximations(regression, mean, noise, rows)
-        # Until the mean has its size, the noise would only be describing the mean's misfit.
-        for chosen, approximation in zip(sizes, found, strict=False):
-            if better := approximation.better_sizes(largest, MARGIN):
-                chosen.update(better)
-                break
-        else:
-            break
-        regression = replace(regression, design=mean.bind(sizes[0]), noise=noise.bind(sizes[1]))
-    return regression, sizes[0]
+def _growable(
+    design: Design, training: Training, given_too: bool = False
+) -> list[tuple[Term, int]]:
+    """The terms whose k is ours to choose, with the largest that each could have."""
+    sizes = ((term, term.largest_size(training.profiles, given_too)) for term in design.terms)
+    return [(term, most) for term, most in sizes if most]
 
 
-def _without_interpolating(design: Design, blueprint: Blueprint, rows: Rows) -> dict[int, int]:
+def _size(term: Term) -> int:
+    assert term.basis is not None
+    return term.basis.size
+
+
+def _working_problems(
+    regression: Regression, training: Training
+) -> dict[str, tuple[Rows, Array | None]]:
+    """Each parameter's Gaussian working observations, and its coefficients if they are needed."""
+    design, rows = regression.design, training.readable
+    if regression.reducible:
+        reduced = reduce_checked(rows, design)
+        several = len(design.terms) > 1
+        return {"mu": (rows, reml(reduced, design.penalty).coefficients if several else None)}
+    table, fits = training.table, run_pilot(regression.problem(rows)).fits
+    return {name: (table.with_response(f.response, f.weights), f.theta) for name, f in fits.items()}
+
+
+def _partial_residuals(design: Design, term: Term, rows: Rows, theta: Array | None) -> Rows:
+    if theta is None:
+        return rows
+    others = theta.copy()
+    others[design.place(term)] = 0
+
+    def subtract(table: Table) -> Table:
+        fitted = [design.matrix(part) @ others for part in table.chunks(design.width)]
+        return table.with_response(table.y - np.concatenate(fitted), table.weights)
+
+    return rows.derive(subtract)
+
+
+def _without_interpolating(design: Design, training: Training) -> dict[Term, int]:
     """Smaller k for saturated bases, if tied rows agree exactly, as rounded ones may by chance.
 
     A curve through every distinct point would take that agreement for proof that σ is zero.
     """
-    fewer = {}
-    for position in growable(blueprint):
-        smooth = _bound(design, blueprint, position)[0]
-        if 5 < smooth.basis.size == _distinct(smooth, blueprint) < len(rows):
-            fewer[position] = max(2 * smooth.basis.size // 3, 5)
-    if fewer and (reduced := reduce_rows(rows, design)).rss < 2 * rounding_rss(reduced):
-        return fewer
+    growable = _growable(design, training)
+    full = [term for term, most in growable if 5 < _size(term) == most < training.count]
+    if full and (reduced := reduce_rows(training.readable, design)).rss < 2 * rounding_rss(reduced):
+        return {term: max(2 * _size(term) // 3, 5) for term in full}
     return {}
 
 
-def _bound(design: Design, blueprint: Blueprint, position: int) -> list[Smooth]:
-    """The design's smooths that come from the term at this position."""
-    labels = [smooth.label for smooth in blueprint.smooths(position, None)]
-    return [smooth for smooth in design.smooths if smooth.label in labels]
-
-
-def _distinct(smooth: Smooth, blueprint: Blueprint) -> int:
-    splines, profile = smooth.basis.splines, blueprint.profiles[smooth.x.key]
-    return (
-        distinct_phases(profile, splines.width) if splines.ends == "periodic" else profile.distinct
-    )
-
-
-def _best_size(
-    blueprint: Blueprint,
-    position: int,
-    current: list[Smooth],
-    rows: Rows,
-    largest: int,
-    margin: float,
-) -> int:
-    basis, profile = current[0].basis, blueprint.profiles[current[0].x.key]
-    ceiling = max(min(largest // len(current), _distinct(current[0], blueprint)), basis.size)
-    ladder = sorted({min(basis.size * 2**rung, ceiling) for rung in range(9)})
+def _best_size(term: Term, profiles: Profiles, rows: Rows, ceiling: int, margin: float) -> int:
+    size, key = _size(term), term.keys[0]
+    ladder = sorted({min(size * 2**rung, ceiling) for rung in range(9)})
     if len(ladder) == 1:
-        return basis.size
+        return size
 
     @cache
     def posterior(k: int) -> ExactPosterior:
-        design = Design(tuple(current if k == basis.size else blueprint.smooths(position, k)))
+        design = Design((term if k == size else term.resized(k, profiles),))
         reduced = reduce_rows(rows, design)
-        spectrum = Spectrum.of(reduced, design.blocks >= 0)
+        spectrum = Spectrum.of(reduced, design.penalty.weights.sum(axis=0))
         return ExactPosterior.of(spectrum, Priors().ratio, reduced.typical_weight)
 
     def smallest_adequate(sizes: list[int]) -> int:
@@ -211,9 +150,9 @@ def _best_size(
 
     tried = [k for k in ladder if k <= _ALWAYS_TRIED] or ladder[:1]
     best = smallest_adequate(sorted({*ladder[:2], tried[-1]}))
-    if best > basis.size:
+    if best > size:
         best = smallest_adequate(sorted({*tried, best}))
-    if ceiling > tried[-1] and _finer_structure(posterior(best), profile, current[0].x.key, rows):
+    if ceiling > tried[-1] and _finer_structure(posterior(best), profiles[key], key, rows):
         return smallest_adequate(ladder)
     while best >= tried[-1] and tried[-1] < ceiling:
         tried = ladder[: len(tried) + 1]
@@ -223,7 +162,7 @@ def _best_size(
 
 def _finer_structure(posterior: ExactPosterior, profile: Profile, key: str, rows: Rows) -> bool:
     """An F test of the fit against the means of narrow bins: cheaper than a large basis."""
-    bins = min(LARGEST_K, profile.distinct // 2)
+    bins = min(LARGEST_K_ALONE, profile.distinct // 2)
     edges = profile.quantiles(np.arange(1, bins) / bins)
 
     def within_bins(table: Table) -> tuple[Array, Array, float]:

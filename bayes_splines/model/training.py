@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_splines.errors import InputError, warn
-from bayes_splines.families import Family
-from bayes_splines.inputs.columns import Column, Role
+from bayes_splines.families.family import Family
+from bayes_splines.inputs.columns import POPULATION, Column, Role
 from bayes_splines.inputs.labels import warn_of_twins
 from bayes_splines.inputs.partitions import read_partitions
 from bayes_splines.inputs.profile import Profile, profile
-from bayes_splines.inputs.schema import Data, Request, Schema, is_partitioned, read_training
+from bayes_splines.inputs.schema import Data, Request, Schema, is_partitioned, read_table
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.support import limits
-from bayes_splines.support.arrays import Array, stepped
-from bayes_splines.terms.design import Blueprint
-from bayes_splines.terms.formula import Call, TermSpec, columns_used, parse, quote, taken_as_written
-from bayes_splines.terms.parametric import TYPICAL_GROUP
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms import TERMS
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.formula import columns_used, parse, quote, taken_as_written
+from bayes_splines.terms.term import Call, Setting
 
 MIN_ROWS = 4
 
@@ -29,8 +30,8 @@ class Training:
 
     Attributes
     ----------
-    stored
-        The rows, or None if they were partitioned and so never collected.
+    rows
+        A finished fit keeps them only if they are in memory.
     percentiles
         Percentiles 0 to 100 of each numeric predictor.
     periodic
@@ -39,11 +40,23 @@ class Training:
 
     formula: str
     schema: Schema
-    stored: Table | None
+    rows: Rows | None
     count: int
     typical_weight: float
     percentiles: dict[str, Array]
     periodic: tuple[str, ...]
+
+    @property
+    def stored(self) -> Table | None:
+        return self.rows if isinstance(self.rows, Table) else None
+
+    @property
+    def readable(self) -> Rows:
+        return self.table if self.rows is None else self.rows
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        return {column.key: profile(self.readable, column.key) for column in self.schema.predictors}
 
     @property
     def table(self) -> Table:
@@ -60,7 +73,11 @@ class Training:
 
     def on(self, table: Table) -> "Training":
         """For a refit to some of the rows, with everything else frozen."""
-        return replace(self, stored=table, count=len(table))
+        return replace(self, rows=table, count=len(table))
+
+    def kept(self) -> "Training":
+        """As a finished fit holds it."""
+        return replace(self, rows=self.stored)
 
     def axis(self, name: str | None) -> Column:
         """The numeric predictor of this name, or else the first."""
@@ -71,45 +88,39 @@ class Training:
             raise InputError(f"{name!r} is a factor, so there is no curve along it. Use at=.")
         return column
 
-    def grid(self, x: Column, count: int, step: float = np.inf) -> Array:
-        """Points over the range of x: evenly spaced, and more wherever the data are dense.
-
-        If `count` points would lie more than `step` apart, they lie exactly that far apart, so
-        that every turn of a cycle is met at the same places.
-        """
-        percentiles = self.percentiles[x.key]
-        if (needed := np.ptp(percentiles) / step) > count:
-            limits.check_grid_points(needed)
-            return stepped(percentiles[0], percentiles[-1], step)
-        even = np.linspace(percentiles[0], percentiles[-1], count)
-        if np.ptp(percentiles[[5, 95]]) > np.ptp(percentiles) / 3:
-            return even
-        dense = np.interp(np.linspace(0, 100, count), np.arange(101), percentiles)
-        return np.unique(np.concatenate([even, dense]))
-
     def span(self, x: Column, levels: Mapping[str, float]) -> tuple[float, float]:
         """The range of x that each of these factor levels has data over, if the rows were kept."""
         seen = [self.percentiles[x.key]]
         if self.stored is not None:
             values = self.stored.values
-            seen += [values[x.key][values[key] == level] for key, level in levels.items()]
+            seen += [
+                values[x.key][values[key] == level]
+                for key, level in levels.items()
+                if level != POPULATION
+            ]
         return max(each.min() for each in seen), min(each.max() for each in seen)
 
     def held(self, at: Mapping[str, Any] | None) -> dict[str, float]:
-        """A value for each predictor: as given, or the median, first level or typical group."""
+        """Each predictor's value: as given, or the median, the first level or the population."""
         if not isinstance(at, Mapping | None):
             raise InputError(f"at= takes values by column, as in at={{'g': {at!r}}}.")
         for name in at or {}:
             self.schema.column(name)
+        # A column may be encoded in several ways, which must all describe one row.
+        groups = {each.name for each in self.schema.predictors if each.kind == "group"}
+        factors = (each for each in self.schema.predictors if each.kind == "factor")
+        given = {each.name: each.levels[0] for each in factors if each.name not in groups} | dict(
+            at or {}
+        )
         values = {}
         for column in self.schema.predictors:
-            if at is not None and column.name in at:
-                given = column.positions(at[column.name])
-                if len(given) != 1:
-                    raise InputError(f"at= takes one value of {column.name!r}, not {len(given)}.")
-                values[column.key] = float(given[0])
+            if column.name in given:
+                encoded = column.positions(given[column.name])
+                if len(encoded) != 1:
+                    raise InputError(f"at= takes one value of {column.name!r}, not {len(encoded)}.")
+                values[column.key] = float(encoded[0])
             elif column.categorical:
-                values[column.key] = TYPICAL_GROUP if column.kind == "group" else 0.0
+                values[column.key] = POPULATION
             else:
                 values[column.key] = float(self.percentiles[column.key][50])
         return values
@@ -141,42 +152,32 @@ class Training:
         """The rows' weights. New rows that state none are like the average training row."""
         return table.w * (self.typical_weight if table.weights is None else 1)
 
-    def blueprint(self, specs: tuple[TermSpec, ...]) -> Blueprint:
-        return Blueprint(specs, self.schema, _profiles(self.schema, self.table))
+    def design(self, calls: tuple[Call, ...]) -> Design:
+        return Design.of(calls, Setting(self.schema, self.profiles))
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Checked training data, with what is needed to bind terms to them."""
-
-    training: Training
-    rows: Rows
-    mean: Blueprint
-    noise: Blueprint
-
-
-def read_source(
+def read_training(
     formula: str,
     data: Data,
     family: Family,
     *,
-    noise: tuple[TermSpec, ...] = (),
+    others: tuple[Call, ...] = (),
     weights: str | None = None,
     size: str | None = None,
     plain: Role = "any",
-) -> Source:
+) -> Training:
     """Parse a formula, and check the columns that it names. A bare name has the role `plain`."""
     parsed = parse(formula)
     for name in (weights, size):
         if not isinstance(name, str | None):
             raise InputError("weights, exposure and trials each take the name of a column.")
-    specs = parsed.terms + noise
+    specs = parsed.terms + others
     uses = tuple((name, plain if role == "any" else role) for name, role in columns_used(specs))
     request = Request(parsed.response, uses, weights, size)
     if parsed.response in [weights, size, *(name for name, _ in request.predictors)]:
         raise InputError(f"The response {parsed.response!r} cannot also help to predict itself.")
     rows: Rows
-    schema, rows = (read_partitions if is_partitioned(data) else read_training)(data, request)
+    schema, rows = (read_partitions if is_partitioned(data) else read_table)(data, request)
     if len(rows) < MIN_ROWS:
         raise InputError(f"Too few rows: a fit needs {MIN_ROWS} and there are {len(rows)}.")
 
@@ -196,33 +197,14 @@ def read_source(
             f"The response {parsed.response!r} is constant, so there is nothing to fit."
         )
 
-    profiles = _profiles(schema, rows)
+    profiles = {column.key: profile(rows, column.key) for column in schema.predictors}
     percentiles = {
-        column.key: profiles[column.key].percentiles()
-        for column in schema.predictors
-        if not column.categorical
+        x.key: profiles[x.key].percentiles() for x in schema.predictors if not x.categorical
     }
-    bounded = {name for spec in specs for name, _ in spec.uses[_is_cyclic(spec) :]}
-    training = Training(
-        formula,
-        schema,
-        rows if isinstance(rows, Table) else None,
-        len(rows),
-        float(sum(totals) / len(rows)),
-        percentiles,
-        tuple(key for key in percentiles if key not in bounded),
-    )
-    return Source(
-        training,
-        rows,
-        Blueprint(parsed.terms, schema, profiles),
-        Blueprint(noise, schema, profiles),
-    )
-
-
-def _is_cyclic(spec: TermSpec) -> bool:
-    return isinstance(spec, Call) and spec.function == "cyclic"
-
-
-def _profiles(schema: Schema, rows: Rows) -> dict[str, Profile]:
-    return {column.key: profile(rows, column.key) for column in schema.predictors}
+    ends = (each.uses[1:] if TERMS[each.function].periodic else each.uses for each in specs)
+    bounded = {name for each in ends for name, _ in each}
+    periodic = tuple(key for key in percentiles if key not in bounded)
+    weight = float(sum(totals) / len(rows))
+    training = Training(formula, schema, rows, len(rows), weight, percentiles, periodic)
+    vars(training)["profiles"] = profiles
+    return training

@@ -11,9 +11,10 @@ from bayes_splines.bases import Basis
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.plots import style
-from bayes_splines.plots.fits import draw_data, mean_curve, response_label
+from bayes_splines.plots.fits import draw_data
 from bayes_splines.plots.posterior import lam_histogram
 from bayes_splines.plots.style import BLUE, COLOURS, GREY, ORANGE
+from bayes_splines.plots.tables import mean_curve, response_label
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.results.base import Fit
 from bayes_splines.results.bayesian import BayesianFit
@@ -33,7 +34,8 @@ def basis(source: Basis | AdditiveFit, ax: "Axes | None" = None) -> "Axes":
         if not source.design.smooths:
             raise InputError("The fit has no spline term, and so no basis to draw.")
         smooth = source.design.smooths[0]
-        source, column = smooth.basis, smooth.x
+        assert smooth.basis is not None
+        source, column = smooth.basis, smooth.predictors[0]
     ax, splines = style.panel(ax), source.splines
     grid = np.append(splines.within(np.arange(24) / 24).ravel(), splines.breakpoints[-1])
     values, scaled = source.design(grid), source.kind == "truncated"
@@ -51,7 +53,7 @@ def basis(source: Basis | AdditiveFit, ax: "Axes | None" = None) -> "Axes":
         transform=ax.get_xaxis_transform(),
         label="knots",
     )
-    style.label_axes(ax, column, "basis function" + ", scaled" * scaled)
+    style.label_axes(ax, column, "basis function, scaled" if scaled else "basis function")
     style.legend(ax)
     return ax
 
@@ -128,7 +130,7 @@ def tuning(
         if (
             not spline
             or not isinstance(posterior, BayesianFit)
-            or len(posterior.design.penalized) != 1
+            or len(posterior.design.penalty) != 1
         ):
             raise InputError("posterior= takes a Bayesian fit with one smooth, on a curve for λ.")
         twin = ax.twinx()

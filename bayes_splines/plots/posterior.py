@@ -10,7 +10,7 @@ from bayes_splines.errors import InputError, require_count
 from bayes_splines.plots import style
 from bayes_splines.plots.fits import draw_data
 from bayes_splines.plots.style import BLUE, GREY, ORANGE
-from bayes_splines.posterior.checks import BAND, Check, in_order_of
+from bayes_splines.posterior.checks import BAND, Check
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.peaks import Crossing, Extremum, Feature
 from bayes_splines.results.bayesian import BayesianFit
@@ -148,51 +148,29 @@ def lam_histogram(ax: "Axes", fit: BayesianFit, position: int, colour: str, labe
 def diagnostics(check: Check, axes: Any = None) -> "list[Axes]":
     """Four views of the leave-one-out residuals, each with what a correct model would show."""
     training = check.posterior.training
-    table, column, residuals = training.table, training.axis(None), check.residuals
-    assert residuals is not None
+    column = training.axis(None)
+    x, edge = training.table.values[column.key], scipy.special.ndtri((1 + BAND) / 2)
     along, coverage, normal, lags = panels = style.panels(axes, 4)
-    x, count, edge = table.values[column.key], len(residuals), scipy.special.ndtri((1 + BAND) / 2)
+    expected: dict[str, Any] = {"color": BLUE, "alpha": 0.12, "linewidth": 0, "zorder": 0}
 
-    style.scatter(along, x, residuals)
-    along.axhspan(-edge, edge, color=BLUE, alpha=0.12, linewidth=0, zorder=0)
+    style.scatter(along, x, np.asarray(check.residuals))
+    along.axhspan(-edge, edge, **expected)
     style.label_axes(along, column, "leave-one-out residual (normal score)")
 
-    groups = np.array_split(np.argsort(x, kind="stable"), np.clip(count // 35, 3, 12))
-    chance = scipy.stats.binom.interval(0.95, len(groups[0]), BAND)
-    coverage.axhspan(
-        *(100 * each / len(groups[0]) for each in chance), color=BLUE, alpha=0.12, linewidth=0
-    )
+    shares = 100 * check.coverage()
+    coverage.axhspan(*shares[["lower", "upper"]].iloc[0], **expected)
     style.reference_line(coverage, 100 * BAND)
-    shares = [100 * (np.abs(residuals[rows]) < edge).mean() for rows in groups]
-    coverage.plot([np.median(x[rows]) for rows in groups], shares, "o-", color=GREY)
+    coverage.plot(shares["share"], "o-", color=GREY)
     style.label_axes(coverage, column, f"coverage of the {BAND:.0%} band (%)")
 
-    ranks = np.unique(
-        np.concatenate(
-            [
-                np.linspace(0, count - 1, 500),
-                np.arange(50) % count,
-                count - 1 - np.arange(50) % count,
-            ]
-        ).astype(int)
-    )
-    expected = scipy.special.ndtri((ranks + 0.5) / count)
-    envelope = scipy.special.ndtri(scipy.stats.beta.interval(0.95, ranks + 1, count - ranks))
-    style.ribbon(normal, expected, envelope[0], envelope[1], BLUE, 0.12)
-    style.scatter(normal, expected, np.sort(residuals)[ranks])
+    quantiles = check.quantiles()
+    normal.fill_between(quantiles.index, quantiles["lower"], quantiles["upper"], **expected)
+    style.scatter(normal, quantiles.index, quantiles["residual"])
     normal.set(xlabel="normal quantile", ylabel="sorted residual")
 
-    ordered = in_order_of(x, residuals - residuals.mean())
-    steps = np.arange(1, min(21, count // 2))
-    lags.vlines(
-        steps,
-        0,
-        [ordered[lag:] @ ordered[:-lag] / (ordered @ ordered) for lag in steps],
-        GREY,
-        linewidth=2,
-    )
-    lags.axhspan(-2 / np.sqrt(count), 2 / np.sqrt(count), color=BLUE, alpha=0.12, linewidth=0)
-    lags.set(
-        xlabel=style.plain(f"lag along {column.name}"), ylabel="autocorrelation", xticks=steps[4::5]
-    )
+    correlations = check.autocorrelation()
+    lags.vlines(correlations.index, 0, correlations, GREY, linewidth=2)
+    lags.axhspan(-2 / np.sqrt(len(x)), 2 / np.sqrt(len(x)), **expected)
+    lags.set(xlabel=style.plain(f"lag along {column.name}"), ylabel="autocorrelation")
+    lags.set_xticks(correlations.index[4::5])
     return panels

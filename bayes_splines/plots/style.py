@@ -102,7 +102,7 @@ def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY, label: str | Non
 
 def ribbon(
     ax: "Axes",
-    x: Array,
+    x: Any,
     lower: Any,
     upper: Any,
     colour: str,

@@ -1,112 +1,16 @@
-"""Intervals: from mixtures of distributions, from draws, and along a whole curve at once."""
+"""Intervals: from draws, at each point or along a whole curve at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import scipy
 
-from bayes_splines.families import LOG, STUDENT_T, Family, Link, Parameters
+from bayes_splines.families.links import LOG, Link
 from bayes_splines.support.arrays import Array, row_chunks
 
 
 def tails(prob: float) -> tuple[float, float]:
     return (1 - prob) / 2, (1 + prob) / 2
-
-
-@dataclass(frozen=True, eq=False)
-class Mixture:
-    """For each row, a weighted mixture of one family. Every predictive distribution is one.
-
-    The parameters broadcast to (rows, components), and `mu` has that whole shape.
-    """
-
-    family: Family
-    parameters: Parameters
-    log_weights: Array = field(default_factory=lambda: np.zeros(1))
-
-    @classmethod
-    def student(cls, mean: Array, scale: Array, dof: Array | float) -> "Mixture":
-        """One Student-t for each row."""
-        nu = np.asarray(dof)[..., None]
-        return cls(STUDENT_T, Parameters(mean[:, None], scale[:, None], nu=nu))
-
-    @property
-    def mean(self) -> Array:
-        return average(self.parameters.mean, self.family.link, np.exp(self.log_weights))
-
-    def component_log_densities(self, y: Array) -> Array:
-        return self.family.log_density(y[:, None], self.parameters)
-
-    def log_density(self, y: Array) -> Array:
-        return scipy.special.logsumexp(self.component_log_densities(y) + self.log_weights, axis=1)
-
-    def cdf(self, y: Array) -> Array:
-        return (self.family.cdf(y[:, None], self.parameters) * np.exp(self.log_weights)).sum(axis=1)
-
-    def interval(self, prob: float) -> tuple[Array, Array]:
-        """The equal-tailed interval."""
-        lower, upper = map(self.quantile, tails(prob))
-        return lower, upper
-
-    def quantile(self, probability: float) -> Array:
-        """The least y at which the distribution function reaches the probability."""
-        at = self.parameters
-        if self.family is STUDENT_T and at.mu.shape[1] == 1:
-            return (at.mu + at.sigma * scipy.special.stdtrit(at.nu, probability))[:, 0]
-        centre = self.mean
-        squares = self.family.spread(at) ** 2 + (at.mean - centre[:, None]) ** 2
-        spread = np.sqrt(average(squares, self.family.link, np.exp(self.log_weights)))
-        guess = centre + scipy.special.ndtri(probability) * spread
-        if self.family.discrete:
-            return self._whole_quantile(probability, np.floor(np.clip(guess, 0, 2.0**50)))
-        return self._newton_quantile(probability, guess, spread)
-
-    def take(self, rows: Array) -> "Mixture":
-        def pick(values: Any) -> Any:
-            return values[rows] if np.ndim(values) == 2 and len(values) > 1 else values
-
-        shape = len(rows), self.parameters.mu.shape[1]
-        at = Parameters(*map(pick, self.parameters))
-        at = at._replace(mu=np.broadcast_to(at.mu, shape))
-        return Mixture(self.family, at, pick(self.log_weights))
-
-    def _newton_quantile(self, probability: float, guess: Array, spread: Array) -> Array:
-        """Newton's method, kept within a bracket. A typical row takes two or three steps."""
-        below, above = np.full(len(guess), -np.inf), np.full(len(guess), np.inf)
-        rows = np.flatnonzero(np.isfinite(guess))
-        for iteration in range(200):
-            if not len(rows):
-                break
-            part, y = self.take(rows), guess[rows]
-            excess, density = part.cdf(y) - probability, np.exp(part.log_density(y))
-            below[rows[excess < 0]], above[rows[excess >= 0]] = y[excess < 0], y[excess >= 0]
-            reach = spread[rows] * 1.5**iteration
-            trial = y - np.clip(excess / np.maximum(density, 1e-300), -reach, reach)
-            strayed = (trial < below[rows]) | (trial > above[rows])
-            trial[strayed] = (below[rows[strayed]] + above[rows[strayed]]) / 2
-            guess[rows] = trial
-            rows = rows[(np.abs(excess) > 1e-7) & (trial != y)]
-        return guess
-
-    def _whole_quantile(self, probability: float, guess: Array) -> Array:
-        """Stride away from the guess until the answer is bracketed, and then bisect."""
-        below, above = np.full(len(guess), -1.0), np.full(len(guess), 2.0**52)
-        trial, stride = guess, 1.0
-        while len(rows := np.flatnonzero(above - below > 1)):
-            reached = self.take(rows).cdf(trial[rows]) >= probability
-            above[rows[reached]], below[rows[~reached]] = (
-                trial[rows[reached]],
-                trial[rows[~reached]],
-            )
-            middle = np.floor((below + above) / 2)
-            rising = trial == below
-            trial = np.where(
-                rising, np.minimum(below + stride, middle), np.maximum(above - stride, middle)
-            )
-            stride *= 2
-        return above
 
 
 def average(draws: Array, link: Link, weights: Array | None = None) -> Array:

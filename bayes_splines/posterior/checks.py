@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from bayes_splines.engines.draws import Health
-from bayes_splines.families import POISSON
+from bayes_splines.families import FAMILIES
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.model import sizing
@@ -16,7 +17,7 @@ from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import wrapped
-from bayes_splines.terms.formula import parse, parse_terms, quote
+from bayes_splines.terms.formula import quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,6 +66,44 @@ class Check:
 
         return plots.diagnostics(self, axes)
 
+    def coverage(self) -> pd.DataFrame:
+        """By the middle x of each group of rows: the `share` in the 90% band, and its limits."""
+        x, inside = self._x, np.abs(self._residuals) < scipy.special.ndtri((1 + BAND) / 2)
+        groups = np.array_split(np.argsort(x, kind="stable"), np.clip(len(x) // 35, 3, 12))
+        lower, upper = np.divide(
+            scipy.stats.binom.interval(0.95, len(groups[0]), BAND), len(groups[0])
+        )
+        columns = {
+            "share": [inside[rows].mean() for rows in groups],
+            "lower": lower,
+            "upper": upper,
+        }
+        return pd.DataFrame(columns, [np.median(x[rows]) for rows in groups])
+
+    def quantiles(self) -> pd.DataFrame:
+        """By normal quantile: the sorted `residual`, and its limits. The tails are kept whole."""
+        count, ends = len(self._x), np.arange(min(50, len(self._x)))
+        ranks = np.unique([*np.linspace(0, count - 1, 500).astype(int), *ends, *(count - 1 - ends)])
+        lower, upper = scipy.special.ndtri(
+            scipy.stats.beta.interval(0.95, ranks + 1, count - ranks)
+        )
+        columns = {"residual": np.sort(self._residuals)[ranks], "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, scipy.special.ndtri((ranks + 0.5) / count))
+
+    def autocorrelation(self) -> pd.Series:
+        """By lag, along the first predictor."""
+        lags = np.arange(1, min(21, len(self._x) // 2))
+        return pd.Series(_correlations(self._x, self._residuals, lags), lags)
+
+    @property
+    def _x(self) -> Array:
+        training = self.posterior.training
+        return training.table.values[training.axis(None).key]
+
+    @property
+    def _residuals(self) -> Array:
+        return np.asarray(self.residuals)
+
     def lines(self) -> list[str]:
         """The verdict, and then each finding."""
         verdict = "The checks found no fault." if self.passed else "The checks found:"
@@ -99,26 +138,22 @@ def sampler_findings(health: Health | None) -> Iterator[Finding]:
             if health.divergences
             else "raise draws=, or simplify the model"
         )
-        yield Finding("sampler", f"NUTS left {' and '.join(health.faults())}", remedy)
+        yield Finding("sampler", f"The sampler left {' and '.join(health.faults())}", remedy)
 
 
-def in_order_of(x: Array, residuals: Array) -> Array:
-    """Residuals sorted by x. Ties are shuffled, since files often sort them by the response."""
-    return residuals[np.lexsort([np.random.default_rng(_SHUFFLING_SEED).random(len(x)), x])]
+def _correlations(x: Array, residuals: Array, lags: Array) -> Array:
+    """In order of x. Ties are shuffled, since files often sort them by the response."""
+    order = np.lexsort([np.random.default_rng(_SHUFFLING_SEED).random(len(x)), x])
+    ordered = residuals[order] - residuals.mean()
+    return np.array([ordered[lag:] @ ordered[:-lag] for lag in lags]) / (ordered @ ordered)
 
 
 def _basis(posterior: Posterior) -> Iterator[Finding]:
-    regression, training = posterior.regression, posterior.training
-    mean = training.blueprint(parse(training.formula).terms)
-    noise = training.blueprint(parse_terms(regression.noise_formula or "1"))
-    if not [*sizing.growable(mean, explicit=True), *sizing.growable(noise, explicit=True)]:
-        return
-    for each in sizing.approximations(regression, mean, noise, training.table):
-        for position, k in each.better_sizes(
-            sizing.LARGEST_K, _STRONG_EVIDENCE, explicit=True
-        ).items():
-            label = each.blueprint.smooths(position, None)[0].label
-            yield Finding("basis", f"The basis of {label} is too small for the data", f"try k={k}")
+    model = posterior.regression, posterior.training
+    for _, sizes in sizing.larger_sizes(*model, sizing.LARGEST_K_ALONE, _STRONG_EVIDENCE, True):
+        for term, k in sizes.items():
+            problem = f"The basis of {term.label} is too small for the data"
+            yield Finding("basis", problem, f"try k={k}")
 
 
 def _coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
@@ -147,15 +182,18 @@ def _coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
 
 def _for_uneven_noise(posterior: Posterior, column: Column) -> str:
     regression, table = posterior.regression, posterior.training.table
-    family, counts = regression.family, bool(POISSON.valid(table.y, table.sizes).all())
-    if counts and table.y.max() == 1 and family is not POISSON:
-        return "add the missing term" if family.discrete else "try family='binomial'"
-    if not family.has_sigma:
-        return _more_spread(family.name)
-    if column.key in regression.noise.keys:
+    family, counts = regression.family, FAMILIES["poisson"].valid(table.y, table.sizes).all()
+    if "sigma" not in regression.designs:
+        binary = (table.sizes == family.bounds[1]).all()
+        return "add the missing term" if binary else family.remedies["overdispersion"]
+    if counts and table.y.max() == 1:
+        return "try family='binomial'"
+    if column.key in regression.designs["sigma"].keys:
         return "try a larger k in sigma=, or another family"
     remedy = f"try sigma='{_term_for(column, table)}'"
-    return remedy + " or, for counts, family='negative_binomial'" * (counts and not family.discrete)
+    if counts and not family.discrete:
+        return f"{remedy} or, for counts, family='negative_binomial'"
+    return remedy
 
 
 def _term_for(column: Column, table: Table) -> str:
@@ -164,13 +202,12 @@ def _term_for(column: Column, table: Table) -> str:
 
 
 def _tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
-    family = posterior.regression.family
-    if family.discrete or family.has_nu or len(residuals) < 20:
+    remedy = posterior.regression.family.remedies.get("tails")
+    if remedy is None or len(residuals) < 20:
         return
     excess = scipy.stats.kurtosis(residuals)
     if excess > 1 and scipy.stats.kurtosistest(residuals, alternative="greater").pvalue < ALPHA:
         row = posterior.training.table.index[np.abs(residuals).argmax()]
-        remedy = "try family='student_t'" if family.link.name == "identity" else "look for outliers"
         problem = (
             f"The residuals have heavy tails (excess kurtosis {excess:.1f}, worst in row {row})"
         )
@@ -178,25 +215,19 @@ def _tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
 
 
 def _overdispersion(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
-    family, spread = posterior.regression.family, float(np.mean(residuals**2))
+    remedy = posterior.regression.family.remedies.get("overdispersion")
+    spread = float(np.mean(residuals**2))
     chance = scipy.special.chdtrc(len(residuals), spread * len(residuals))
-    if not family.has_sigma and spread > 1.15 and chance < ALPHA:
+    if remedy and spread > 1.15 and chance < ALPHA:
         problem = f"The counts are overdispersed (the residuals' variance is {spread:.1f}, not 1)"
-        yield Finding("overdispersion", problem, _more_spread(family.name))
-
-
-def _more_spread(family: str) -> str:
-    if family == "poisson":
-        return "try family='negative_binomial'"
-    return "add re(g), where g is a column that numbers the rows or their clusters"
+        yield Finding("overdispersion", problem, remedy)
 
 
 def _autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     training = posterior.training
     for column in training.numeric:
-        ordered = in_order_of(training.table.values[column.key], residuals - residuals.mean())
-        lag_one = ordered[1:] @ ordered[:-1] / (ordered @ ordered)
-        chance = scipy.special.ndtr(-lag_one * np.sqrt(len(ordered)))
+        (lag_one,) = _correlations(training.table.values[column.key], residuals, np.ones(1, int))
+        chance = scipy.special.ndtr(-lag_one * np.sqrt(len(residuals)))
         if lag_one > 0.1 and chance < ALPHA / len(training.numeric):
             problem = (
                 f"Neighbouring residuals along {column.name} are correlated ({lag_one:.2f}), so "
@@ -206,6 +237,7 @@ def _autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding
                 "add the missing term, such as cyclic() or re(), or average over longer "
                 "intervals; set k for a trend, and compare fits with blocks="
             )
-            if not any(column.key in term.keys for term in posterior.regression.design.penalized):
+            terms = posterior.regression.design.terms
+            if not any(column.key in term.keys for term in terms if term.penalty):
                 remedy = f"try {_term_for(column, training.table)}"
             yield Finding("autocorrelation", problem, remedy)

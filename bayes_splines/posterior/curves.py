@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, require_choice, require_fraction
-from bayes_splines.families import IDENTITY, LOG, Link
+from bayes_splines.families.links import IDENTITY, LOG, Link
 from bayes_splines.inputs.columns import Column
 from bayes_splines.posterior import bands, peaks
 from bayes_splines.posterior.peaks import Crossing, Extremum
@@ -41,8 +41,6 @@ class Curve:
     span
         The range of x in the data, or in its group's if the curve is one of `s(x, by=g)`. Peaks,
         crossings and regions are sought within it.
-    debiased
-        Gives the draws with the smoothing bias taken out, when a peak first needs them.
     link
         A scale on which the draws are nearer to normal, for simultaneous bands.
     period
@@ -57,7 +55,6 @@ class Curve:
     dense: Array
     function: Function
     posterior: Posterior
-    debiased: Callable[[], Posterior] | None
     span: tuple[float, float]
     link: Link = IDENTITY
     period: float | None = None
@@ -261,7 +258,7 @@ class Curve:
     def _extremum(self, sign: int, prob: float, debias: bool) -> Extremum:
         curve, draws = (
             self._observed,
-            self.debiased() if debias and self.debiased else self.posterior,
+            self.posterior.debiased if debias else self.posterior,
         )
         moved = None if draws is self.posterior else replace(curve, posterior=draws)
         return peaks.extremum(curve, moved, sign, prob)

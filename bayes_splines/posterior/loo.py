@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_splines.families import Parameters
-from bayes_splines.posterior.bands import Mixture, tails
+from bayes_splines.posterior.bands import tails
+from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array
 
 # Up to here the classical smoothers choose their smoothing again in each fold.
@@ -142,12 +142,8 @@ def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scor
 
     # Distribution functions are dear, and a few hundred draws give them closely enough.
     some = slice(None, None, max(count // 500, 1))
-    thinned = Parameters(
-        *(each[..., some] if np.ndim(each) else each for each in predictive.parameters)
-    )
-    rough = Mixture(
-        predictive.family, thinned, scipy.special.log_softmax(log_weights[:, some], axis=1)
-    )
+    thinned = predictive.parameters.map(lambda each: each[..., some] if np.ndim(each) else each)
+    rough = Mixture(thinned, scipy.special.log_softmax(log_weights[:, some], axis=1))
     scores = replace(
         Scores.of(rough, y),
         log_density=scipy.special.logsumexp(likelihood + log_weights, axis=1),

@@ -95,7 +95,7 @@ class Extremum(Feature):
         text = (
             f"The {self.kind} of {self.curve.name} is at {self._place()}, with height "
             f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%"
-            f"{', and that for its position allows for smoothing bias' * self.debiased}."
+            f"{', and that for its position allows for smoothing bias' if self.debiased else ''}."
         )
         if self.curve.period is not None:
             return text

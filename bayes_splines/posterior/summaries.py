@@ -1,55 +1,16 @@
-"""A posterior's parameters as tables, and as ArviZ's DataTree."""
-
-from typing import TYPE_CHECKING
+"""A posterior's parameters as tables."""
 
 import numpy as np
 import pandas as pd
 
-from bayes_splines.engines.draws import Draws, mixing
+from bayes_splines.engines import ENGINES
+from bayes_splines.engines.draws import mixing
 from bayes_splines.errors import InputError
-from bayes_splines.model.regression import Regression
-from bayes_splines.model.training import Training
 from bayes_splines.posterior.bands import tails
-from bayes_splines.posterior.loo import plain_labels
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import Report
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-_DIMENSIONS = {
-    "lam": "smooth",
-    "tau": "smooth",
-    "edf": "smooth",
-    "beta": "term",
-    "coef": "column",
-    "noise_coef": "noise_column",
-    "changepoint": "break",
-    "slope_change": "break",
-}
-
-
-def data_tree(regression: Regression, training: Training, draws: Draws) -> "xr.DataTree":
-    """The groups `posterior`, `sample_stats` for Markov chains, and `observed_data`."""
-    import xarray as xr
-
-    names, beta = _parametric(regression, draws)
-    chains, length = beta.shape[:2]
-    axes = {"chain": np.arange(chains), "draw": np.arange(length)}
-    variables = {
-        name: (("chain", "draw", *([_DIMENSIONS[name]] if name in _DIMENSIONS else [])), values)
-        for name, values in (draws.variables | {"beta": beta}).items()
-    }
-    labels = {"term": names} | ({"smooth": regression.labels} if regression.labels else {})
-    groups = {"posterior": xr.Dataset(variables, axes | labels)}
-    if draws.stats:
-        stats = {name: (("chain", "draw"), values) for name, values in draws.stats.items()}
-        groups["sample_stats"] = xr.Dataset(stats, axes)
-    if (table := training.stored) is not None:
-        y = table.y.astype(np.int64) if regression.family.discrete else table.y
-        groups["observed_data"] = xr.Dataset({"y": ("obs", y)}, {"obs": plain_labels(table.index)})
-    return xr.DataTree.from_dict(groups)
+from bayes_splines.terms.term import Term
 
 
 def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
@@ -60,8 +21,8 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
         for position, label in enumerate(regression.labels)
         for name in ("lam", "tau", "edf")
     }
-    series |= {name: variables[name] for name in ("sigma", "nu") if name in draws}
-    names, beta = _parametric(regression, draws)
+    series |= {name: variables[name] for name in regression.designs if name in draws}
+    names, beta = parametric(posterior)
     rows = [*series.items(), *zip(names, np.moveaxis(beta, -1, 0), strict=True)]
     stacked = np.stack([values for _, values in rows], axis=-1)
     joined = stacked.reshape(draws.count, -1)
@@ -71,62 +32,65 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
         rhat, ess = mixing(stacked)
         table = table.assign(ess=ess.round(), r_hat=rhat)
 
-    noise = f", sigma ~ {regression.noise_formula}" if regression.noise.terms else ""
+    formulas = [f"{p.name} ~ {regression.formulas[p.name]}" for p, _ in regression.modelled[1:]]
     title = (
-        f"{training.formula}{noise}: {regression.family_name} family, {training.count:,} rows, "
-        f"{draws.count:,} {'exact' if sampler == 'exact' else 'NUTS'} draws"
+        f"{', '.join([training.formula, *formulas])}: {regression.family.name} family, "
+        f"{training.count:,} rows, {draws.count:,} {ENGINES[sampler].title} draws"
     )
-    smooths = [*regression.design.smooths, *regression.noise.smooths]
-    sizes = ", ".join(dict.fromkeys(f"k = {s.basis.size} for {s.x.name}" for s in smooths))
-    notes = [f"Intervals hold {100 * prob:g}%." + (f" Bases: {sizes}." if sizes else "")]
-    if (breaks := regression.design.breaks) is not None:
-        for positions in np.quantile(draws["changepoint"], [0.5, *tails(prob)], axis=0).T:
-            notes.append(f"Break at {breaks.x.name} = {breaks.x.show_interval(*positions)}.")
+    terms = [term for _, design in regression.modelled for term in design.terms]
+    sizes = {
+        f"k = {term.basis.size} for {term.predictors[0].name}": 0 for term in terms if term.basis
+    }
+    notes = [f"Intervals hold {100 * prob:g}%." + (f" Bases: {', '.join(sizes)}." if sizes else "")]
+    notes += [remark for term in terms for remark in term.remarks(draws, prob)]
     return Report.of(table, title, notes)
 
 
 def changepoints(posterior: Posterior, prob: float) -> Report:
-    breaks = posterior.regression.design.breaks
-    if breaks is None:
+    if "changepoint" not in posterior.draws:
         raise InputError("The model has no change points. Fit one such as 'y ~ breaks(x, n=1)'.")
-    names = [f"break {number + 1}" for number in range(breaks.count)]
-    encoded = _intervals(posterior.draws["changepoint"], names, prob)
-    table = pd.DataFrame(
-        {name: breaks.x.decode(encoded[name].to_numpy()) for name in encoded}, names
-    )
+    x, positions = _segmented(posterior).predictors[0], posterior.draws["changepoint"]
+    names = [f"break {number + 1}" for number in range(positions.shape[1])]
+    encoded = _intervals(positions, names, prob)
+    table = pd.DataFrame({name: x.decode(encoded[name].to_numpy()) for name in encoded}, names)
     segments = slopes(posterior, prob)["median"].to_numpy()
     table = table.assign(slope_before=segments[:-1], slope_after=segments[1:])
-    title = f"Breaks in {breaks.x.name}, with {100 * prob:g}% intervals"
-    return Report.of(table, title, [f"Slopes are per {breaks.x.unit}."])
+    title = f"Breaks in {x.name}, with {100 * prob:g}% intervals"
+    return Report.of(table, title, [f"Slopes are per {x.unit}."])
 
 
 def slopes(posterior: Posterior, prob: float) -> pd.DataFrame:
     design, training, draws = posterior.regression.design, posterior.training, posterior.draws
-    if design.breaks is not None:
-        x = design.breaks.x
-        edges, changes = training.percentiles[x.key][[0, -1]], draws["slope_change"]
-    elif len(design.smooths) == 1:
-        x, edges = design.smooths[0].x, design.smooths[0].basis.splines.breakpoints
-        changes = np.empty((draws.count, 0))
-    else:
-        raise InputError("slopes() needs a model with breaks(), or with one piecewise() term.")
+    term = _segmented(posterior)
+    x = term.predictors[0]
+    edges = term.basis.splines.breakpoints if term.basis else training.percentiles[x.key][[0, -1]]
     at_edges = design.matrix(training.along(x, edges, training.held(None)))
-    if design.breaks is not None:
-        at_edges *= design.blocks < 0  # A season or a wiggle in x is no part of the segments.
-    chords = draws["coef"] @ np.diff(at_edges, axis=0).T / np.diff(edges)
-    values = chords + np.cumsum(np.pad(changes, ((0, 0), (1, 0))), axis=1)
+    chords = np.diff(at_edges, axis=0).T / np.diff(edges)
+    if term.basis:
+        values = draws["coef"] @ chords
+    else:
+        chords[design.penalty.penalized] = 0  # A season or a wiggle in x is no part of a segment.
+        values = np.cumsum(np.hstack([draws["coef"] @ chords, draws["slope_change"]]), axis=1)
     return _intervals(values, [f"segment {n + 1}" for n in range(values.shape[1])], prob)
 
 
-def _parametric(regression: Regression, draws: Draws) -> tuple[list[str], Array]:
-    """Draws of the unpenalized coefficients of both predictors, in the user's units."""
-    names, reading = regression.design.parametric()
-    values = [draws.variables["coef"] @ reading.T]
-    if "noise_coef" in draws:
-        noise_names, reading = regression.noise.parametric()
-        names = names + [f"sigma: {name}" for name in noise_names]
-        values.append(draws.variables["noise_coef"] @ reading.T)
+def parametric(posterior: Posterior) -> tuple[list[str], Array]:
+    """The names and draws of the coefficients of terms with no penalty, in the user's units."""
+    names: list[str] = []
+    values = []
+    for parameter, design in posterior.regression.modelled:
+        reading = design.reading(penalized=False)
+        names += map(parameter.qualified, reading.names)
+        values.append(posterior.draws.variables[parameter.coef] @ reading.matrix.T)
     return names, np.concatenate(values, axis=-1)
+
+
+def _segmented(posterior: Posterior) -> Term:
+    design = posterior.regression.design
+    terms = [term for term in design.terms if term.extra_parameters] or design.smooths
+    if len(terms) != 1:
+        raise InputError("slopes() needs a model with breaks(), or with one piecewise() term.")
+    return terms[0]
 
 
 def _intervals(draws: Array, names: list[str], prob: float) -> pd.DataFrame:

@@ -4,82 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-import numpy as np
-import scipy
+from bayes_splines.errors import InputError, require_choice
+from bayes_splines.priors.distributions import (
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    LogNormal,
+    Normal,
+    Prior,
+)
 
-from bayes_splines.errors import InputError, require_choice, require_finite, require_positive
-from bayes_splines.support.arrays import Array
-
-__all__ = ["Exponential", "Gamma", "HalfCauchy", "HalfNormal", "LogNormal", "Normal", "Priors"]
-
-# PyMC's name and keywords, to SciPy's.
-_IN_SCIPY = {
-    "Exponential": lambda lam: ("expon", {"scale": 1 / lam}),
-    "Gamma": lambda alpha, beta: ("gamma", {"a": alpha, "scale": 1 / beta}),
-    "HalfCauchy": lambda beta: ("halfcauchy", {"scale": beta}),
-    "HalfNormal": lambda sigma: ("halfnorm", {"scale": sigma}),
-    "LogNormal": lambda mu, sigma: ("lognorm", {"s": sigma, "scale": np.exp(mu)}),
-    "Normal": lambda mu, sigma: ("norm", {"loc": mu, "scale": sigma}),
-}
-
-
-@dataclass(frozen=True)
-class Prior:
-    """A distribution, under PyMC's name for it and with PyMC's parameters."""
-
-    name: str
-    parameters: dict[str, float]
-
-    def __post_init__(self) -> None:
-        require_choice("prior", self.name, _IN_SCIPY)
-        for keyword, value in self.parameters.items():
-            require = require_finite if keyword == "mu" else require_positive
-            require(f"{self.name}'s {keyword}", value)
-
-    def __repr__(self) -> str:
-        return f"{self.name}({', '.join(map(str, self.parameters.values()))})"
-
-    def log_density_of_log(self, log_value: Array) -> Array:
-        """The log density of the parameter's logarithm."""
-        with np.errstate(over="ignore", divide="ignore"):
-            return self._call("logpdf", np.exp(log_value)) + log_value
-
-    def quantile(self, probability: Array) -> Array:
-        return self._call("ppf", probability)
-
-    def _call(self, method: str, values: Array) -> Array:
-        name, keywords = _IN_SCIPY[self.name](**self.parameters)  # type: ignore[operator]
-        return getattr(getattr(scipy.stats, name), method)(values, **keywords)
-
-
-def Exponential(lam: float) -> Prior:
-    """The exponential distribution with rate `lam`."""
-    return Prior("Exponential", {"lam": lam})
-
-
-def Gamma(alpha: float, beta: float) -> Prior:
-    """The gamma distribution with shape `alpha` and rate `beta`."""
-    return Prior("Gamma", {"alpha": alpha, "beta": beta})
-
-
-def HalfCauchy(beta: float) -> Prior:
-    """The half-Cauchy distribution with median `beta`."""
-    return Prior("HalfCauchy", {"beta": beta})
-
-
-def HalfNormal(sigma: float) -> Prior:
-    """The half-normal distribution with scale `sigma`."""
-    return Prior("HalfNormal", {"sigma": sigma})
-
-
-def LogNormal(mu: float, sigma: float) -> Prior:
-    """The distribution whose logarithm is Normal(`mu`, `sigma`)."""
-    return Prior("LogNormal", {"mu": mu, "sigma": sigma})
-
-
-def Normal(mu: float, sigma: float) -> Prior:
-    """The normal distribution, for coefficients."""
-    return Prior("Normal", {"mu": mu, "sigma": sigma})
+__all__ = [
+    "Exponential",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "LogNormal",
+    "Normal",
+    "Prior",
+    "Priors",
+]
 
 
 @dataclass(frozen=True)
@@ -152,8 +97,3 @@ class Priors:
         if isinstance(priors, Priors):
             return [name for name, prior in vars(priors).items() if prior != getattr(cls(), name)]
         return [name for name, prior in (priors or {}).items() if prior]
-
-    @property
-    def conjugate(self) -> bool:
-        """Whether the coefficients and σ can be integrated out in closed form."""
-        return self.tau is None and self.sigma is None and not self.coefficients

@@ -1,22 +1,25 @@
 """What fits that have a design share: its matrices, and the effect of each term."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, require_choice, require_fraction
+from bayes_splines.families.family import Parameter
+from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Data
+from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.effects import Effect, effects
 from bayes_splines.results.base import Fit
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms import Term
 from bayes_splines.terms.design import Design
-from bayes_splines.terms.parametric import Linear
-from bayes_splines.terms.smooth import Smooth
+from bayes_splines.terms.term import Term
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +46,7 @@ class AdditiveFit(Fit):
 
     def penalty_matrix(self, lam: Lambdas = 1.0) -> Array:
         """λP, for which the fit given λ is (CᵀC + λP)⁻¹Cᵀy. Each smooth may have its own λ."""
-        return np.diag(np.append(lambdas(lam, self.design), 0.0)[self.design.blocks])
+        return np.diag(self.design.penalty.precision(lambdas(lam, self.design)))
 
     def effects(self, prob: float = 0.95) -> dict[str, pd.DataFrame]:
         """Each term's part of the predictor, on the link scale: `mean`, `lower` and `upper`.
@@ -51,18 +54,7 @@ class AdditiveFit(Fit):
         Curves are indexed by x, over one period if cyclic, and average zero over the data. Other
         terms have one row for each coefficient, and a factor's first level is zero.
         """
-        require_fraction("prob", prob)
-        effects = {}
-        for prefix, design in self.designs().items():
-            for term, columns in design.places():
-                index, values = self._display(term)
-                matrix = np.zeros((len(index), design.width))
-                matrix[:, columns] = values
-                band = self._linear_band(prefix, matrix, prob)
-                effects[prefix + term.label] = pd.DataFrame(
-                    np.column_stack(band), index, ["mean", "lower", "upper"]
-                )
-        return effects
+        return {each.label: each.table for each in self.term_effects(prob)}
 
     def plot_terms(self, axes: Any = None, prob: float = 0.95) -> "list[Axes]":
         """One panel for each term's effect, with its band."""
@@ -70,40 +62,38 @@ class AdditiveFit(Fit):
 
         return plots.terms(self, axes, prob=prob)
 
-    def designs(self) -> dict[str, Design]:
-        """Each linear predictor's design, by the prefix of its terms' labels."""
-        return {"": self.design}
+    @property
+    def modelled(self) -> list[tuple[Parameter, Design]]:
+        """The mean, and any other parameter that has terms, with their designs."""
+        return [(self.family.parameters[0], self.design)]
+
+    def term_effects(self, prob: float) -> Iterator[Effect]:
+        require_fraction("prob", prob)
+        for parameter, design in self.modelled:
+            for term in design.terms:
+                yield from effects(
+                    parameter,
+                    term,
+                    self.training,
+                    partial(self._effect, parameter.name, term, prob),
+                )
 
     @abstractmethod
-    def _linear_band(self, prefix: str, matrix: Array, prob: float) -> tuple[Array, Array, Array]:
-        """The mean and interval of linear functions of one predictor's coefficients."""
+    def _effect(
+        self, name: str, term: Term, prob: float, columns: Array, rows: Table | None
+    ) -> Array:
+        """The mean and interval of `columns` times a term's coefficients, and of any extra part."""
 
-    def _display(self, term: Term) -> tuple[pd.Index, Array]:
-        line = isinstance(term, Linear) and term.keys == term.numbers[:1]
-        if not isinstance(term, Smooth) and not (
-            line and len(np.unique(self.training.percentiles[term.keys[0]])) > 2
-        ):
-            names, matrix, _ = term.reading()
-            for factor in self.training.schema.predictors:
-                if factor.kind == "factor" and term.keys == (factor.key,):
-                    names = [f"{factor.name}[{factor.levels[0]}]", *names]
-                    matrix = np.vstack([np.zeros(term.width), matrix])
-            return pd.Index(names), matrix
-        x, held = self.training.axis(term.keys[0]), self.training.held(None)
-        if isinstance(term, Smooth) and term.by is not None:
-            held[term.by] = 1.0 if term.level is None else term.level
-        count = max(200, 4 * term.width)
-        grid = self.training.grid(x, count)
-        if isinstance(term, Smooth) and term.basis.kind == "cyclic":
-            # Every turn of a cycle is the same, so one is shown.
-            grid = np.linspace(grid[0], min(grid[-1], grid[0] + term.basis.splines.width), count)
-        index = pd.Index(x.decode(grid), name=x.name)
-        return index, term.columns(self.training.along(x, grid, held))
+    def _resolution(self, x: Column) -> tuple[list[Array], float]:
+        terms = tuple(
+            term for _, design in self.modelled for term in design.terms if x in term.predictors
+        )
+        return Design(terms).resolution(x, self.training.percentiles[x.key])
 
 
 def lambdas(lam: Lambdas, design: Design) -> Array:
     """One λ for each smooth, from one number, a list, or a mapping by the smooths' labels."""
-    labels = [term.label for term in design.penalized]
+    labels = list(design.penalty.labels)
     problem = InputError(
         f"lam must be 'reml', 'gcv', 'cv', or a number of zero or more for each of {labels}, "
         f"not {lam!r}."

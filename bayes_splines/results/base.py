@@ -12,12 +12,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, require_fraction, warn
-from bayes_splines.families import GAUSSIAN, Family
+from bayes_splines.families import GAUSSIAN
+from bayes_splines.families.family import Family
+from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.training import Training
-from bayes_splines.posterior.bands import Mixture, tabulated
+from bayes_splines.posterior.bands import tabulated
+from bayes_splines.posterior.grids import grid
 from bayes_splines.posterior.loo import Scores, Validation
+from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array, row_chunks, single_threaded
 from bayes_splines.support.progress import reporting, tracked
 from bayes_splines.support.report import Report
@@ -172,6 +176,18 @@ class Fit(ABC):
             parts = self._parts(table, "Fitting")
             return np.concatenate([self._predictive(part).mean for part in parts])
 
+    def moments(self, table: Table) -> Array:
+        """A new observation's mean and sd at complete rows, closely enough to draw."""
+        with self.working():
+            predictive = (
+                self._rough_predictive(part, len(table)) for part in self._parts(table, "Fitting")
+            )
+            return np.hstack([[each.mean, each.sd] for each in predictive])
+
+    def grid(self, x: Column, count: int) -> Array:
+        """At least `count` points over the data, which resolve all that the fit can do along x."""
+        return grid(self.training.percentiles[x.key], count, *self._resolution(x))
+
     def bands(self, table: Table, prob: float) -> Array:
         """The `BAND_COLUMNS` at complete rows."""
 
@@ -205,6 +221,14 @@ class Fit(ABC):
 
     @abstractmethod
     def _leave_one_out(self) -> Validation: ...
+
+    @abstractmethod
+    def _resolution(self, x: Column) -> tuple[list[Array], float]:
+        """See `Design.resolution`."""
+
+    def _rough_predictive(self, table: Table, rows: int) -> Mixture:
+        """The same, at a cost that suits a job of this many rows."""
+        return self._predictive(table)
 
     def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
         return self._predictive(table).interval(prob)

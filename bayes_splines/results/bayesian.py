@@ -2,28 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from bayes_splines import engines
 from bayes_splines.engines.draws import Draws, Settings
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.errors import require_fraction
-from bayes_splines.families import Family
+from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
-from bayes_splines.model.regression import Regression, identified
+from bayes_splines.model.regression import Regression
 from bayes_splines.posterior import summaries
-from bayes_splines.posterior.bands import Mixture, average, pointwise
-from bayes_splines.posterior.bias import debiased
+from bayes_splines.posterior.bands import average, pointwise
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
+from bayes_splines.posterior.inference_data import data_tree, model_variables
 from bayes_splines.posterior.loo import Scores, Validation, good_k, importance_scores, plain_labels
+from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.posterior.prior import prior
 from bayes_splines.posterior.slices import posterior_curve
-from bayes_splines.posterior.values import Posterior, prior_draws, sample
+from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
@@ -31,12 +34,13 @@ from bayes_splines.support.caches import prepare_for_pymc
 from bayes_splines.support.progress import reporting, tracked
 from bayes_splines.support.report import Report
 from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Term
 
 if TYPE_CHECKING:
     import xarray as xr
 
 MAX_REFITS = 20
-# Past this many cells, `idata` holds no rows × draws arrays and `model` no design matrix.
+# Past this many cells, `idata` holds no rows × draws arrays.
 POINTWISE_CELLS = 10_000_000
 
 
@@ -71,26 +75,36 @@ class BayesianFit(AdditiveFit):
     @property
     def edf(self) -> float:
         """The posterior mean of tr S, intercept included. A break counts for two."""
-        count = len(self.design.penalized)
+        count = len(self.design.penalty)
         smooths = self.draws["edf"][:, :count].sum(axis=1).mean() if count else 0.0
-        breaks = self.design.breaks.count if self.design.breaks else 0
-        return float(self.design.unpenalized_terms().sum() + smooths + 2 * breaks)
+        plain = sum(term.width for term in self.design.terms if not term.penalty)
+        return float(1 + plain + smooths + self.design.extra_parameters)
 
     @cached_property
     def model(self) -> Any:
-        """The `pm.Model`. `pm.sample` on it gives `lam`, `tau` and `sigma` in the user's units."""
+        """The `pm.Model`, which `print(fit.model.str_repr())` shows and `pm.sample` runs.
+
+        For a Gaussian fit whose rows were not kept, or are past the limit for a matrix, the
+        sufficient statistics stand in for them.
+        """
         prepare_for_pymc()
         from bayes_splines.engines.pymc.model import build
 
-        rows = self.training.stored
-        if self.reduced is not None and (
-            rows is None or len(rows) * self.design.width > POINTWISE_CELLS
-        ):
-            problem = self.regression.reduced_problem(self.reduced)
-        else:
-            problem = self.regression.problem(self.training.table)
+        table = self.training.stored
         with self.working():
-            return build(problem, run_pilot(problem)).frozen()
+            if self.reduced and (
+                table is None or len(table) * self.design.width > limits.MATRIX_CELLS
+            ):
+                problem, rows = (
+                    self.regression.problem(self.reduced),
+                    pd.RangeIndex(self.design.width),
+                )
+            else:
+                problem, rows = (
+                    self.regression.row_by_row(self.training.table),
+                    self.training.table.index,
+                )
+            return build(problem, run_pilot(problem), plain_labels(rows)).model
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -99,10 +113,11 @@ class BayesianFit(AdditiveFit):
         Up to ten million rows × draws, it has the `log_likelihood` and `posterior_predictive`
         groups too. Column names appear in coordinates only, and the response is `y`.
         """
-        tree = summaries.data_tree(self.regression, self.training, self.draws).copy(deep=True)
+        with self.working():
+            tree = data_tree(self.posterior, model_variables(self.posterior)).copy(deep=True)
         table = self.training.stored
         if table is not None and len(table) * self.draws.count <= POINTWISE_CELLS:
-            likelihood = self._posterior.predictive(table).component_log_densities(table.y)
+            likelihood = self.posterior.predictive(table).component_log_densities(table.y)
             tree["log_likelihood"] = self._by_draw(likelihood, table).to_dataset(name="y")
             tree["posterior_predictive"] = self.posterior_predictive().to_dataset(name="y")
         return tree
@@ -149,17 +164,14 @@ class BayesianFit(AdditiveFit):
         >>> round(fit.curve("times").trough().median)
         21
         """
-        debiased = partial(getattr, self, "_debiased")
-        return posterior_curve(self._posterior, debiased, x, at, of, scale, grid)
+        return posterior_curve(self.posterior, x, at, of, scale, grid)
 
     def prior_curve(self, x: str | None = None, **options: Any) -> Curve:
         """Like `curve`, with each smooth's τ and coefficients drawn from their priors.
 
         Whatever has a flat prior keeps its posterior draws: the straight line, and by default σ.
         """
-        prior = replace(self._posterior, draws=prior_draws(self._posterior, self.settings.seed))
-        options = {"at": None, "of": "mean", "scale": "response", "grid": None} | options
-        return posterior_curve(prior, None, x, **options)
+        return posterior_curve(prior(self.posterior, self.settings.seed), x, **options)
 
     def posterior_predictive(
         self, new: Data | None = None, seed: int | None = None
@@ -169,7 +181,7 @@ class BayesianFit(AdditiveFit):
         limits.check_draw_cells(self.draws.count, len(table))
         rng = np.random.default_rng(self.settings.seed if seed is None else seed)
         simulated = np.full((len(table), self.draws.count), np.nan)
-        parameters = self._posterior.parameters(table.take(complete), rng)
+        parameters = self.posterior.parameters(table.take(complete), rng)
         simulated[complete] = self.family.draw(parameters, rng)
         return self._by_draw(simulated, table)
 
@@ -179,12 +191,12 @@ class BayesianFit(AdditiveFit):
         `slope_before` and `slope_after` are median slopes on the link scale. See also `slopes`.
         """
         require_fraction("prob", prob)
-        return summaries.changepoints(self._posterior, prob)
+        return summaries.changepoints(self.posterior, prob)
 
     def slopes(self, prob: float = 0.95) -> pd.DataFrame:
         """Each segment's slope (`median`, `lower`, `upper`), for `breaks` or `piecewise`."""
         require_fraction("prob", prob)
-        return summaries.slopes(self._posterior, prob)
+        return summaries.slopes(self.posterior, prob)
 
     def loo(self) -> Any:
         return self.validation.as_elpd(self.training.table.index, self.draws.count)
@@ -194,29 +206,24 @@ class BayesianFit(AdditiveFit):
         return {name: value for name, value in vars(self).items() if name != "model"}
 
     def refit(self, table: Table) -> Any:
-        reduced = identified(table, self.design) if self.regression.reducible else None
         with reporting(False):
-            draws = sample(self.regression, table, reduced, self.sampler, self.settings)
-        return replace(self, training=self.training.on(table), draws=draws, reduced=reduced)
+            problem = self.regression.problem(table)
+            _, draws = engines.sample(problem, self.sampler, self.settings)
+        return replace(self, training=self.training.on(table), draws=draws, reduced=problem.reduced)
 
     @cached_property
-    def _posterior(self) -> Posterior:
-        return Posterior(self.regression, self.training, self.draws)
-
-    @cached_property
-    def _debiased(self) -> Posterior:
-        with self.working():
-            return debiased(self._posterior, self.reduced)
+    def posterior(self) -> Posterior:
+        return Posterior(self.regression, self.training, self.draws, self.reduced, self.settings)
 
     @cached_property
     def _thinned(self) -> Posterior:
-        return replace(self._posterior, draws=self.draws.thinned(1000))
+        return self.posterior.thinned(1000)
 
     @cached_property
     def _check(self) -> Check:
         with self.working():
             scores = None if self.training.stored is None else self._rough_scores()
-            return run_checks(self._posterior, scores)
+            return run_checks(self.posterior, scores)
 
     @property
     def _reports_progress(self) -> bool:
@@ -228,27 +235,41 @@ class BayesianFit(AdditiveFit):
 
     def _overview(self, prob: float = 0.95) -> Report:
         require_fraction("prob", prob)
-        return summaries.parameters(self._posterior, self.sampler, prob)
+        return summaries.parameters(self.posterior, self.sampler, prob)
 
-    def designs(self) -> dict[str, Design]:
-        return {"": self.design, "sigma: ": self.regression.noise}
+    @property
+    def modelled(self) -> list[tuple[Parameter, Design]]:
+        return self.regression.modelled
 
-    def _linear_band(self, prefix: str, matrix: Array, prob: float) -> tuple[Array, Array, Array]:
-        values = matrix @ self.draws["noise_coef" if prefix else "coef"].T
-        return values.mean(axis=1), *pointwise(values, prob)
+    def _effect(
+        self, name: str, term: Term, prob: float, columns: Array, rows: Table | None
+    ) -> Array:
+        place = self.regression.designs[name].place(term)
+        values = columns @ self.posterior.coefficients(name)[:, place].T
+        if term.extra_parameters and rows is not None:
+            table = self.training.table
+            order = np.argsort(table.values[term.keys[0]])[:: max(len(table) // 2000, 1)]
+            shown, seen = (
+                term.extra(each, self.draws, "", 0, False) for each in (rows, table.take(order))
+            )
+            values += shown - seen.mean(axis=0)
+        return np.column_stack([values.mean(axis=1), *pointwise(values, prob)])
+
+    def _rough_predictive(self, table: Table, rows: int) -> Mixture:
+        return self.posterior.thinned(max(POINTWISE_CELLS // rows, 50)).predictive(table)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
-        values = self._posterior.parameters(table).mean
+        values = self.family.mean(self.posterior.parameters(table))
         return average(values, self.family.link), *pointwise(values, prob)
 
     def _predictive(self, table: Table) -> Mixture:
-        return self._posterior.predictive(table)
+        return self.posterior.predictive(table)
 
     def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
         return self._thinned.predictive(table).interval(prob)
 
     def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
-        return self._posterior.labelled(values, "obs", plain_labels(table.index))
+        return self.posterior.labelled(values, "obs", plain_labels(table.index))
 
     def _rough_scores(self) -> Scores:
         parts = self._parts(self.training.table, "Checking")

@@ -5,18 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.engines.draws import Settings
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior, leave_one_out
-from bayes_splines.engines.gaussian.spectrum import Spectrum
-from bayes_splines.families import STUDENT_T, Parameters
-from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.model.regression import Regression, identified
-from bayes_splines.model.training import Training
-from bayes_splines.posterior.bands import Mixture
+from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.loo import Scores, Validation
-from bayes_splines.posterior.values import exact_draws
+from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.results.bayesian import BayesianFit
-from bayes_splines.support.arrays import Array, graded, row_chunks
+from bayes_splines.support.arrays import Array, row_chunks, subdivided
 from bayes_splines.support.progress import tracked
 
 
@@ -24,25 +18,19 @@ from bayes_splines.support.progress import tracked
 class ExactFit(BayesianFit):
     """A Gaussian fit with at most one λ. Every prediction is a mixture of Student-t over λ."""
 
-    exact: ExactPosterior
-
-    @classmethod
-    def of(
-        cls, training: Training, rows: Rows, regression: Regression, settings: Settings
-    ) -> "ExactFit":
-        reduced = identified(rows, regression.design)
-        spectrum = Spectrum.of(reduced, regression.design.blocks >= 0)
-        exact = ExactPosterior.of(spectrum, regression.priors.ratio, regression.typical_weight)
-        draws = exact_draws(exact, regression.design, settings)
-        return cls(training, regression, settings, "exact", draws, reduced, exact)
+    @property
+    def exact(self) -> ExactPosterior:
+        assert self.draws.quadrature is not None
+        return self.draws.quadrature
 
     @property
     def edf(self) -> float:
         return float(np.exp(self.exact.log_weights) @ self.exact.spectrum.edf(self.exact.lam))
 
     def refit(self, table: Table) -> "ExactFit":
-        few = replace(self.settings, draws=1, chains=1)
-        return self.of(self.training.on(table), table, self.regression, few)
+        return BayesianFit.refit(
+            replace(self, settings=replace(self.settings, draws=1, chains=1)), table
+        )
 
     @property
     def _row_cost(self) -> int:
@@ -50,11 +38,12 @@ class ExactFit(BayesianFit):
 
     def _mixture(self, exact: ExactPosterior, table: Table, noisy: bool) -> Mixture:
         mean, variance = exact.curve(self.design.matrix(table))
-        variance += self.design.new_groups(table).any(axis=1)[:, None] / exact.lam
+        for _, groups in self.design.unseen(table):
+            variance += (groups[:, None] > 0) / exact.lam
         if noisy:
             variance += 1 / self.training.weights(table)[:, None]
         scale = np.sqrt(variance * exact.squares / exact.spectrum.dof)
-        return Mixture(STUDENT_T, Parameters(mean, scale, nu=exact.spectrum.dof), exact.log_weights)
+        return Mixture.student(mean, scale, exact.spectrum.dof, exact.log_weights)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
         curve = self._mixture(self.exact, table, noisy=False)
@@ -62,6 +51,9 @@ class ExactFit(BayesianFit):
 
     def _predictive(self, table: Table) -> Mixture:
         return self._mixture(self.exact, table, noisy=True)
+
+    def _rough_predictive(self, table: Table, rows: int) -> Mixture:
+        return self._predictive(table)
 
     def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
         return self._predictive(table).interval(prob)
@@ -71,7 +63,7 @@ class ExactFit(BayesianFit):
         if pieces is None or table.weights is not None or len(table) < 200 * len(pieces[1]):
             return None
         x, edges = table.values[pieces[0]], pieces[1]
-        return graded(np.union1d(edges, [min(x.min(), edges[0]), max(x.max(), edges[-1])]))
+        return subdivided(np.union1d(edges, [min(x.min(), edges[0]), max(x.max(), edges[-1])]))
 
     def _score(self, table: Table) -> Scores:
         predictive = self._predictive(table)

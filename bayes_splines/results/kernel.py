@@ -10,10 +10,11 @@ from bayes_splines.engines.gaussian.criteria import gcv
 from bayes_splines.engines.gaussian.reduction import rounding_noise
 from bayes_splines.engines.kernel.local import LocalSmoother
 from bayes_splines.errors import InputError, require_positive, warn
+from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.training import Training
-from bayes_splines.posterior.bands import Mixture
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
+from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.results.linear import LinearSmoother
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import Report
@@ -114,6 +115,13 @@ class KernelFit(LinearSmoother):
     @property
     def _row_cost(self) -> int:
         return 1
+
+    def _resolution(self, x: Column) -> tuple[list[Array], float]:
+        """The edges of cells, half a bandwidth wide, that hold data. At most a few thousand."""
+        seen, width = self._smoother.x, self.bandwidth / 2
+        seen = seen[:: max(len(seen) // 2000, 1)]
+        starts = seen[np.unique((seen - seen[0]) // width, return_index=True)[1]]
+        return [np.union1d(starts, np.minimum(starts + width, seen[-1]))], np.inf
 
     @cached_property
     def _smoother(self) -> LocalSmoother:

@@ -12,16 +12,17 @@ from bayes_splines.engines.gaussian.penalized import Solution, lam_grid, solve
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.model.regression import identified
+from bayes_splines.model.statistics import reduce_checked
 from bayes_splines.model.training import Training
-from bayes_splines.posterior.bands import Mixture
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
+from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.results.additive import AdditiveFit, lambdas
 from bayes_splines.results.linear import LinearSmoother
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
 from bayes_splines.support.report import Report
 from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Reading, Term
 
 # Several λ are chosen again by a refit in each fold, which is too slow for wider models.
 RETUNE_COEFFICIENTS = 200
@@ -50,22 +51,18 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     selection: Validation | None = None
 
     @classmethod
-    def of(
-        cls,
-        training: Training,
-        rows: Rows,
-        design: Design,
-        lam: str | Array,
-    ) -> "LeastSquaresFit":
-        if isinstance(lam, str) and design.penalized:
-            reduced = identified(rows, design)
+    def of(cls, training: Training, design: Design, lam: str | Array) -> "LeastSquaresFit":
+        rows, penalty = training.readable, design.penalty
+        if isinstance(lam, str) and penalty:
+            reduced = reduce_checked(rows, design)
             weighted = _weighted(design, training.table) if lam == "cv" else list
-            solution, criterion = criteria.tune(reduced, design.blocks, lam, weighted), lam
+            solution, criterion = criteria.tune(reduced, penalty, lam, weighted), lam
         else:
             given = np.empty(0) if isinstance(lam, str) else lam
-            reduced = identified(rows, design, np.append(given, 0.0)[design.blocks] == 0)
-            solution, criterion = solve(reduced, design.blocks, given), None
-        fit = cls(training, design, solution, criterion, reduced.total_squares, reduced.log_weight)
+            reduced = reduce_checked(rows, design, penalty.precision(given) == 0)
+            solution, criterion = solve(reduced, penalty, given), None
+        statistics = reduced.total_squares, reduced.log_weight
+        fit = cls(training.kept(), design, solution, criterion, *statistics)
         fit._require_residual_freedom("Raise lam or lower k.")
         return fit
 
@@ -77,9 +74,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def lam(self) -> float | pd.Series:
         """λ: a number for one smooth, a Series for several, and 0 without a penalty."""
         if len(self.solution.lam) > 1:
-            return pd.Series(
-                self.solution.lam, [t.label for t in self.design.penalized], name="lam"
-            )
+            return pd.Series(self.solution.lam, self.design.penalty.labels, name="lam")
         return float(self.solution.lam.sum())
 
     @cached_property
@@ -122,9 +117,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
         Penalized terms have no tests, since their coefficients are shrunk on purpose.
         """
-        table = self._inference(*self.design.reading())
-        tested = self.design.unpenalized_terms()
-        table.loc[~tested, ["t_value", "p_value"]] = np.nan
+        table = self._inference(self.design.reading())
+        shrunk = ~table.index.isin(self.design.reading(penalized=False).names)
+        table.loc[shrunk, ["t_value", "p_value"]] = np.nan
         return table
 
     def slopes(self) -> pd.DataFrame:
@@ -132,13 +127,14 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
         For curved segments it is the average slope. For times it is per day.
         """
-        if len(self.design.smooths) != 1:
-            raise InputError("slopes() needs a model with one piecewise() or s() term.")
-        (smooth,) = self.design.smooths
-        edges, x = smooth.basis.splines.breakpoints, smooth.x
+        if len(self.design.smooths) != 1 or self.design.groupings(
+            x := self.design.smooths[0].predictors[0]
+        ):
+            raise InputError("slopes() needs a model with one piecewise() or s() curve.")
+        edges = self.design.smooths[0].basis.splines.breakpoints  # type: ignore[union-attr]
         at_edges = self.design.matrix(self.training.along(x, edges, self.training.held(None)))
         names = [f"segment {number}" for number in range(1, len(edges))]
-        table = self._inference(names, np.diff(at_edges, axis=0) / np.diff(edges)[:, None])
+        table = self._inference(Reading(names, np.diff(at_edges, axis=0) / np.diff(edges)[:, None]))
         ends = pd.DataFrame({"start": x.decode(edges[:-1]), "end": x.decode(edges[1:])}, names)
         return pd.concat([ends, table], axis="columns")
 
@@ -150,11 +146,10 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def summary(self) -> Report:
         """The unpenalized coefficients, then each smooth's λ and edf, and σ."""
-        table = self._inference(*self.design.parametric())
-        for term, lam in zip(self.design.penalized, self.solution.lam, strict=True):
-            table.loc[f"lam[{term.label}]", "estimate"] = lam
-            edf = self.solution.column_edf[self.design.place(term)].sum()
-            table.loc[f"edf[{term.label}]", "estimate"] = edf
+        table, penalty = self._inference(self.design.reading(penalized=False)), self.design.penalty
+        edf = penalty.free + penalty.shares(self.solution.lam) @ self.solution.column_edf
+        for label, *values in zip(penalty.labels, self.solution.lam, edf, strict=True):
+            table.loc[f"lam[{label}]", "estimate"], table.loc[f"edf[{label}]", "estimate"] = values
         table.loc["sigma", "estimate"] = self.sigma
         chosen = f", λ by {self.criterion.upper()}" if self.criterion else ""
         note = (
@@ -170,10 +165,10 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def refit(self, table: Table) -> "LeastSquaresFit":
         lam = self.criterion or self.solution.lam
-        return self.of(self.training.on(table), table, self.design, lam)
+        return self.of(self.training.on(table), self.design, lam)
 
     def with_smoothing(self, value: float) -> "LeastSquaresFit":
-        return self.of(self.training, self.training.table, self.design, lambdas(value, self.design))
+        return self.of(self.training, self.design, lambdas(value, self.design))
 
     def smoothing_range(self) -> pd.Index:
         spectrum = self._spectrum(self.training.table)
@@ -199,11 +194,12 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         return self.design.width
 
     def _spectrum(self, table: Table) -> Spectrum:
-        if len(self.design.penalized) != 1:
+        if len(self.design.penalty) != 1:
             raise InputError(f"This needs a fit with just one λ, which {self.formula!r} is not.")
-        return Spectrum.of(identified(table, self.design), self.design.blocks == 0)
+        return Spectrum.of(reduce_checked(table, self.design), self.design.penalty.weights[0])
 
-    def _inference(self, names: list[str], contrasts: Array) -> pd.DataFrame:
+    def _inference(self, reading: Reading) -> pd.DataFrame:
+        names, contrasts, _ = reading
         estimate = contrasts @ self.solution.coefficients
         error = self.sigma * np.sqrt(self.solution.variance(contrasts))
         p_value = 2 * scipy.special.stdtr(self.solution.residual_dof, -np.abs(estimate / error))
@@ -217,14 +213,22 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
             index=names,
         )
 
-    def _linear_band(self, prefix: str, matrix: Array, prob: float) -> tuple[Array, Array, Array]:
+    def _effect(
+        self, name: str, term: Term, prob: float, columns: Array, rows: Table | None
+    ) -> Array:
+        matrix = np.zeros((len(columns), self.design.width))
+        matrix[:, self.design.place(term)] = columns
         mean = matrix @ self.solution.coefficients
-        return mean, *self._student(mean, self.solution.variance(matrix)).interval(prob)
+        return np.column_stack(
+            [mean, *self._student(mean, self.solution.variance(matrix)).interval(prob)]
+        )
 
     def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
         matrix = self.design.matrix(table)
-        unseen = (self.design.new_groups(table) > 0) @ (1 / np.maximum(self.solution.lam, 1e-300))
-        return matrix @ self.solution.coefficients, self.solution.variance(matrix) + unseen
+        variance = self.solution.variance(matrix)
+        for position, groups in self.design.unseen(table):
+            variance += (groups > 0) / max(self.solution.lam[position], 1e-300)
+        return matrix @ self.solution.coefficients, variance
 
     def _weights_on_y(self, table: Table) -> Array:
         solved = self.design.matrix(table) @ self.solution.root @ self.solution.root.T
@@ -245,7 +249,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         # Several λ have no downdate that chooses them again, so every fold is then a refit.
         refitted = folds.cancelled(self.rss) | (several and self.criterion is not None)
         dof = np.where(refitted, 1.0, len(table) - 1 - folds.edf)
-        scale = np.sqrt(np.where(refitted, 1.0, folds.rss / dof / folds.slack) / table.w)
+        scale = np.sqrt(np.where(refitted, 1.0, folds.rss / dof / folds.left) / table.w)
         mean = table.y - folds.error / np.sqrt(table.w)
         scores = Scores.of(Mixture.student(mean, scale, dof), table.y)
         for row in tracked(list(np.flatnonzero(refitted)), "Refitting"):
@@ -266,7 +270,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
 def lam_for_edf(rows: Rows, design: Design, edf: float) -> float:
     """The λ, common to all smooths, at which tr S equals `edf`."""
-    spectrum = Spectrum.of(identified(rows, design), design.blocks >= 0)
+    spectrum = Spectrum.of(reduce_checked(rows, design), design.penalty.weights.sum(axis=0))
     ends = lam_grid(spectrum)[[0, -1]]
     most, least = spectrum.edf(np.exp(ends))
     if not least < edf < most:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Table
-from bayes_splines.posterior.bands import Mixture
+from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.results.base import Fit
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks

@@ -59,7 +59,9 @@ def anova(*fits: LeastSquaresFit) -> Report:
         "lr_p_value": scipy.special.chdtrc(step, lr),
     }
     chosen = any(fit.chose_knots for fit in fits)
-    notes = ["The knots were chosen from these data, so the p-values are too small."] * chosen
+    notes = (
+        ["The knots were chosen from these data, so the p-values are too small."] if chosen else []
+    )
     return Report.of(pd.DataFrame(columns, [fit.formula for fit in ordered]), "Nested fits", notes)
 
 

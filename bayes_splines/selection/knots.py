@@ -13,7 +13,7 @@ from bayes_splines.errors import InputError, require_choice, require_count
 from bayes_splines.families import GAUSSIAN
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Data
-from bayes_splines.model.training import read_source
+from bayes_splines.model.training import read_training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.results.least_squares import LeastSquaresFit
 from bayes_splines.support.arrays import Array, single_threaded
@@ -75,16 +75,14 @@ def rank_knots(
     """
     require_choice("criterion", by, CRITERIA)
     name = single_predictor(formula, "rank_knots")
-    source = read_source(formula, data, GAUSSIAN, weights=weights, plain="number")
-    training, x = source.training, source.training.axis(name)
+    training = read_training(formula, data, GAUSSIAN, weights=weights, plain="number")
+    x = training.axis(name)
     fits = {}
     for candidate, degree in product(knots, degrees):
         term = _term(x, candidate, degree)
         text = f"{quote(training.schema.response)} ~ {term}"
-        design = replace(source.mean, specs=parse(text).terms).bind()
-        fits[term] = LeastSquaresFit.of(
-            replace(training, formula=text), training.table, design, np.empty(0)
-        )
+        design = training.design(parse(text).terms)
+        fits[term] = LeastSquaresFit.of(replace(training, formula=text), design, np.empty(0))
     if not fits:
         raise InputError("There are no candidates. Give at least one set of knots and one degree.")
 
@@ -113,18 +111,19 @@ def _term(x: Column, candidate: int | Sequence[Any], degree: int) -> str:
 
 def _row(fit: LeastSquaresFit) -> dict[str, float]:
     basis, table = fit.design.smooths[0].basis, fit.training.table
+    assert basis is not None
     return {
         "knots": len(basis.knots),
         "degree": basis.splines.degree,
         "edf": fit.edf,
         "aic": fit.aic,
         "bic": fit.bic,
-        "cv": float(np.mean(table.w * (fit.residuals() / _slack(fit)) ** 2)),
+        "cv": float(np.mean(table.w * (fit.residuals() / _one_less_leverage(fit)) ** 2)),
         "r2_adjusted": fit.r2_adjusted,
     }
 
 
-def _slack(fit: LeastSquaresFit) -> Array:
+def _one_less_leverage(fit: LeastSquaresFit) -> Array:
     return np.maximum(1 - fit.leverage.to_numpy(), 1e-14)
 
 
@@ -140,17 +139,17 @@ def _with_choice(fits: list[LeastSquaresFit], by: str, best: LeastSquaresFit) ->
 
 def _criterion_without_each(fit: LeastSquaresFit, by: str) -> Array:
     """The criterion on the other rows, up to a shared increasing function. Lower is better."""
-    root, slack, n = np.sqrt(fit.training.table.w), _slack(fit), fit.training.count - 1
+    root, rest, n = np.sqrt(fit.training.table.w), _one_less_leverage(fit), fit.training.count - 1
     residual = fit.residuals().to_numpy() * root
-    rss = np.maximum(fit.rss - residual**2 / slack, 1e-300)
+    rss = np.maximum(fit.rss - residual**2 / rest, 1e-300)
     if by == "cv":
         smoother = fit.smoother_matrix() * root[:, None] / root
-        left = np.maximum(slack - smoother**2 / slack[:, None], 1e-14)
-        errors = (residual + smoother * (residual / slack)[:, None]) / left
+        left = np.maximum(rest - smoother**2 / rest[:, None], 1e-14)
+        errors = (residual + smoother * (residual / rest)[:, None]) / left
         np.fill_diagonal(errors, 0)
         score = (errors**2).sum(axis=1)
     elif by == "r2_adjusted":
         score = rss / (n - fit.edf)
     else:
         score = n * np.log(rss) + (2 if by == "aic" else np.log(n)) * fit.edf
-    return np.where(slack < 1e-9, np.inf, score)
+    return np.where(rest < 1e-9, np.inf, score)

@@ -42,7 +42,15 @@ def opened(path: Path) -> Iterator[Any]:
             yield file
     except (InputError, PermissionError):
         raise
-    except (OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
+    except (
+        OSError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        StopIteration,
+    ) as error:
         cut = "truncated" in str(error)
         cause = "is cut short" if cut else "is damaged, or is not a netCDF file"
         raise InputError(

@@ -27,7 +27,7 @@ def stepped(start: float, end: float, step: float) -> Array:
     return np.append(np.arange(start, end - step / 10, step), end)
 
 
-def graded(edges: Array) -> Array:
+def subdivided(edges: Array) -> Array:
     """Sorted edges, with any far wider interval cut into pieces that double towards its middle."""
     widths = np.diff(edges)
     typical, pieces = np.median(widths), [edges]

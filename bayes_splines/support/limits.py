@@ -4,7 +4,7 @@ from bayes_splines.errors import InputError
 
 COEFFICIENTS = 4_000
 SMOOTHER_ROWS = 10_000
-NUTS_CELLS = 100_000_000
+MATRIX_CELLS = 100_000_000
 DRAW_CELLS = 250_000_000
 GRID_POINTS = 10_000_000
 
@@ -27,12 +27,12 @@ def check_smoother_rows(rows: int) -> None:
         )
 
 
-def check_nuts_cells(rows: int, coefficients: int) -> None:
+def check_matrix_cells(rows: int, coefficients: int) -> None:
     """A model that visits every row in each step holds its whole design matrix."""
-    if rows * coefficients > NUTS_CELLS:
+    if rows * coefficients > MATRIX_CELLS:
         raise InputError(
-            f"NUTS on {rows:,} rows × {coefficients:,} coefficients is past the limit of "
-            f"{NUTS_CELLS:,} cells. Aggregate or subsample the rows, lower k, or fit a Gaussian "
+            f"A model of {rows:,} rows × {coefficients:,} coefficients is past the limit of "
+            f"{MATRIX_CELLS:,} cells. Aggregate or subsample the rows, lower k, or fit a Gaussian "
             "model with constant noise, whose cost does not grow with the rows."
         )
 

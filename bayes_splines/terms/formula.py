@@ -2,25 +2,18 @@
 
 import ast
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs.columns import Role
+from bayes_splines.terms import TERMS
+from bayes_splines.terms.term import Call
 
 MAX_LENGTH = 20_000
 MAX_TERMS = 200
 
-KEYWORDS = {
-    "s": ("k", "basis", "degree", "knots", "penalty", "by", "shape"),
-    "piecewise": ("knots", "degree", "by"),
-    "cyclic": ("period", "k", "penalty", "by"),
-    "breaks": ("n",),
-    "re": (),
-    "C": (),
-}
-_REQUIRED = {"piecewise": "knots", "cyclic": "period"}
 _TOKEN = re.compile(
     r"""\s*(?: `(?P<quoted>[^`]+)`
              | (?P<literal>"[^"\\]*" | '[^'\\]*' | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
@@ -32,44 +25,11 @@ _CONSTANTS = {"None": None, "True": True, "False": False}
 
 
 @dataclass(frozen=True)
-class Call:
-    """A term such as `s(x, k=20)`: its function, its column and its keywords."""
-
-    function: str
-    column: str
-    options: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def uses(self) -> list[tuple[str, Role]]:
-        own: Role = "group" if self.function == "re" else "number"
-        by = self.options.get("by")
-        return [(self.column, own), *([by] if by else [])]
-
-
-@dataclass(frozen=True)
-class Product:
-    """A linear term, a factor, or an interaction of them."""
-
-    factors: tuple[tuple[str, Role], ...]
-
-    @property
-    def uses(self) -> list[tuple[str, Role]]:
-        return list(self.factors)
-
-    @property
-    def names(self) -> frozenset[str]:
-        return frozenset(name for name, _ in self.factors)
-
-
-type TermSpec = Call | Product
-
-
-@dataclass(frozen=True)
 class Formula:
     """A response and the terms that add up to its predictor, beside an intercept."""
 
     response: str
-    terms: tuple[TermSpec, ...]
+    terms: tuple[Call, ...]
 
 
 def parse(text: str) -> Formula:
@@ -78,7 +38,7 @@ def parse(text: str) -> Formula:
     Examples
     --------
     >>> parse("y ~ s(`wind speed`, k=12)").terms
-    (Call(function='s', column='wind speed', options={'k': 12}),)
+    (Call(function='s', columns=(('wind speed', 'number'),), options={'k': 12}),)
     """
     reader = _Reader(text)
     if reader.source.count("~") != 1:
@@ -93,21 +53,19 @@ def parse(text: str) -> Formula:
     return formula
 
 
-def parse_terms(text: str) -> tuple[TermSpec, ...]:
+def parse_terms(text: str) -> tuple[Call, ...]:
     """Read a right-hand side alone, with or without its '~'."""
     reader = _Reader(text)
     return reader.terms(reader.source[1:] if reader.source[:1] == ["~"] else reader.source)
 
 
-def columns_used(terms: tuple[TermSpec, ...]) -> tuple[tuple[str, Role], ...]:
+def columns_used(terms: tuple[Call, ...]) -> tuple[tuple[str, Role], ...]:
     return tuple(dict.fromkeys(use for term in terms for use in term.uses))
 
 
-def taken_as_written(terms: tuple[TermSpec, ...]) -> set[str]:
+def taken_as_written(terms: tuple[Call, ...]) -> set[str]:
     """The columns in `C()`, whose labels are levels however alike they look."""
-    groups = {
-        term.column for term in terms if isinstance(term, Call) and term.options.get("as_written")
-    }
+    groups = {term.columns[0][0] for term in terms if term.options.get("as_written")}
     return groups | {name for name, role in columns_used(terms) if role == "factor"}
 
 
@@ -159,28 +117,27 @@ class _Reader:
                 "check its brackets and signs, and put a name that has spaces in backticks"
             ) from None
 
-    def terms(self, source: list[str]) -> tuple[TermSpec, ...]:
+    def terms(self, source: list[str]) -> tuple[Call, ...]:
         if sum(map(source.count, ("+", "*", "**"))) > MAX_TERMS:
             raise self.refusal(f"it has more than {MAX_TERMS} terms")
-        terms: list[TermSpec] = []
+        terms: dict[object, Call] = {}
         for term in self._expand(self.tree(source)):
-            repeated = isinstance(term, Product) and any(
-                isinstance(other, Product) and other.names == term.names for other in terms
+            same = (
+                frozenset(name for name, _ in term.columns) if term.function == "C" else repr(term)
             )
-            if not repeated and term not in terms:
-                terms.append(term)
-            if len(terms) > MAX_TERMS:
-                raise self.refusal(f"it has more than {MAX_TERMS} terms")
-        return tuple(terms)
+            terms.setdefault(same, term)
+        if len(terms) > MAX_TERMS:
+            raise self.refusal(f"it has more than {MAX_TERMS} terms")
+        return tuple(terms.values())
 
-    def _expand(self, node: ast.expr) -> list[TermSpec]:
+    def _expand(self, node: ast.expr) -> list[Call]:
         match node:
             case ast.Constant(value=1):
                 return []
             case ast.Constant(value=0) | ast.BinOp(op=ast.Sub()) | ast.UnaryOp(op=ast.USub()):
                 raise self.refusal("terms cannot be removed, and every model has an intercept")
             case ast.Name(id=name):
-                return [Product(((self.names[name], "any"),))]
+                return [Call("C", ((self.names[name], "any"),))]
             case ast.BinOp(op=ast.Add()):
                 return self._expand(node.left) + self._expand(node.right)
             case ast.BinOp(op=ast.Mult() | ast.Pow()):
@@ -191,36 +148,36 @@ class _Reader:
                 return [*left, *right, *crossed] if isinstance(node.op, ast.Mult) else crossed
             case ast.Call(func=ast.Name(id=name)):
                 return [self._call(self.names[name], node)]
-        raise self.refusal("it may hold only columns and the terms " + ", ".join(KEYWORDS))
+        raise self.refusal("it may hold only columns and the terms " + ", ".join(TERMS))
 
-    def _interaction(self, left: TermSpec, right: TermSpec) -> TermSpec:
-        if isinstance(left, Call) or isinstance(right, Call):
+    def _interaction(self, left: Call, right: Call) -> Call:
+        if left.function != "C" or right.function != "C":
             raise self.refusal("let a smooth vary with another column by s(x, by=g)")
-        return Product(tuple(dict.fromkeys(left.factors + right.factors)))
+        return Call("C", tuple(dict.fromkeys(left.columns + right.columns)))
 
-    def _call(self, function: str, node: ast.Call) -> TermSpec:
-        if function not in KEYWORDS:
-            error = unknown("term", function, KEYWORDS)
+    def _call(self, function: str, node: ast.Call) -> Call:
+        if function not in TERMS:
+            error = unknown("term", function, TERMS)
             raise InputError(f"{error} A formula runs no code: compute new columns in the data.")
+        kind, options = TERMS[function], dict[str, Any]()
+        names = [self.names[each.id] for each in node.args if isinstance(each, ast.Name)]
         match node.args:
-            case [ast.Call() as inner] if function == "re" and not node.keywords:
-                return Call("re", self._by(inner)[0], {"as_written": True})
-        if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
-            raise self.refusal(f"{function}() takes one column name, and then keywords")
-        column = self.names[node.args[0].id]
-        options = {}
+            case [ast.Call() as inner] if kind.roles == ("group",):
+                names, options = [self._by(inner)[0]], {"as_written": True}
+        if not len(names) == len(node.args) == len(kind.roles):
+            count = "one column name" if len(kind.roles) == 1 else f"{len(kind.roles)} column names"
+            raise self.refusal(f"{function}() takes {count}, and then keywords")
         for keyword in node.keywords:
             name = self.names.get(keyword.arg or "", "**")
-            if name not in KEYWORDS[function]:
-                raise unknown(f"keyword of {function}():", name, KEYWORDS[function])
+            if name not in kind.keywords:
+                raise unknown(f"keyword of {function}():", name, kind.keywords)
             if name in options:
                 raise self.refusal(f"{function}() is given {name}= twice")
             options[name] = (self._by if name == "by" else self._literal)(keyword.value)
-        if function in _REQUIRED and options.get(_REQUIRED[function]) is None:
-            raise self.refusal(f"{function}() needs {_REQUIRED[function]}=")
-        if function == "C":
-            return Product(((column, "factor"),))
-        return Call(function, column, options)
+        for name in kind.required:
+            if options.get(name) is None:
+                raise self.refusal(f"{function}() needs {name}=")
+        return Call(function, tuple(zip(names, kind.roles, strict=True)), options)
 
     def _by(self, node: ast.expr) -> tuple[str, Role]:
         match node:
@@ -228,8 +185,8 @@ class _Reader:
                 return name, "any"
             case ast.Name() | ast.Call():
                 (term,) = self._expand(node)
-                if isinstance(term, Product):
-                    return term.factors[0]
+                if term.function == "C":
+                    return term.columns[0]
         raise self.refusal("by= takes one column, or C(column)")
 
     def _literal(self, node: ast.expr) -> Any:

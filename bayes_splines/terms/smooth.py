@@ -1,166 +1,288 @@
-"""Spline terms, rewritten as mixed models: free polynomials, and columns with a unit penalty."""
+"""Spline terms: `s(x)`, `piecewise(x)` and `cyclic(x)`, each with or without `by=`."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
-import scipy
 
-from bayes_splines import bases
 from bayes_splines.bases import Basis
-from bayes_splines.errors import InputError, require_choice
+from bayes_splines.bases.basis import distinct_phases
+from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
+from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
+from bayes_splines.priors.penalties import Penalty
+from bayes_splines.priors.shapes import Rectifier
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms import Reading
-from bayes_splines.terms.formula import Call
-
-BASES = {"bspline": bases.bspline, "truncated": bases.truncated, "natural": bases.natural}
-DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}
+from bayes_splines.terms.spline import Spline
+from bayes_splines.terms.term import Call, Cycle, Reading, Record, Setting, Term, View, product_of
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth:
-    """A spline in x that averages zero over the training rows.
+class Smooth(Term):
+    """A spline, or a spline times a number, or a spline for each level of a factor.
 
     Attributes
     ----------
-    coefficients
-        The B-spline coefficients of each column.
-    by, level
-        The predictor that multiplies the spline or, with a level, switches it on.
-    direction
-        1 if the spline must rise, -1 if it must fall, and 0 if it is free to do either.
+    options
+        The formula's keywords, from which it is made again at another k.
+    shared
+        What other terms hold of the levels' average curve: "nothing", its "line", or the whole
+        "curve". That much of the levels' curves sums to zero. "first line" is the line of the
+        first level, and not of the average, as fits saved in format 1 have it.
     """
 
-    label: str
-    x: Column
-    basis: Basis
-    coefficients: Array
-    free: int
-    by: str | None = None
-    level: int | None = None
-    direction: int = 0
+    name: str
+    spline: Spline
+    options: Mapping[str, Any]
+    by: Column | None = None
+    shared: str = "nothing"
+
+    function: ClassVar[str] = "s"
+    implicit: ClassVar[Mapping[str, Any]] = {}
+    keywords: ClassVar[tuple[str, ...]] = (
+        "k",
+        "basis",
+        "degree",
+        "knots",
+        "penalty",
+        "by",
+        "shape",
+    )
+
+    @classmethod
+    def bind(cls, call: Call, setting: Setting) -> "Smooth":
+        x, options = setting.varying(*call.columns[0]), {**call.options, **cls.implicit}
+        by = setting.schema.column(*options.pop("by")) if "by" in options else None
+        name, shared = cls._name(call, setting), "nothing"
+        try:
+            if by == x:
+                raise InputError("by= must name another column.")
+            spline = cls._spline(x, by, options, setting.profiles)
+        except InputError as error:
+            raise InputError(f"In {name}: {error}") from None
+        if by is not None and not by.categorical:
+            _warn_of_codes(by, setting.profiles[by.key])
+        elif by is not None and not spline.direction:
+            if cls._curve(call) in setting.held:
+                shared = "curve"
+            elif product_of(x) in setting.held and cls.holds(call, setting.schema) & {
+                product_of(x)
+            }:
+                shared = "line"
+        return cls(name, spline, options, by, shared)
+
+    @classmethod
+    def holds(cls, call: Call, schema: Schema) -> set[Hashable]:
+        x, *by = (schema.column(*use) for use in call.uses)
+        if by and not by[0].categorical:
+            return set()
+        return {cls._curve(call)} | (set() if "period" in call.options else {product_of(x)})
+
+    def record(self) -> Record:
+        grouping = {"by": self.by and self.by.key, "shared": self.shared}
+        own = {"kind": self.function, "name": self.name, "options": dict(self.options)}
+        return own | grouping | self.spline.record()
+
+    @classmethod
+    def restore(cls, record: Record, columns: Mapping[str, Column]) -> "Smooth":
+        spline, by = Spline.restore(record, columns), record["by"] and columns[record["by"]]
+        return cls(record["name"], spline, record["options"], by, record["shared"])
 
     @property
-    def keys(self) -> tuple[str, ...]:
-        return (self.x.key,) if self.by is None else (self.x.key, self.by)
+    def label(self) -> str:
+        return f"{self.name}:{self.by.name}" if self.by else self.name
 
     @property
-    def width(self) -> int:
-        return int(self.coefficients.shape[1])
+    def predictors(self) -> tuple[Column, ...]:
+        return (self.spline.x, self.by) if self.by else (self.spline.x,)
+
+    @property
+    def basis(self) -> Basis:
+        return self.spline.basis
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        width, free = self.spline.width, self.spline.free
+        if self._levels is None:
+            return Penalty.identity(self.label, width, free)
+        labels = self._curve_labels
+        first = Penalty.identity(labels[0], width - self._dropped, max(free - self._dropped, 0))
+        if not first.weights.size and len(labels) == 2:
+            labels = [labels[0], self.label]  # Two departures mirror each other, and have one λ.
+        joined = Penalty.joined([first, *(Penalty.identity(n, width, free) for n in labels[1:])])
+        if not self._centred or not joined:
+            return joined
+        return replace(joined, free=(float((~joined.penalized).sum() / len(joined)),) * len(joined))
 
     def columns(self, table: Table, along: str = "", deriv: int = 0) -> Array:
-        order = deriv if along == self.x.key else 0
-        values = self.basis.splines.evaluate(table.values[self.x.key], self.coefficients, order)
+        x = self.spline.x
+        values = self.spline.columns(table.values[x.key], deriv if along == x.key else 0)
         if self.by is None:
             return values
-        if deriv and along == self.by:
-            return values * (deriv == 1)
-        by = table.values[self.by]
-        return values * (by if self.level is None else by == self.level)[:, None]
+        by = table.values[self.by.key]
+        if self._levels is None:
+            return values * ((deriv == 1) if deriv and along == self.by.key else by[:, None])
+        weights = self._weights(by)
+        return (weights * values[:, None]).reshape(
+            len(table), weights.shape[1] * self.spline.width
+        )[:, self._dropped :]
 
-    def slopes(self) -> Array:
-        """The map to the control polygon's slopes, which are all positive for the wanted shape."""
-        splines = self.basis.splines
-        spacing = np.diff(splines.centres()) / splines.width
-        return self.direction * np.diff(self.coefficients, axis=0) / spacing[:, None]
+    def rectifiers(self, start: int, spread: float) -> list[Rectifier]:
+        if not self.spline.direction:
+            return []
+        width, slopes = self.spline.width, self.spline.slopes() / spread
+        starts = range(start, start + self.width, width)
+        return [Rectifier(slice(each, each + width), slopes) for each in starts]
+
+    def largest_size(self, profiles: Mapping[str, Profile], even_if_given: bool = False) -> int:
+        placed = self.options.get("knots") in (None, "quantile", "even")
+        ours = even_if_given or self.options.get("k") is None
+        return self._distinct(profiles) if placed and ours and self.basis.penalty else 0
+
+    def resized(self, k: int, profiles: Mapping[str, Profile]) -> "Smooth":
+        spline = self._spline(self.spline.x, self.by, {**self.options, "k": k}, profiles)
+        return replace(self, spline=spline)
 
     def reading(self) -> Reading:
-        names = [f"{self.label}.{position + 1}" for position in range(self.width)]
-        truncated = self.basis.kind == "truncated"
-        if self.by is not None or (self.basis.penalty is not None and not truncated):
-            return Reading(names, np.eye(self.width), np.zeros(self.width))
-        if truncated:
-            x, degree = self.x.name, self.basis.splines.degree
-            powers = ["", "^2", "^3"][:degree]
-            gap = float(np.diff(self.basis.splines.breakpoints).min())
-            knots = (self.x.show(knot, gap / 100) for knot in self.basis.knots)
-            names = [x + power for power in powers] + [f"({x} - {k})+{powers[-1]}" for k in knots]
-        coordinates = self.basis.coordinates(self.coefficients)
-        return Reading(names, coordinates[1:], coordinates[0])
+        if (textbook := self.spline.textbook(self.name)) is None:
+            width, labels = self.spline.width, self._curve_labels
+            names = [f"{label}.{n + 1}" for label in labels for n in range(width)]
+            return Reading(names[self._dropped :], np.eye(self.width))
+        names, coordinates = textbook
+        if self.by is None:
+            return Reading(names, coordinates[1:], {"Intercept": coordinates[0]})
+        if self._levels is None:
+            names = [f"{name}:{self.by.name}" for name in names]
+            return Reading(names, coordinates[1:], {self.by.name: coordinates[0]})
+        levels = [self.by.level_name(code) for code in range(self._levels)]
+        weights = self._weights(np.arange(self._levels))
+        each = (weights[:, None] * coordinates[:, None]).reshape(len(levels), len(coordinates), -1)
+        constants, curves = each[:, 0, self._dropped :], each[:, 1:, self._dropped :]
+        shifts = dict(zip(levels[1:], constants[1:] - constants[0], strict=True))
+        names = [f"{name}:{level}" for level in levels for name in names]
+        return Reading(names, np.vstack(list(curves)), {"Intercept": constants[0]} | shifts)
+
+    def views(self, percentiles: Mapping[str, Array]) -> list[View]:
+        if self.by is None:
+            return [View(self.label, self.spline.x)]
+        values = [1] if self._levels is None else range(self._levels)
+        pairs = zip(self._curve_labels, values, strict=True)
+        return [View(label, self.spline.x, {self.by.key: value}) for label, value in pairs]
+
+    def knots(self, x: Column, percentiles: Array) -> Array:
+        return self.basis.splines.breakpoints if x == self.spline.x else np.empty(0)
+
+    @classmethod
+    def _name(cls, call: Call, setting: Setting) -> str:
+        return f"{cls.function}({call.columns[0][0]})"
+
+    @classmethod
+    def _curve(cls, call: Call) -> Hashable:
+        """The mark of a term that can fit the average of this one's curves."""
+        return cls.function, call.columns[0][0], repr(call.options.get("period"))
+
+    @classmethod
+    def _spline(
+        cls,
+        x: Column,
+        by: Column | None,
+        options: Mapping[str, Any],
+        profiles: Mapping[str, Profile],
+    ) -> Spline:
+        spline = Spline.of(x, profiles[x.key], options)
+        if by is None or by.categorical:
+            return spline
+        # The multiplier's units then change neither λ nor the meaning of its prior.
+        size = np.hypot(profiles[by.key].mean, profiles[by.key].sd)
+        return replace(spline, coefficients=spline.coefficients / size)
+
+    def _distinct(self, profiles: Mapping[str, Profile]) -> int:
+        return profiles[self.spline.x.key].distinct
+
+    @property
+    def _levels(self) -> int | None:
+        return len(self.by.levels) if self.by and self.by.categorical else None
+
+    @property
+    def _curve_labels(self) -> list[str]:
+        if self.by is None or self._levels is None:
+            return [self.label]
+        return [f"{self.name}:{self.by.level_name(code)}" for code in range(self._levels)]
+
+    @property
+    def _centred(self) -> int:
+        """How many of the spline's columns sum to zero over the levels."""
+        return {"line": 1, "curve": self.spline.width}.get(self.shared, 0)
+
+    @property
+    def _dropped(self) -> int:
+        """How many of those the first level lacks, because the other levels determine them."""
+        if self.shared == "first line":
+            return 1
+        return self._centred if self._levels == 2 else min(self._centred, self.spline.free)
+
+    def _weights(self, codes: Array) -> Array:
+        """What multiplies each level's copy of each of the spline's columns, at each code."""
+        assert self.by is not None and self._levels is not None
+        own = self.by.indicators(codes, np.arange(self._levels))[:, :, None]
+        return own - (np.arange(self.spline.width) < self._centred) / self._levels
 
 
-def bind_smooth(
-    call: Call, x: Column, profile: Profile, by: Column | None, k: int | None = None
-) -> list[Smooth]:
-    """Bind `s`, `piecewise` or `cyclic`: one smooth, or one for each level of a `by` factor."""
-    label = f"{call.function}({x.name})"
-    options = {name: value for name, value in call.options.items() if name != "by"}
-    shape = options.pop("shape", None)
-    try:
-        require_choice("shape", shape, DIRECTIONS)
-        basis = _basis(call.function, options if k is None else options | {"k": k}, x, profile)
-        if shape and (basis.kind == "natural" or basis.penalty is None):
-            raise InputError("shape= needs a penalized B-spline or truncated basis.")
-        if by == x:
-            raise InputError("by= must name another column.")
-    except InputError as error:
-        raise InputError(f"In {label}: {error}") from None
+class Piecewise(Smooth):
+    """Truncated powers with no penalty."""
 
-    free, penalized = mixed_model_form(basis)
-    coefficients = np.hstack([free, penalized])
-    # B-splines sum to one, so a shift of the coefficients is a shift of the curve.
-    coefficients -= _mean_of_bsplines(basis, profile) @ coefficients
-    smooth = Smooth(label, x, basis, coefficients, free.shape[1], direction=DIRECTIONS[shape])
-    if by is None:
-        return [smooth]
-    if not by.categorical:
-        return [replace(smooth, label=f"{label}:{by.name}", by=by.key)]
-    return [
-        replace(smooth, label=f"{label}:{by.name}[{level}]", by=by.key, level=code)
-        for code, level in enumerate(by.levels)
-    ]
+    function, implicit = "piecewise", {"basis": "truncated", "penalty": None}
+    keywords, required = ("knots", "degree", "by"), ("knots",)
+
+    @classmethod
+    def _curve(cls, call: Call) -> Hashable:
+        return super()._curve(call), repr(call.options["knots"]), call.options.get("degree", 1)
 
 
-def mixed_model_form(basis: Basis) -> tuple[Array, Array]:
-    """B-spline coefficients of the free columns X, constant apart, and the penalized columns Z.
+class Cyclic(Smooth):
+    """A periodic spline."""
 
-    The penalty on Zu is proportional to ‖u‖². Z is orthogonal to the free polynomials, and has
-    unit mean square, at points that the knots alone fix. So τ is the typical size of the curve's
-    departure from those polynomials, for any k, any units and any rows.
-    """
-    if basis.penalty is None:
-        return basis.span[:, 1:], basis.span[:, :0]
-    splines = basis.splines
-    spacing = np.diff(splines.breakpoints)
-    # An interval that spans a void in the data would swamp the others.
-    points = splines.within((np.arange(4) + 0.5) / 4)[spacing <= 50 * np.median(spacing)].ravel()
+    function, periodic = "cyclic", True
+    keywords, required = ("period", "k", "penalty", "by"), ("period",)
 
-    standard = (points - points.mean()) / points.std()
-    polynomials = np.vander(standard, basis.unpenalized, increasing=True)
-    rough = basis.span @ _right_inverse(basis.penalty_root(), basis.size - basis.unpenalized)
-    values = splines.evaluate(points, rough)
-    trend = np.linalg.lstsq(polynomials, values)[0]
-    size = np.sqrt(((values - polynomials @ trend) ** 2).sum(axis=1).mean())
-    free = splines.polynomials(points.mean(), points.std(), basis.unpenalized)
-    return free[:, 1:], (rough - free @ trend) / size
+    def knots(self, x: Column, percentiles: Array) -> Array:
+        return np.empty(0)
 
+    def cycle(self, x: Column) -> Cycle | None:
+        period = self.basis.splines.width
+        return (
+            Cycle(period, period / self.basis.size, self.spline.clock)
+            if x == self.spline.x
+            else None
+        )
 
-def _right_inverse(root: Array, rank: int) -> Array:
-    """Z with ‖root @ Z @ u‖ = ‖u‖. Sorted rows and pivots keep QR exact on very uneven knots."""
-    by_size = root[np.argsort(-np.abs(root).max(axis=1), kind="stable")]
-    triangle, pivots = scipy.linalg.qr(by_size, mode="r", pivoting=True, check_finite=False)
-    inverse = np.zeros((root.shape[1], rank))
-    inverse[pivots[:rank]] = scipy.linalg.solve_triangular(triangle[:rank, :rank], np.eye(rank))
-    return inverse
+    @classmethod
+    def _name(cls, call: Call, setting: Setting) -> str:
+        """It states the period if the column has another."""
+        same = (each for each in setting.calls if each.columns == call.columns)
+        periods = {repr(each.options["period"]) for each in same if each.function == cls.function}
+        period = f", period={call.options['period']!r}" if len(periods) > 1 else ""
+        return f"cyclic({call.columns[0][0]}{period})"
+
+    def _distinct(self, profiles: Mapping[str, Profile]) -> int:
+        profile = profiles[self.spline.x.key].mapped(self.spline.clock)
+        return distinct_phases(profile, self.basis.splines.width)
 
 
-def _mean_of_bsplines(basis: Basis, profile: Profile) -> Array:
-    return profile.counts @ basis.splines.sparse_design(profile.points) / profile.counts.sum()
-
-
-def _basis(function: str, options: dict[str, Any], x: Column, profile: Profile) -> Basis:
-    knots = options.get("knots")
-    if knots is not None and knots not in ("quantile", "even"):
-        if isinstance(knots, str) and x.kind == "number":
-            require_choice("knots rule", knots, ["quantile", "even"])
-        options = options | {"knots": x.positions(knots) if knots != [] else []}
-    if function == "cyclic":
-        return bases.cyclic(profile, period=x.span(options.pop("period")), **options)
-    if function == "piecewise":
-        return bases.truncated(profile, **options, penalty=None)
-    kind = options.pop("basis", "bspline")
-    require_choice("basis", kind, BASES)
-    return BASES[kind](profile, **options)
+def _warn_of_codes(by: Column, profile: Profile) -> None:
+    """Of a multiplier that looks like labels. A 0/1 column switches a curve on, as it should."""
+    values = profile.points
+    if (
+        by.kind == "number"
+        and len(values) <= 12
+        and (values % 1 == 0).all()
+        and {*values} != {0, 1}
+    ):
+        warn(
+            f"by={by.name} multiplies one curve by the number in {by.name!r}, which takes only a "
+            f"few whole values. If they label groups, write by=C({by.name}) for a curve for each."
+        )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.terms.smooth import mixed_model_form
+from bayes_splines.bases.mixed import mixed_model_form
 from tests.cases import MOTORCYCLE, R
 
 X = np.random.default_rng(0).uniform(2, 7, 80)

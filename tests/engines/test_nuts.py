@@ -104,7 +104,7 @@ def test_priors_on_tau_sigma_and_coefficients():
     assert_allclose(medians[["tau[s(x)]", "sigma", "z"]], [3, 2, 5], rtol=0.01)
 
 
-@pytest.mark.filterwarnings("ignore:NUTS left")
+@pytest.mark.filterwarnings("ignore:The sampler left")
 @pytest.mark.parametrize(("family", "high"), [("poisson", 10**6), ("binomial", 1)])
 def test_separated_counts_give_a_finite_fit(family, high):
     data = pd.DataFrame({"x": np.arange(55), "y": [0] * 50 + [high] * 5, "size": 2})

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import bayes_splines as bs
 from bayes_splines.inputs.profile import Profile
-from bayes_splines.model import regression
+from bayes_splines.model import statistics
 from bayes_splines.support import limits
 from tests.cases import bayes, sine
 
@@ -29,7 +29,7 @@ SHAPES = {
 def test_condensing_changes_nothing(shape, monkeypatch):
     data = DATA.assign(x=SHAPES[shape])
     fast = bs.least_squares("y ~ s(x, k=10)", data, weights="w", lam=0.01)
-    monkeypatch.setattr(regression, "CONDENSE_FROM", np.inf)
+    monkeypatch.setattr(statistics, "CONDENSE_FROM", np.inf)
     slow = bs.least_squares("y ~ s(x, k=10)", data, weights="w", lam=0.01)
     assert_allclose(
         fast.predict(data[1:200]).astype(float), slow.predict(data[1:200]).astype(float), atol=1e-7
@@ -65,7 +65,7 @@ def test_many_points_are_drawn_as_a_density():
 def test_limits_refuse_with_a_remedy(monkeypatch):
     with pytest.raises(bs.InputError, match=r"30,000 rows is past the limit.*leverage"):
         bs.least_squares("y ~ x", DATA).smoother_matrix()
-    monkeypatch.setattr(limits, "NUTS_CELLS", 100_000)
+    monkeypatch.setattr(limits, "MATRIX_CELLS", 100_000)
     with pytest.raises(bs.InputError, match=r"past the limit.*Aggregate"):
         bayes("y ~ s(x)", DATA, family="student_t")
 

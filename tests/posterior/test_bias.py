@@ -10,7 +10,7 @@ from tests.cases import MOTORCYCLE, SIMULATED, bayes, fitted, motorcycle_fit, si
 
 def correction(curve):
     """What is added to the curve on its grid, as (points, draws)."""
-    return curve.function(curve.debiased(), curve.grid[:, None], 0) - curve.values
+    return curve.function(curve.posterior.debiased, curve.grid[:, None], 0) - curve.values
 
 
 def lopsided(seed, sign=1):
@@ -50,9 +50,12 @@ def test_the_noise_curve_is_corrected_too():
     data = sine(400)
     noise = np.random.default_rng(1).normal(0, 0.3 * np.exp(np.sin(4 * np.pi * data["x"])))
     fit = bayes("y ~ s(x)", data.assign(y=np.sin(2 * np.pi * data["x"]) + noise), sigma="s(x)")
-    curve, design = fit.curve(of="sigma", scale="link", grid=data["x"]), fit.regression.noise
+    curve, design = (
+        fit.curve(of="sigma", scale="link", grid=data["x"]),
+        fit.regression.designs["sigma"],
+    )
     matrix = design.matrix(fit.training.table)
-    penalty = np.diag((design.blocks == 0) * np.median(fit.draws["lam"][:, 1]))
+    penalty = np.diag(design.penalty.penalized * np.median(fit.draws["lam"][:, 1]))
     # Each row's information about log σ is 2.
     bias = np.linalg.solve(
         2 * matrix.T @ matrix + penalty, penalty @ fit.draws["noise_coef"].mean(axis=0)

@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
@@ -103,6 +104,33 @@ def test_prints_and_plots(kind):
         assert [ax.get_title() for ax in fit.plot_terms()] == list(fit.effects())
 
 
+@pytest.mark.parametrize("kind", list(KINDS)[:-2])
+def test_effects_add_up_to_the_prediction(kind):
+    fit, total = fitted(kind), 0
+    mean = [each for each in fit.term_effects(0.9) if each.parameter.name == "mu"]
+    for label, _, term, table, view, _ in mean:
+        assert fit.effects(0.9)[label].equals(table)
+        if view.x is None:
+            coefficients = np.linalg.lstsq(view.values.matrix, table["mean"])[0]
+            total += term.columns(fit.training.table) @ coefficients
+            continue
+        x, start = SIMULATED[view.x.name], table.index[0]
+        x = start + (x - start) % 12 if label.startswith("cyclic") else x
+        value = scipy.interpolate.Akima1DInterpolator(table.index, table["mean"])(
+            x, extrapolate=True
+        )
+        for by in term.predictors[1:]:
+            own = by.levels[view.at[by.key]] if by.categorical else None
+            value *= SIMULATED[by.name] if own is None else SIMULATED[by.name] == own
+        total += value
+    if kind in BAYESIAN:
+        predictor = fit.posterior.predictor(fit.training.table).mean(axis=1)
+    else:
+        predictor = in_sample(kind)["mean"]
+    # They differ by the intercept, and by interpolating between 200 points.
+    assert np.ptp(predictor - total) < 0.002 * np.ptp(predictor)
+
+
 @every_bayesian_fit
 def test_curve_draws_agree_with_predictions(kind):
     fit, row = fitted(kind), SIMULATED.iloc[7]
@@ -161,7 +189,7 @@ def test_simulated_truth_is_recovered(kind):
         .all()
     )
     assert np.sqrt(np.mean((band["mean"] - np.sin(2 * np.pi * band.index)) ** 2)) < 0.2
-    if fit.family.has_sigma:
+    if "sigma" in fit.family.keywords:
         noise = fit.curve("x", of="sigma").band(0.99, simultaneous=True)
         truth = {"negative_binomial": 0.5, "varying": np.exp(-2 + 2 * noise.index)}.get(kind, 0.3)
         assert ((noise["lower"] < truth) & (truth < noise["upper"])).all()

@@ -35,12 +35,11 @@ def test_every_released_format_opens(saved):
         assert_allclose(found[name], values, rtol=1e-6)
 
 
-def test_the_frozen_files_hold_every_kind_of_record():
-    text = "".join(
-        xr.load_dataset(each, group="bayes_splines", decode_times=False)["fit"].item()
-        for each in SAVED
-    )
-    assert [name for name in bs.storage.RECORDS if f'"record": "{name}"' not in text] == []
+@pytest.mark.parametrize("saved", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_an_upgraded_fit_saves_again(saved, path):
+    fit = bs.load(saved)
+    fit.save(path)
+    assert answers(bs.load(path)) == answers(fit)
 
 
 def test_arviz_opens_it(path):

@@ -5,24 +5,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_splines as bs
-from bayes_splines.terms.formula import Call, Product, parse, quote
+from bayes_splines.terms.formula import parse, quote
+from bayes_splines.terms.term import Call
 
 
 def test_terms_and_literals():
     formula = parse("a.b ~ 1 + s(x, knots=[-1.5, 2e1], penalty=None, by=C(g)) + z")
     options = {"knots": [-1.5, 20.0], "penalty": None, "by": ("g", "factor")}
     assert formula.response == "a.b"
-    assert formula.terms == (Call("s", "x", options), Product((("z", "any"),)))
+    assert formula.terms == (Call("s", (("x", "number"),), options), Call("C", (("z", "any"),)))
 
 
 def test_star_expands_and_colon_binds_tighter():
-    names = [sorted(term.names) for term in parse("y ~ a * b:c + c:b + a").terms]
+    names = [sorted(dict(term.columns)) for term in parse("y ~ a * b:c + c:b + a").terms]
     assert names == [["a"], ["b", "c"], ["a", "b", "c"]]
 
 
 @given(st.text(min_size=1, max_size=12).filter(lambda name: "`" not in name and name != "y"))
 def test_any_quoted_name_comes_back(name):
-    assert parse(f"y ~ s({quote(name)})").terms[0].column == name
+    assert parse(f"y ~ s({quote(name)})").terms[0].columns[0][0] == name
 
 
 @given(st.text("xy~+-*:()[],=1.'` se", max_size=20))

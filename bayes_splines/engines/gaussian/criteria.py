@@ -9,11 +9,12 @@ import scipy
 from bayes_splines.engines.gaussian.penalized import Solution, lam_grid, reml, solve
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.gaussian.spectrum import Spectrum
+from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 
 CRITERIA = ("reml", "gcv", "cv")
 _LEAST_RESIDUAL_SHARE = 0.02
-_LEAST_SLACK = 1e-8
+_LEAST_SHARE_LEFT = 1e-8
 
 type WeightedRows = Callable[[], Iterable[tuple[Array, Array]]]
 
@@ -21,18 +22,18 @@ type WeightedRows = Callable[[], Iterable[tuple[Array, Array]]]
 class Deleted(NamedTuple):
     """A penalized fit without one row, for each of some rows, by a rank-one downdate.
 
-    `error` is the row's weighted prediction error, and `slack` is one less its leverage.
+    `error` is the row's weighted prediction error, and `left` is one less its leverage.
     """
 
     error: Array
-    slack: Array
+    left: Array
     penalized_rss: Array
     rss: Array
     edf: Array
 
     def cancelled(self, full_rss: float) -> Array:
         """The rows at which the downdate has lost too many digits, and a refit must stand in."""
-        return (self.slack < 100 * _LEAST_SLACK) | (self.rss < 1e-7 * full_rss)
+        return (self.left < 100 * _LEAST_SHARE_LEFT) | (self.rss < 1e-7 * full_rss)
 
 
 def delete(
@@ -45,19 +46,19 @@ def delete(
     edf: Array | float,
 ) -> Deleted:
     """Downdate by each weighted row [c y], given `solved` = (CᵀWC + Λ)⁻¹c and the full fit."""
-    slack = np.maximum(1 - (c * solved).sum(axis=-1), 1e-14)
+    left = np.maximum(1 - (c * solved).sum(axis=-1), 1e-14)
     residual = y - (c * theta).sum(axis=-1)
-    error = residual / slack
+    error = residual / left
     squares = np.maximum(penalized_rss - residual * error, 1e-300)
     roughness = (penalty * (theta - error[:, None] * solved) ** 2).sum(axis=-1)
-    lost = (penalty * solved**2).sum(axis=-1) / slack
-    return Deleted(error, slack, squares, np.maximum(squares - roughness, 1e-300), edf - lost)
+    lost = (penalty * solved**2).sum(axis=-1) / left
+    return Deleted(error, left, squares, np.maximum(squares - roughness, 1e-300), edf - lost)
 
 
 def delete_at(solution: Solution, c: Array, y: Array) -> Deleted:
     """Downdate with λ held."""
     solved = c @ solution.root @ solution.root.T
-    full = solution.coefficients, solution.penalty, solution.penalized_rss, solution.edf
+    full = solution.coefficients, solution.precision, solution.penalized_rss, solution.edf
     return delete(c, y, solved, *full)
 
 
@@ -81,28 +82,28 @@ def scores(spectrum: Spectrum, criterion: str, lam: Array, rows: WeightedRows) -
     total = np.zeros(len(lam))
     for c, y in rows():
         rotated = c @ spectrum.transform
-        slack = np.maximum(1 - rotated**2 @ spectrum.variance(lam).T, 1e-14)
-        total += (((y[:, None] - rotated @ spectrum.mean(lam).T) / slack) ** 2).sum(axis=0)
+        left = np.maximum(1 - rotated**2 @ spectrum.variance(lam).T, 1e-14)
+        total += (((y[:, None] - rotated @ spectrum.mean(lam).T) / left) ** 2).sum(axis=0)
     return allowed(total / spectrum.rows, edf, spectrum.rows)
 
 
-def tune(reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows) -> Solution:
+def tune(reduced: Reduced, penalty: Penalty, criterion: str, rows: WeightedRows) -> Solution:
     """The fit whose λ minimize a criterion."""
-    if blocks.max() == 0:
-        spectrum = Spectrum.of(reduced, blocks == 0)
+    if len(penalty) == 1:
+        spectrum = Spectrum.of(reduced, penalty.weights[0])
         grid = lam_grid(spectrum)
         surveyed = scores(spectrum, criterion, np.exp(grid), rows)[:, None]
         best = _refine(lambda at, _: scores(spectrum, criterion, np.exp(at), rows), grid, surveyed)
-        return solve(reduced, blocks, np.exp(best))
-    solution = reml(reduced, blocks)
-    spare = reduced.rows - (blocks < 0).sum()
+        return solve(reduced, penalty, np.exp(best))
+    solution = reml(reduced, penalty)
+    spare = reduced.rows - (~penalty.penalized).sum()
     while solution.residual_dof <= min(_LEAST_RESIDUAL_SHARE * reduced.rows, spare / 2):
-        solution = solve(reduced, blocks, 2 * solution.lam)
+        solution = solve(reduced, penalty, 2 * solution.lam)
     if criterion == "reml":
         return solution
 
     def log_score(log_lam: Array) -> float:
-        fit = solve(reduced, blocks, np.exp(log_lam))
+        fit = solve(reduced, penalty, np.exp(log_lam))
         if criterion == "gcv":
             return float(np.log(min(float(gcv(fit.rss, fit.edf, fit.rows)), 1e300)))
         return float(np.log(sum((delete_at(fit, *part).error ** 2).sum() for part in rows())))
@@ -115,7 +116,7 @@ def tune(reduced: Reduced, blocks: Array, criterion: str, rows: WeightedRows) ->
         bounds=[(each - 25, each + 25) for each in first],
         options={"gtol": 1e-9, "ftol": 1e-14},
     )
-    return solve(reduced, blocks, np.exp(found.x))
+    return solve(reduced, penalty, np.exp(found.x))
 
 
 def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) -> Deleted:
@@ -130,11 +131,11 @@ def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) ->
     def score(log_lam: Array, rows: Array) -> Array:
         lam = np.exp(log_lam)
         fold = without(rows, lam)
-        return np.where(fold.slack > _LEAST_SLACK, criterion_of(fold, rows, lam), np.inf)
+        return np.where(fold.left > _LEAST_SHARE_LEFT, criterion_of(fold, rows, lam), np.inf)
 
     def criterion_of(fold: Deleted, rows: Array, lam: Array) -> Array:
         if criterion == "reml":
-            determinant = spectrum.log_determinant(lam) + np.log(fold.slack)
+            determinant = spectrum.log_determinant(lam) + np.log(fold.left)
             deviance = determinant + (spectrum.dof - 1) * np.log(fold.penalized_rss)
             return allowed(deviance, fold.edf, len(y) - 1)
         if criterion == "gcv":
@@ -142,8 +143,8 @@ def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) ->
         # Row j's residual and leverage without row i follow from S[i, j].
         smoother = (rotated[rows] * spectrum.variance(lam)) @ rotated.T
         residual = y - spectrum.mean(lam) @ rotated.T + smoother * fold.error[:, None]
-        slack = 1 - spectrum.variance(lam) @ (rotated**2).T - smoother**2 / fold.slack[:, None]
-        errors = residual / np.maximum(slack, 1e-14)
+        left = 1 - spectrum.variance(lam) @ (rotated**2).T - smoother**2 / fold.left[:, None]
+        errors = residual / np.maximum(left, 1e-14)
         errors[np.arange(len(rows)), rows] = 0
         return allowed((errors**2).sum(axis=1), fold.edf, len(y) - 1)
 

@@ -8,6 +8,7 @@ import scipy
 
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.gaussian.spectrum import Spectrum
+from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 
 type LogPrior = Callable[[Array], Array]
@@ -15,11 +16,11 @@ type LogPrior = Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """θ̂ = (CᵀWC + Λ)⁻¹CᵀWy, where the diagonal Λ holds each penalized column's λ.
+    """θ̂ = (CᵀWC + Λ)⁻¹CᵀWy, where the diagonal Λ is the penalty at some λ.
 
     Attributes
     ----------
-    penalty
+    precision
         The diagonal of Λ.
     root
         K with KKᵀ = (CᵀWC + Λ)⁻¹.
@@ -28,7 +29,7 @@ class Solution:
     """
 
     lam: Array
-    penalty: Array
+    precision: Array
     coefficients: Array
     root: Array
     penalized_rss: float
@@ -37,7 +38,7 @@ class Solution:
 
     @property
     def column_edf(self) -> Array:
-        return 1 - self.penalty * (self.root**2).sum(axis=1)
+        return 1 - self.precision * (self.root**2).sum(axis=1)
 
     @property
     def edf(self) -> float:
@@ -56,22 +57,21 @@ class Solution:
         return ((matrix @ self.root) ** 2).sum(axis=1)
 
 
-def solve(reduced: Reduced, blocks: Array, lam: Array) -> Solution:
-    penalty = _spread(lam, blocks)
-    size = len(blocks) + 1
-    ridge = np.diag(np.sqrt(np.append(penalty, 0)))
+def solve(reduced: Reduced, penalty: Penalty, lam: Array) -> Solution:
+    precision = penalty.precision(lam)
+    size = len(precision) + 1
+    ridge = np.diag(np.sqrt(np.append(precision, 0)))
     triangle = scipy.linalg.lapack.dtpqrt(size, min(16, size), reduced.triangle, ridge)[0]
     root = np.ascontiguousarray(scipy.linalg.lapack.dtrtri(triangle[:-1, :-1])[0])
     coefficients = root @ triangle[:-1, -1]
     rss = reduced.rss + float(((reduced.projection - reduced.root @ coefficients) ** 2).sum())
-    return Solution(lam, penalty, coefficients, root, triangle[-1, -1] ** 2, rss, reduced.rows)
+    return Solution(lam, precision, coefficients, root, triangle[-1, -1] ** 2, rss, reduced.rows)
 
 
-def block_spectrum(reduced: Reduced, blocks: Array, lam: Array, block: int) -> Spectrum:
-    """The spectrum of one block, with the others integrated out at their λ."""
-    others = (blocks >= 0) & (blocks != block)
-    prior = np.diag(np.sqrt(np.append(_spread(lam, blocks), 0)))[:-1][others]
-    return Spectrum.of(reduced.with_rows(prior), blocks == block)
+def partial_spectrum(reduced: Reduced, weights: Array, others: Array) -> Spectrum:
+    """The spectrum of one λ's `weights`, with the rest of the penalty held at `others`."""
+    prior = np.diag(np.sqrt(np.append(others, 0)))[:-1][others > 0]
+    return Spectrum.of(reduced.with_rows(prior), weights)
 
 
 def lam_grid(spectrum: Spectrum, step: float = 0.25) -> Array:
@@ -82,7 +82,7 @@ def lam_grid(spectrum: Spectrum, step: float = 0.25) -> Array:
 
 def reml(
     reduced: Reduced,
-    blocks: Array,
+    penalty: Penalty,
     start: Array | None = None,
     *,
     known_scale: bool = False,
@@ -93,27 +93,27 @@ def reml(
     Without a start, each λ is first scanned over its whole range, since the likelihood of a
     fast cycle has a second peak at the straight line. Newton's method then moves them together.
     """
-    count = blocks.max() + 1
+    count = len(penalty)
     if count == 0:
-        return solve(reduced, blocks, np.empty(0))
-    columns = (reduced.root**2).sum(axis=0)
-    information = np.array([columns[blocks == block].sum() for block in range(count)]) + 1e-300
+        return solve(reduced, penalty, np.empty(0))
     if start is None:
-        start = information * 1e-7
-        for block in [*range(count), *range(count - 1)]:
-            spectrum = block_spectrum(reduced, blocks, start, block)
+        information = (penalty.weights > 0) @ (reduced.root**2).sum(axis=0) + 1e-300
+        start = 1e-7 * information / penalty.weights.max(axis=1)
+        for each in [*range(count), *range(count - 1)]:
+            others = penalty.precision(np.where(np.arange(count) == each, 0, start))
+            spectrum = partial_spectrum(reduced, penalty.weights[each], others)
             grid = lam_grid(spectrum)
             score = spectrum.deviance(np.exp(grid), known_scale) - 2 * log_prior(grid)
-            start[block] = np.exp(grid[score.argmin()])
+            start[each] = np.exp(grid[score.argmin()])
 
     def score_at(log_lam: Array) -> tuple[float, Solution]:
-        solution = solve(reduced, blocks, np.exp(log_lam))
+        solution = solve(reduced, penalty, np.exp(log_lam))
         return _deviance(solution, known_scale) - 2 * log_prior(log_lam).sum(), solution
 
     log_lam = np.log(start)
     best, solution = score_at(log_lam)
     for _ in range(100):
-        gradient, hessian = _derivatives(solution, blocks, known_scale)
+        gradient, hessian = _derivatives(solution, penalty, known_scale)
         below, at, above = -2 * log_prior(log_lam + np.array([[-1e-3], [0], [1e-3]]))
         gradient += (above - below) / 2e-3
         curvature, axes = np.linalg.eigh(hessian + np.diag(above - 2 * at + below) / 1e-6)
@@ -131,31 +131,27 @@ def reml(
     return solution
 
 
-def _spread(lam: Array, blocks: Array) -> Array:
-    return np.append(lam, 0.0)[blocks]
-
-
 def _deviance(solution: Solution, known_scale: bool) -> float:
-    penalty = solution.penalty[solution.penalty > 0]
-    determinant = -2 * np.log(np.abs(np.diag(solution.root))).sum() - np.log(penalty).sum()
-    dof = solution.rows - len(solution.penalty) + len(penalty)
+    precision = solution.precision[solution.precision > 0]
+    determinant = -2 * np.log(np.abs(np.diag(solution.root))).sum() - np.log(precision).sum()
+    dof = solution.rows - len(solution.precision) + len(precision)
     squares = solution.penalized_rss
     return float(determinant + (squares if known_scale else dof * np.log(squares)))
 
 
-def _derivatives(solution: Solution, blocks: Array, known_scale: bool) -> tuple[Array, Array]:
+def _derivatives(solution: Solution, penalty: Penalty, known_scale: bool) -> tuple[Array, Array]:
     """The gradient and Hessian of the deviance in log λ."""
-    member = (blocks == np.arange(len(solution.lam))[:, None]).astype(float)
-    scaled = np.sqrt(solution.penalty)[:, None] * solution.root
+    shares = penalty.shares(solution.lam)
+    scaled = np.sqrt(solution.precision)[:, None] * solution.root
     covariance = scaled @ scaled.T
-    u = np.sqrt(solution.penalty) * solution.coefficients
-    roughness, shrinkage = member @ u**2, member @ np.diag(covariance)
-    dof = solution.rows - (blocks < 0).sum()
+    u = np.sqrt(solution.precision) * solution.coefficients
+    roughness, shrinkage = shares @ u**2, shares @ np.diag(covariance)
+    dof = solution.rows - (~penalty.penalized).sum()
     precision = 1.0 if known_scale else dof / solution.penalized_rss
 
-    first = precision * roughness + shrinkage
-    coupling = covariance * (covariance + 2 * precision * np.outer(u, u))
-    hessian = np.diag(first) - member @ coupling @ member.T
+    gradient = precision * roughness + shrinkage - shares.sum(axis=1)
+    coupling = covariance * (covariance + 2 * precision * np.outer(u, u)) - np.eye(len(u))
+    hessian = np.diag(gradient) - shares @ coupling @ shares.T
     if not known_scale:
         hessian -= precision**2 / dof * np.outer(roughness, roughness)
-    return first - member.sum(axis=1), hessian
+    return gradient, hessian

@@ -59,7 +59,7 @@ class ExactPosterior:
     def widened(self, step: float) -> "ExactPosterior":
         """On a grid over every λ that the data or the prior could favour."""
         most = self.spectrum.log_information[1]
-        centre = np.log(self.typical_weight) - 2 * np.log(self.prior.quantile(np.array(0.5)))
+        centre = np.log(self.typical_weight) - 2 * np.log(self.prior.quantile(0.5))
         return self.on(np.arange(min(most - 110, centre - 10), max(most, centre) + 60, step))
 
     @property

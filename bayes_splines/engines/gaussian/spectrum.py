@@ -33,10 +33,13 @@ class Spectrum:
     rows: int
 
     @classmethod
-    def of(cls, reduced: Reduced, penalized: Array) -> "Spectrum":
+    def of(cls, reduced: Reduced, weights: Array) -> "Spectrum":
+        """For the penalty λ · diag(`weights`)."""
+        penalized = weights > 0
+        unit = np.where(penalized, weights, 1.0) ** -0.5
         order = np.argsort(penalized, kind="stable")
         free = int((~penalized).sum())
-        triangle = triangular(reduced.triangle[:, [*order, -1]])
+        triangle = triangular(reduced.triangle[:, [*order, -1]] * np.append(unit[order], 1))
         left, singular, right = np.linalg.svd(triangle[free:-1, free:-1])
         singular[singular < 4e-16 * np.linalg.norm(triangle[:-1, free:-1])] = 0
 
@@ -46,7 +49,7 @@ class Spectrum:
         transform[order[:free], free:] = -inverse @ triangle[:free, free:-1] @ right.T
         transform[order[free:], free:] = right.T
         return cls(
-            transform,
+            transform * unit[:, None],
             np.concatenate([np.ones(free), singular**2]),
             np.concatenate([triangle[:free, -1], left.T @ triangle[free:-1, -1]]),
             free,

@@ -40,33 +40,39 @@ class _Functions:
         return numba.njit(nogil=True)(lambda *arguments: density(*arguments))
 
 
-_compiled: dict[tuple[Any, ...], _Functions] = {}
+_compiled: dict[str, _Functions] = {}
 
 
 def for_nutpie(built: Built, reported: list[str]) -> tuple[Any, bool]:
     """The model as nutpie takes it, and whether its chains can run side by side."""
     model = built.model
-    key = (built.form, tuple(model.named_vars))
+    key = repr(built.form)
     if key not in _compiled:
         announce("Compiling the model")
-        _compiled[key] = _compile(model, reported)
+        _compiled[key] = _compile(built, reported)
     functions = _compiled[key]
 
-    data = [variable.get_value(borrow=True) for variable in model.data_vars]
+    data = [variable.get_value(borrow=True) for variable in built.inputs]
     parallel = sum(each.size for each in data) >= PARALLEL_FROM
     density = functions.unlocked_density if parallel else functions.density
     names = [variable.name for variable in model.value_vars]
     sizes = [built.start[name].size for name in names]
     pieces = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
-    centre = np.concatenate([built.start[name] for name in names])
+    centre = np.concatenate([built.start[name].ravel() for name in names])
     reach = np.repeat([0.5 if name.endswith("_log__") else 1.0 for name in names], sizes)
 
+    def split(point: Array) -> list[Array]:
+        return [
+            point[piece].reshape(built.start[name].shape)
+            for name, piece in zip(names, pieces, strict=True)
+        ]
+
     def log_density(point: Array) -> tuple[float, Array]:
-        value, gradient = density(*[point[piece] for piece in pieces], *data)
+        value, gradient = density(*split(point), *data)
         return float(value), gradient
 
     def report(point: Array) -> dict[str, Array]:
-        values = functions.report(*[point[piece] for piece in pieces], *data)
+        values = functions.report(*split(point), *data)
         return {
             name: np.array(value, order="C") for name, value in zip(reported, values, strict=True)
         }
@@ -88,10 +94,11 @@ def for_nutpie(built: Built, reported: list[str]) -> tuple[Any, bool]:
     return sampler, parallel
 
 
-def _compile(model: pm.Model, reported: list[str]) -> _Functions:
+def _compile(built: Built, reported: list[str]) -> _Functions:
+    model = built.model
     density = pytensor.graph.rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
-    gradient = pt.concatenate(pt.grad(density, model.value_vars))
-    arguments = {variable: variable.type() for variable in model.data_vars}
+    gradient = pt.concatenate([each.ravel() for each in pt.grad(density, model.value_vars)])
+    arguments = {variable: variable.type() for variable in built.inputs}
 
     def machine_code(outputs: list[Any]) -> Callable[..., Any]:
         inputs = [*model.value_vars, *arguments.values()]

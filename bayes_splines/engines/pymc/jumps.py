@@ -4,10 +4,6 @@ NUTS cannot cross between the modes of the positions. So it moves everything els
 positions move by Metropolis steps whose proposals reach from any mode to any other.
 """
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,18 +11,23 @@ import pymc as pm
 import scipy
 from pymc import pytensorf
 from pymc.blocking import RaveledVars
+from pymc.step_methods import CompoundStep
 from pymc.step_methods.arraystep import ArrayStepShared
 
 from bayes_splines.engines.draws import Settings
 from bayes_splines.engines.gaussian.changepoints import Hinges, survey
-from bayes_splines.engines.pilot import Pilot
-from bayes_splines.engines.problem import BrokenStick
 from bayes_splines.engines.pymc.model import Built
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.progress import bar
+from bayes_splines.support.progress import tracked
 
 _POOL = 4000
 _PROPOSALS = 12
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "step_size": "step_size",
+    "n_steps": "tree_size",
+}
 
 
 class PositionJumps(ArrayStepShared):
@@ -44,7 +45,7 @@ class PositionJumps(ArrayStepShared):
         values, point = [model.rvs_to_values[vars[0]]], model.initial_point()
         shared = pytensorf.make_shared_replacements(point, values, model)
         (density,), joined = pytensorf.join_nonshared_inputs(
-            point, [model.logp(jacobian=False)], values, shared
+            point, [_without_simplex_jacobian(model)], values, shared
         )
         self.log_density = pytensorf.compile([joined], density, trust_input=True)
         super().__init__(values, shared)
@@ -68,61 +69,48 @@ class PositionJumps(ArrayStepShared):
 
 
 def sample_with_jumps(
-    built: Built, stick: BrokenStick, pilot: Pilot, settings: Settings, acceptance: float, tune: int
-) -> Any:
-    """Run the chains, each from its own draw of the positions."""
-    rng = np.random.default_rng(settings.seed)
-    hinges, _ = pilot.hinges(stick)
+    built: Built, settings: Settings, acceptance: float, tune: int
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The draws and statistics of chains that each start from their own draw of the positions.
+
+    The loop is ours because `pm.sample` answers Ctrl-C by going on to the next chain.
+    """
+    rng, model, names = np.random.default_rng(settings.seed), built.model, built.problem.reported
+    (hinges, _), stick = built.pilot.fits["mu"].hinges(), built.problem.mean.stick
+    assert stick is not None
     # Half of the pool is tempered, to reach modes that the pilot underrates.
     dofs = len(stick.x), len(stick.x) / 3
     pool = np.vstack([survey(hinges, stick.count, dof).draw(hinges, _POOL, rng) for dof in dofs])
-    starts = [
-        built.start | {"gaps_simplex__": _unconstrained(positions)}
-        for positions in rng.choice(pool, settings.chains)
+    others = [variable for variable in model.free_RVs if variable.name != "gaps"]
+    with model:
+        jumps = PositionJumps([model["gaps"]], hinges=hinges, pool=pool, model=model)
+        step = CompoundStep([jumps, pm.NUTS(others, target_accept=acceptance)])
+    outputs = model.replace_rvs_by_values([model[name] for name in names])
+    report = model.compile_fn(outputs, inputs=model.value_vars, on_unused_input="ignore")
+    kept = []
+    for count in tracked(range(settings.chains * (tune + settings.draws)), "Sampling"):
+        if (iteration := count % (tune + settings.draws)) == 0:
+            point = built.start | {"gaps_simplex__": _unconstrained(rng.choice(pool))}
+            step.setup_chain(rng, tune, settings.draws)
+            step.reset_tuning()
+        if iteration == tune:
+            step.stop_tuning()
+        point, (_, stats) = step.step(point)
+        if iteration >= tune:
+            kept.append([*report(point), *(stats[name] for name in _STATS.values())])
+    arrays = [
+        np.reshape(each, (settings.chains, -1, *np.shape(each[0])))
+        for each in zip(*kept, strict=True)
     ]
-    model = built.model
-    total = settings.chains * (tune + settings.draws)
-    with model, bar("Sampling", total=total) as shown:
-        others = [variable for variable in model.free_RVs if variable.name != "gaps"]
-        steps = [
-            PositionJumps([model["gaps"]], hinges=hinges, pool=pool, model=model),
-            pm.NUTS(others, target_accept=acceptance),
-        ]
-        with _uncatchable_interrupt():
-            return pm.sample(
-                settings.draws,
-                tune=tune,
-                chains=settings.chains,
-                cores=1,
-                step=steps,
-                initvals=starts,
-                random_seed=settings.seed,
-                quiet=True,
-                callback=lambda **_: shown.update(),
-                compute_convergence_checks=False,
-            )
+    return dict(zip(names, arrays, strict=False)), dict(
+        zip(_STATS, arrays[len(names) :], strict=True)
+    )
 
 
-class _Interrupt(BaseException):
-    """Ctrl-C, under a name that `pm.sample` does not answer by going on to the next chain."""
-
-
-@contextmanager
-def _uncatchable_interrupt() -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        raise _Interrupt
-
-    ours = threading.current_thread() is threading.main_thread()
-    ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    try:
-        if ours:
-            signal.signal(signal.SIGINT, interrupt)
-        yield
-    except _Interrupt:
-        raise KeyboardInterrupt from None
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+def _without_simplex_jacobian(model: pm.Model) -> Any:
+    """The density of the positions themselves, given the other variables' unconstrained values."""
+    others = [each for each in (*model.basic_RVs, *model.potentials) if each.name != "gaps"]
+    return model.logp(others)
 
 
 def _unconstrained(positions: Array) -> Array:

@@ -1,89 +1,98 @@
-"""The PyMC model of a problem.
+"""The PyMC model of a problem: the one statement of what every engine samples.
 
-Every number enters as `pm.Data` and every length is read from one, so that models of the same form
-share a compiled sampler.
+    link(parameter) = X b + Z u      u ~ Normal(0, τ)      λ = σ²/τ²
+
+for each of the family's parameters. Those beside the mean have a prefix, as in `noise_u`.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
-from pymc.model.transform.optimization import freeze_dims_and_data
 
 from bayes_splines.engines.gaussian.changepoints import POINTS_PER_SEGMENT
 from bayes_splines.engines.geometry import Geometry
-from bayes_splines.engines.pilot import TYPICAL_NU, Pilot, Working
-from bayes_splines.engines.problem import BrokenStick, Problem, Rectifier
-from bayes_splines.families import Parameters
+from bayes_splines.engines.pilot import Pilot, Working
+from bayes_splines.engines.problem import Predictor, Problem
+from bayes_splines.engines.pymc.variables import Standardized, Tensor, free
 from bayes_splines.priors import Prior
 from bayes_splines.support.arrays import Array
-
-type Tensor = Any
 
 _INVERSE_LINKS = {"identity": lambda eta: eta, "log": pt.exp, "logit": pt.sigmoid}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Built:
-    """A model, and the pilot's value of each of its unconstrained variables.
+    """A model under construction, and then whole.
 
-    Two models with the same `form` and the same variable names differ only in their data.
+    Attributes
+    ----------
+    rows
+        Labels for the rows. With None, every number and length is a variable in `inputs`, so that
+        models of the same `form` can share a compiled sampler.
+    start
+        The pilot's value of each unconstrained variable.
     """
 
-    model: pm.Model
-    start: dict[str, Array]
-    form: str
+    problem: Problem
+    pilot: Pilot
+    rows: Any
+    model: pm.Model = field(default_factory=lambda: pm.Model(check_bounds=False))
+    inputs: list[Tensor] = field(default_factory=list)
+    start: dict[str, Array] = field(default_factory=dict)
+    form: list[object] = field(default_factory=list)
 
-    def frozen(self) -> pm.Model:
-        """The model with its data as constants, which is how `pm.sample` compiles it fastest."""
-        return freeze_dims_and_data(self.model)
+    def data(self, name: str, values: Any) -> Tensor:
+        """Numbers that a reader should see. Counts are floats, as PyMC cuts integers to 32 bits."""
+        self.inputs.append(pm.Data(name, np.array(values, dtype=float, order="C")))
+        return self.inputs[-1]
+
+    def numbers(self, values: Any) -> Tensor:
+        """Numbers that a reader need not see."""
+        array = np.array(values, dtype=float, order="C")
+        if self.rows is not None:
+            return pt.constant(array)
+        self.inputs.append(pytensor.shared(array))
+        return self.inputs[-1]
+
+    def positive(self, name: str, prior: Prior, log_start: Any, **keywords: Any) -> Tensor:
+        self.start[f"{name}_log__"] = np.asarray(log_start)
+        self.form.append(prior)
+        return distribution(name, prior, **keywords)
 
 
-class _Coefficients(NamedTuple):
-    theta: Tensor
-    tau: Tensor
-    edf: Tensor
-    start: dict[str, Array]
-
-
-def build(problem: Problem, pilot: Pilot) -> Built:
-    """y ~ family(link⁻¹(Xβ + Zu), σ), with u ~ Normal(0, τ²) in each block and λ = σ²/τ²."""
-    labels = [*problem.mean.labels, *(problem.noise.labels if problem.noise else ())]
-    with pm.Model(coords={"smooth": labels} if labels else {}, check_bounds=False) as model:
-        sigma = scale = unit = shrinking = 1.0
-        parts = []
-        if pilot.noise is not None:
-            noise = _coefficients("noise", pilot.noise, 1.0, 1.0)
-            sigma = _sigma(problem, pilot.noise, noise.theta)
-            parts.append((noise, 1.0))
-            if problem.additive_noise:
-                scale = pt.exp(noise.theta[0])
-                shrinking = (_data("pilot_sigma", np.exp(pilot.noise.theta[0])) / scale) ** 2
-        if problem.prior_on_ratio:
-            unit = scale / _data("root_typical_weight", np.sqrt(problem.typical_weight))
-        mean = _coefficients("mean", pilot.mean, unit, shrinking)
-        parts.insert(0, (mean, scale))
-        start = {name: value for part, _ in parts for name, value in part.start.items()}
-
-        matrix, theta, bend = _data("mean_matrix", problem.mean.matrix), mean.theta, 0.0
-        if problem.stick is not None:
-            shift, bend = _hinges(problem, problem.stick, pilot, matrix)
-            theta = theta - shift
-        eta = matrix @ pm.Deterministic("coef", theta) + bend
-
-        if smooths := [(part, size) for part, size in parts if part.tau is not None]:
-            for name, values in {
-                "tau": [part.tau for part, _ in smooths],
-                "lam": [(size / part.tau) ** 2 for part, size in smooths],
-                "edf": [part.edf for part, _ in smooths],
-            }.items():
-                pm.Deterministic(name, pt.concatenate(values), dims="smooth")
-        if problem.family.has_nu:
-            start["tails_log__"] = np.log([TYPICAL_NU])
-        _observe(problem, _INVERSE_LINKS[problem.family.link.name](eta), sigma)
-    return Built(model, start, f"{problem.family.name} {replace(problem.priors, coefficients={})}")
+def build(problem: Problem, pilot: Pilot, rows: Any = None) -> Built:
+    built, family = Built(problem, pilot, rows), problem.family
+    _, *others = problem.predictors.values()
+    linear, typical, taus, edfs = {}, {}, {}, {}
+    with built.model as model:
+        if problem.labels:
+            model.add_coord("smooth", problem.labels)
+        # The mean comes last, since its τ may be relative to the family's scale.
+        for each in others:
+            name = each.parameter.name
+            if each.constant:
+                linear[name] = typical[name] = _constant(built, each)
+                continue
+            taus[name] = _tau(built, each)
+            linear[name], typical[name], edfs[name] = _predictor(built, each, taus[name], 1.0)
+        scale = gain = 1.0
+        if family.scale:
+            scale = pt.exp(typical[family.scale])
+            scale = model[family.scale] if family.scale in model.named_vars else scale
+            gain = (built.numbers(np.exp(pilot.typical(family.scale))) / scale) ** 2
+        tau = _smoothing(built, scale, [each for each in taus.values() if each is not None])
+        linear["mu"], _, edf = _predictor(built, problem.mean, tau, gain)
+        if problem.labels:
+            parts = [each for each in (edf, *edfs.values()) if each is not None]
+            pm.Deterministic("edf", pt.concatenate(parts), dims="smooth")
+        _observe(built, linear)
+    built.form += [family.name, *model.named_vars, len(built.inputs)]
+    return built
 
 
 def distribution(name: str, prior: Prior, **keywords: Any) -> Tensor:
@@ -91,118 +100,161 @@ def distribution(name: str, prior: Prior, **keywords: Any) -> Tensor:
     return getattr(pm, prior.name)(name, **prior.parameters, **keywords)
 
 
-def _data(name: str, values: Array | float) -> Tensor:
-    return pm.Data(name, np.array(values, dtype=float, order="C"))
+def _constant(built: Built, predictor: Predictor) -> Tensor:
+    """A parameter that is one number, on its link's scale."""
+    name, link = predictor.parameter.name, predictor.parameter.link
+    start = built.pilot.typical(name)
+    if predictor.prior is not None:
+        return pt.log(built.positive(name, predictor.prior, start))
+    linear = free(
+        f"{link.name}_{name}",
+        None,
+        built.numbers([start]),
+        built.numbers([[built.pilot.sds[name]]]),
+    )[0]
+    built.start[f"{link.name}_{name}_whitened__"] = np.zeros(1)
+    pm.Deterministic(name, _INVERSE_LINKS[link.name](linear))
+    return linear
 
 
-def _observe(problem: Problem, mu: Tensor, sigma: Tensor) -> None:
-    nu = None
-    if problem.family.has_nu:
-        nu = pm.Deterministic("nu", distribution("tails", problem.priors.nu, shape=1)[0])
-    if (problem.weights != 1).any():
-        sigma = sigma / _data("root_weights", np.sqrt(problem.weights))
-    size = _data("size", problem.size) if (problem.size != 1).any() else 1.0
-    name, keywords = problem.family.in_pymc(Parameters(mu, sigma, size, nu))
-    # Counts go in as floats, because PyMC cuts integers down to 32 bits.
-    getattr(pm, name)("y", **keywords, observed=_data("observed", problem.y))
+def _tau(built: Built, predictor: Predictor) -> Tensor:
+    """The variable that has the predictor's `tau_prior`."""
+    if not predictor.penalty:
+        return None
+    working = built.pilot.fits[predictor.parameter.name]
+    start = -np.log(working.solution.lam * working.unit**2) / 2
+    name = built.problem.tau_name(predictor)
+    shape = (len(start),) if built.rows is not None else built.numbers(start).shape
+    dims = "smooth" if name == "tau" else None
+    return built.positive(name, predictor.tau_prior, start, shape=shape, dims=dims)
 
 
-def _coefficients(name: str, working: Working, unit: Tensor, shrinking: Tensor) -> _Coefficients:
-    """One predictor's coefficients. `shrinking` rescales the pilot's information to this σ."""
-    predictor, geometry = working.predictor, Geometry.of(working)
-    whitening = _data(f"{name}_whitening", geometry.whitening)
-    free = pm.Flat(f"{name}_free", shape=(whitening.shape[1],))
-    theta = _data(f"{name}_origin", geometry.origin) + whitening @ free
-    start = {free.name: np.zeros(geometry.whitening.shape[1])}
-    tau = edf = None
-    if predictor.labels:
-        member = _data(f"{name}_member", geometry.member)
-        tau = unit * distribution(f"{name}_scale", predictor.scale_prior, shape=(member.shape[0],))
-        each_tau = tau @ member
-        information = _data(f"{name}_information", geometry.information)
-        variance = 1 / (information * shrinking + each_tau**-2)
-        raw = pm.Flat(f"{name}_raw", shape=(member.shape[1],))
-        u = variance * shrinking * _data(f"{name}_score", geometry.score) + pt.sqrt(variance) * raw
-        if len(predictor.labels) > 1:
-            u = u - variance * shrinking * (_data(f"{name}_coupling", geometry.coupling) @ u)
-        # u ~ Normal(0, τ²), with the Jacobian of the change from raw.
-        prior = pm.logp(pm.Normal.dist(0, each_tau), u) + pt.log(variance) / 2
-        pm.Potential(f"{name}_penalty", prior.sum())
-        theta = theta + _data(f"{name}_rotation", geometry.rotation) @ u
-
-        own = _data(f"{name}_own_information", geometry.own_information) * shrinking
-        edf = _data(f"{name}_free_edf", predictor.free_edf) + member @ (own / (own + each_tau**-2))
-        start[f"{name}_scale_log__"] = -np.log(working.solution.lam * working.unit**2) / 2
-        start[raw.name] = np.zeros(len(geometry.score))
-    if len(predictor.prior_rows):
-        rows = _data(f"{name}_prior_rows", predictor.prior_rows[:, :-1])
-        surprise = rows @ theta - _data(f"{name}_prior_means", predictor.prior_rows[:, -1])
-        pm.Potential(f"{name}_free_prior", -0.5 * (surprise**2).sum())
-    if predictor.rectifiers:
-        theta = _rectified(name, predictor.rectifiers, theta, len(predictor.blocks))
-    return _Coefficients(theta, tau, edf, start)
-
-
-def _rectified(name: str, rectifiers: tuple[Rectifier, ...], latent: Tensor, width: int) -> Tensor:
-    identity = np.eye(width)
-    slopes = np.vstack([each.slopes @ identity[each.columns] for each in rectifiers])
-    back = np.hstack(
-        [identity[:, each.columns] @ np.linalg.inv(each.slopes) for each in rectifiers]
+def _smoothing(built: Built, scale: Tensor, others: list[Tensor]) -> Tensor:
+    """Declare τ and λ for all the smooths, and return the mean's τ."""
+    mean, own = built.problem.mean, []
+    if mean.penalty:
+        unit = scale / built.numbers(built.problem.typical_weight**0.5) if mean.relative else 1
+        own = [_tau(built, mean) * unit]
+    if not own + others:
+        return None
+    if "tau" not in built.model.named_vars:
+        pm.Deterministic("tau", pt.concatenate(own + others), dims="smooth")
+    tau = built.model["tau"]
+    of_mean = np.arange(len(built.problem.labels)) < len(mean.penalty)
+    pm.Deterministic("lam", (pt.where(built.numbers(of_mean), scale, 1) / tau) ** 2, dims="smooth")
+    return (
+        None if not own else tau[: built.numbers(len(mean.penalty)).astype(int)] if others else tau
     )
-    rising = pt.softplus(_data(f"{name}_slopes", slopes) @ latent)
-    untouched = _data(f"{name}_untouched", ~back.any(axis=1))
-    return untouched * latent + _data(f"{name}_from_slopes", back) @ rising
 
 
-def _sigma(problem: Problem, working: Working, theta: Tensor) -> Tensor:
-    """σ for each row, with the terms of the density that involve σ alone."""
-    log_typical = theta[0]
-    if problem.noise_varies:
-        matrix = _data("noise_matrix", working.predictor.matrix)
-        sigma = pt.exp(matrix @ pm.Deterministic("noise_coef", theta))
-    else:
-        sigma = pm.Deterministic("sigma", pt.exp(log_typical))
-    if (prior := problem.sigma_prior) is not None:
-        density = pm.logp(getattr(pm, prior.name).dist(**prior.parameters), pt.exp(log_typical))
-        pm.Potential("sigma_prior", density + log_typical)
-    if problem.additive_noise:
-        rows, rss = _data("extra_rows", problem.extra_rows), _data("extra_rss", problem.extra_rss)
-        pm.Potential("other_residuals", -rows * log_typical - rss * pt.mean(sigma**-2) / 2)
-    return sigma
+def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) -> tuple[Tensor, ...]:
+    """Its value at each row, its intercept, and the edf of each λ."""
+    stem, penalized = predictor.parameter.stem, predictor.penalty.penalized
+    working, numbers = built.pilot.fits[predictor.parameter.name], built.numbers
+    geometry = Geometry(*map(numbers, vars(Geometry.of(working)).values()))
+    root, mean = predictor.prior_rows[:, :-1], numbers(predictor.prior_rows[:, -1])
+    X = built.data(f"{stem}X", predictor.matrix[:, ~penalized])
+    centre, eta, u, edf = geometry.origin, 0.0, pt.zeros(0), None
+    if tau is not None:
+        Z = built.data(f"{stem}Z", predictor.matrix[:, penalized])
+        weights = predictor.penalty.weights[:, penalized]
+        plain = built.rows is not None and len(weights) == 1 and (weights == 1).all()
+        sd = tau if plain else (tau**-2 @ numbers(weights)) ** -0.5
+        transform = Standardized(geometry)
+        # Written so, the shape also brings the transform's numbers into the model's graph.
+        shape = transform.backward(geometry.score, 1.0).shape
+        u = pm.Normal(f"{stem}u", 0, sd, shape=shape, default_transform=transform)
+        built.start[f"{stem}u_standardized__"] = np.zeros(penalized.sum())
+        centre, edf = centre + geometry.following @ u, geometry.edf(tau**-2, gain)
+        if root[:, penalized].any():
+            mean = mean - numbers(root[:, penalized]) @ u
+    if predictor.stick is not None:
+        shift, eta = _hinges(built, working, X)
+        centre = centre - shift
+    prior = (mean, numbers(root[:, ~penalized])) if len(root) else None
+    b = free(f"{stem}b", prior, centre, geometry.whitening)
+    built.start[f"{stem}b_whitened__"] = np.zeros((~penalized).sum())
+
+    order = np.argsort(penalized, kind="stable")
+    theta = pt.concatenate([b, u])[numbers(np.argsort(order)).astype("int64")]
+    if predictor.rectifiers:
+        theta = _rectified(numbers, predictor, theta)
+        b, u = pt.split(theta[numbers(order).astype("int64")], [b.shape[0], u.shape[0]], n_splits=2)
+    pm.Deterministic(predictor.parameter.coef, theta)
+    if predictor.prior is not None:
+        typical = getattr(pm, predictor.prior.name).dist(**predictor.prior.parameters)
+        pm.Potential(f"{predictor.parameter.name}_prior", pm.logp(typical, pt.exp(b[0])) + b[0])
+    built.form += [predictor.prior, bool(prior), bool(predictor.rectifiers)]
+    return eta + X @ b + (0 if tau is None else Z @ u), b[0], edf
 
 
-def _hinges(
-    problem: Problem, stick: BrokenStick, pilot: Pilot, matrix: Tensor
-) -> tuple[Tensor, Tensor]:
+def _rectified(numbers: Callable[[Any], Tensor], predictor: Predictor, latent: Tensor) -> Tensor:
+    identity = np.eye(predictor.matrix.shape[1])
+    slopes = np.vstack([each.slopes @ identity[each.columns] for each in predictor.rectifiers])
+    back = np.hstack(
+        [identity[:, each.columns] @ each.from_slopes for each in predictor.rectifiers]
+    )
+    return numbers(~back.any(axis=1)) * latent + numbers(back) @ pt.softplus(
+        numbers(slopes) @ latent
+    )
+
+
+def _hinges(built: Built, working: Working, X: Tensor) -> tuple[Tensor, Tensor]:
     """What the hinges take from the free coefficients, and what they add to the predictor.
 
     The changes of slope are sampled as whitened departures from their least-squares values at the
-    current positions. A flat prior on those is Jeffreys' prior on the positions, and it lets the
-    positions jump between modes while every other variable stays where it is.
+    current positions, so the positions can jump between modes while all else stays where it is.
     """
-    hinges, response = pilot.hinges(stick)
+    predictor, stick, numbers = working.predictor, working.predictor.stick, built.numbers
+    assert stick is not None
+    hinges, response = working.hinges()
     positions = pt.cumsum(pm.Dirichlet("gaps", np.ones(stick.count + 1)))[:-1]
-    distinct = _data("distinct", hinges.x)
-    passed = (distinct[:, None] < positions).sum(axis=0)
-    held = pt.diff(pt.concatenate([[0], passed, distinct.shape]))
+    changepoint = pm.Deterministic("changepoint", stick.lower + stick.width * positions)
+    passed = (numbers(hinges.x)[:, None] < positions).sum(axis=0)
+    held = pt.diff(pt.concatenate([[0], passed, [len(hinges.x)]]))
     pm.Potential("segments", pt.switch((held >= POINTS_PER_SEGMENT).all(), 0.0, -np.inf))
 
-    free, projector = problem.mean.plain, np.zeros(problem.mean.matrix.shape[::-1])
+    projector = np.zeros(predictor.matrix.shape[::-1])
     inverse_gram = hinges.to_coefficients @ hinges.to_coefficients.T
-    projector[free] = inverse_gram @ problem.mean.matrix[:, free].T * pilot.mean.weights
-    weights = _data("working_weights", pilot.mean.weights)
-    raw = pt.maximum(_data("stick_x", stick.x)[:, None] - positions, 0)
-    overlap = _data("projector", projector) @ raw
-    own = raw - matrix @ overlap
-    weighted = own.T * weights
-    lower = pt.linalg.cholesky(weighted @ own + 1e-14 * weights.sum() * np.eye(stick.count))
-    scores = pt.linalg.solve_triangular(lower, weighted @ _data("working", response), lower=True)
-    if problem.additive_noise:
-        departure = pm.Flat("departure", shape=stick.count)
-    else:
-        departure = pm.Normal("departure", 0, 30, shape=stick.count)  # Separation stays finite.
-    changes = pt.linalg.solve_triangular(lower.T, scores + departure, lower=False)
-    width = _data("stick_width", stick.width)
-    pm.Deterministic("changepoint", _data("stick_lower", stick.lower) + width * positions)
-    pm.Deterministic("slope_change", changes / width)
+    projector[predictor.plain] = (
+        inverse_gram @ predictor.matrix[:, predictor.plain].T * working.weights
+    )
+    raw = pt.maximum(built.data("x", stick.lower + stick.width * stick.x)[:, None] - changepoint, 0)
+    overlap = numbers(projector[~predictor.penalty.penalized]) @ raw
+    own = raw - X @ overlap
+    weighted = own.T * numbers(working.weights)
+    nudge = 1e-14 * working.weights.sum() * stick.width**2 * np.eye(stick.count)
+    root = pt.linalg.cholesky(weighted @ own + nudge).T
+    pm.Potential("jeffreys", pt.log(pt.diagonal(root)).sum())
+    whitening = pt.linalg.solve_triangular(root, np.eye(stick.count), lower=False)
+    scores = whitening.T @ weighted @ numbers(response)
+    # Under a log or logit link, a wide prior keeps counts that separate finite.
+    prior = None if built.problem.family.scale else (scores / 30, root / 30)
+    changes = free("slope_change", prior, whitening @ scores, whitening)
+    built.start["slope_change_whitened__"] = np.zeros(stick.count)
     return overlap @ changes, raw @ changes
+
+
+def _observe(built: Built, linear: dict[str, Tensor]) -> None:
+    problem, family, named = built.problem, built.problem.family, built.model.named_vars
+    at = {
+        each.name: named.get(each.name, _INVERSE_LINKS[each.link.name](linear[each.name]))
+        for each in family.parameters
+    }
+    for key, values in (("weight", problem.weight), ("size", problem.size)):
+        if np.ndim(values):
+            at[key] = built.data(str(family.column), values)
+    # The floor under the noise is left unsaid unless the curve fits all but exactly.
+    floored = family.scale and problem.extra_rss > 1e-9 * np.exp(
+        2 * built.pilot.typical(family.scale)
+    )
+    if family.scale and (floored or built.rows is None):
+        rows, rss = built.numbers(problem.extra_rows), built.numbers(problem.extra_rss)
+        log_scale = linear[family.scale]
+        extra = -rows * log_scale.mean() - rss * pt.exp(-2 * log_scale).mean() / 2
+        pm.Potential("other_residuals", extra)
+    name, keywords = family.in_pymc(at)
+    dims = None
+    if built.rows is not None:
+        built.model.add_coord(dims := "obs", built.rows)
+    getattr(pm, name)("y", **keywords, observed=built.data("observed", problem.y), dims=dims)

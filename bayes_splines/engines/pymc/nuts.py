@@ -12,11 +12,9 @@ from bayes_splines.engines.problem import Problem
 from bayes_splines.engines.pymc.compiled import for_nutpie
 from bayes_splines.engines.pymc.jumps import sample_with_jumps
 from bayes_splines.engines.pymc.model import build
+from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import announce, shown
 
-KEPT = (
-    "coef", "noise_coef", "lam", "tau", "edf", "sigma", "nu", "changepoint", "slope_change",
-)  # fmt: skip
 STATS = ("diverging", "energy", "step_size", "n_steps")
 TARGET_ACCEPTANCE = (0.9, 0.98, 0.995, 0.999)
 _TUNE = 500
@@ -27,17 +25,19 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     pilot = run_pilot(problem)
     built = build(problem, pilot)
     rng = np.random.default_rng(settings.seed)
-    names = [name for name in KEPT if name in built.model.named_vars]
+    names = problem.reported
     caution, thinning = 0, 1
     announce(f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS")
     for attempt in range(1, settings.attempts + 1):
         run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
         acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
-        if problem.stick is None:
+        if problem.mean.stick is None:
             trace = _run(*for_nutpie(built, names), run, acceptance)
+            variables = {name: trace["posterior"][name].to_numpy() for name in names}
+            stats = {name: trace["sample_stats"][name].to_numpy() for name in STATS}
         else:
-            trace = sample_with_jumps(built, problem.stick, pilot, run, acceptance, _TUNE)
-        draws = _collect(trace, names, thinning)
+            variables, stats = sample_with_jumps(built, run, acceptance, _TUNE)
+        draws = _collect(variables, stats, thinning)
         health = draws.health
         assert health is not None
         # A run that was asked to be short is not lengthened.
@@ -71,11 +71,11 @@ def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -
         raise
 
 
-def _collect(trace: Any, names: list[str], thinning: int) -> Draws:
-    variables = {name: trace["posterior"][name].to_numpy()[:, ::thinning].copy() for name in names}
-    recorded = trace["sample_stats"]
-    stats = {name: recorded[name].to_numpy()[:, ::thinning].copy() for name in STATS}
+def _collect(variables: dict[str, Array], stats: dict[str, Array], thinning: int) -> Draws:
     # A divergence counts even if thinning drops its draw.
-    diverging = recorded["diverging"].to_numpy()
-    stats["diverging"] = diverging.reshape(len(diverging), -1, thinning).any(axis=2)
-    return diagnose(variables, stats)
+    diverging = stats["diverging"].reshape(len(stats["diverging"]), -1, thinning).any(axis=2)
+    variables, stats = (
+        {name: each[:, ::thinning].copy() for name, each in group.items()}
+        for group in (variables, stats)
+    )
+    return diagnose(variables, stats | {"diverging": diverging})

@@ -1,0 +1,130 @@
+"""Families for measurements: the Gaussian, the Student-t and the gamma."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy
+
+from bayes_splines.families.family import Family, Parameter, Parameters
+from bayes_splines.families.links import IDENTITY, LOG
+from bayes_splines.support.arrays import Array
+
+SIGMA = Parameter("sigma", LOG, "noise_")
+
+
+class Gaussian(Family):
+    """The variance is σ² over the row's weight."""
+
+    name = "gaussian"
+    parameters = Parameter("mu", IDENTITY), SIGMA
+    column, scale, conjugate = "weights", "sigma", True
+    remedies = {"tails": "try family='student_t'"}
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        constant = np.log(at.weight / (2 * np.pi)) / 2 - at.linear["sigma"]
+        return constant - ((y - at["mu"]) / self.sd(at)) ** 2 / 2
+
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        pull = (y - at["mu"]) * self.information("mu", at)
+        return pull if name == "mu" else pull * (y - at["mu"]) - 1
+
+    def information(self, name: str, at: Parameters) -> Any:
+        return at.weight / at["sigma"] ** 2 if name == "mu" else 2.0
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        return scipy.special.ndtr((y - at["mu"]) / self.sd(at))
+
+    def sd(self, at: Parameters) -> Array:
+        return at["sigma"] / np.sqrt(at.weight)
+
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        return rng.normal(at["mu"], self.sd(at))
+
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        sigma = at["sigma"] / at["weight"] ** 0.5 if "weight" in at else at["sigma"]
+        return "Normal", {"mu": at["mu"], "sigma": sigma}
+
+
+class StudentT(Family):
+    """σ is the scale, and ν the degrees of freedom."""
+
+    name = "student_t"
+    parameters = *Gaussian.parameters, Parameter("nu", LOG, "nu_", takes_terms=False, start=5)
+    scale = "sigma"
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        nu, z = at["nu"], (y - at["mu"]) / at["sigma"]
+        constant = -scipy.special.betaln(nu / 2, 0.5) - at.linear["nu"] / 2 - at.linear["sigma"]
+        return constant - (nu + 1) / 2 * np.log1p(z * z / nu)
+
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        nu, z = at["nu"], (y - at["mu"]) / at["sigma"]
+        pull = (nu + 1) * z / (nu + z * z)
+        if name == "mu":
+            return pull / at["sigma"]
+        if name == "sigma":
+            return pull * z - 1
+        gap = scipy.special.digamma((nu + 1) / 2) - scipy.special.digamma(nu / 2)
+        return (nu * (gap - np.log1p(z * z / nu)) + pull * z - 1) / 2
+
+    def information(self, name: str, at: Parameters) -> Array:
+        nu = at["nu"]
+        if name == "mu":
+            return (nu + 1) / (nu + 3) / at["sigma"] ** 2
+        if name == "sigma":
+            return 2 * nu / (nu + 3)
+        gap = scipy.special.zeta(2, nu / 2) - scipy.special.zeta(2, (nu + 1) / 2)
+        return nu**2 * gap / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3))
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        return scipy.special.stdtr(at["nu"], (y - at["mu"]) / at["sigma"])
+
+    def sd(self, at: Parameters) -> Array:
+        return at["sigma"]
+
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        return at["mu"] + at["sigma"] * rng.standard_t(at["nu"], at["mu"].shape)
+
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return "StudentT", {name: at[name] for name in ("nu", "mu", "sigma")}
+
+
+class Gamma(Family):
+    """σ is the coefficient of variation, so the shape is 1/σ²."""
+
+    name = "gamma"
+    parameters = Parameter("mu", LOG, spread=5), SIGMA
+    support, bounds = "positive numbers", (0, np.inf)
+    remedies = {"tails": "look for outliers"}
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        shape, log_y = at["sigma"] ** -2, np.log(np.maximum(y, 1e-300))
+        constant = shape * np.log(shape) - scipy.special.gammaln(shape)
+        density = constant + shape * (log_y - at.linear["mu"] - y / at["mu"]) - log_y
+        return density if (y > 0).all() else np.where(y > 0, density, -np.inf)
+
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        shape, excess = at["sigma"] ** -2, y / at["mu"] - 1
+        if name == "mu":
+            return shape * excess
+        gap = np.log(shape) - scipy.special.digamma(shape)
+        return -2 * shape * (gap + np.log(y) - at.linear["mu"] - excess)
+
+    def information(self, name: str, at: Parameters) -> Any:
+        return (
+            at["sigma"] ** -2 if name == "mu" else 2 + 2 * at["sigma"] ** 2 / (3 + at["sigma"] ** 2)
+        )
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        shape = at["sigma"] ** -2
+        return scipy.special.gammainc(shape, shape * np.maximum(y, 0) / at["mu"])
+
+    def sd(self, at: Parameters) -> Array:
+        return at["mu"] * at["sigma"]
+
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        return rng.gamma(at["sigma"] ** -2, at["mu"] * at["sigma"] ** 2)
+
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return "Gamma", {"alpha": at["sigma"] ** -2, "beta": at["sigma"] ** -2 / at["mu"]}

@@ -1,0 +1,141 @@
+"""Families for counts: the Poisson, the negative binomial and the binomial."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy
+
+from bayes_splines.families.family import Family, Parameter, Parameters
+from bayes_splines.families.links import LOG, LOGIT
+from bayes_splines.priors import HalfNormal
+from bayes_splines.support.arrays import Array
+
+# Beyond this, rounding in y log μ swamps the differences between log probabilities.
+LARGEST_COUNT = 1e12
+
+
+class Counts(Family):
+    """What the families of counts share."""
+
+    support, discrete = "whole counts from 0 to 10¹², with a positive exposure", True
+    bounds, column = (0, np.inf), "exposure"
+
+    def valid(self, y: Array, size: Array) -> Array:
+        return (y >= 0) & (y <= LARGEST_COUNT) & (y % 1 == 0) & (size > 0)
+
+    def rough_mean(self, y: Array, size: Array) -> Array:
+        return (y + 0.5) / size
+
+
+class Poisson(Counts):
+    name = "poisson"
+    parameters = (Parameter("mu", LOG, spread=5),)
+    remedies = {"overdispersion": "try family='negative_binomial'"}
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        constant = y * np.log(at.size) - scipy.special.gammaln(y + 1)
+        return y * at.linear["mu"] - self.mean(at) + constant
+
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        return y - self.mean(at)
+
+    def information(self, name: str, at: Parameters) -> Array:
+        return self.mean(at)
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        return scipy.special.pdtr(y, self.mean(at))
+
+    def sd(self, at: Parameters) -> Array:
+        return np.sqrt(self.mean(at))
+
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        return rng.poisson(self.mean(at))
+
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return "Poisson", {"mu": at["mu"] * at.get("size", 1)}
+
+
+class NegativeBinomial(Counts):
+    """The variance is μ + σ²μ², so σ = 0 is the Poisson."""
+
+    name = "negative_binomial"
+    # Counts that are nearly Poisson would let log σ run off to −∞ under a flat prior.
+    parameters = *Poisson.parameters, Parameter("sigma", LOG, "noise_", HalfNormal(1.0), spread=1)
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        shape, gammaln = self._shape(at), scipy.special.gammaln
+        ways = gammaln(y + shape) - gammaln(shape) - gammaln(y + 1) + y * np.log(at.size / shape)
+        return ways + y * at.linear["mu"] - (y + shape) * np.log1p(self.mean(at) / shape)
+
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        shape, mean = self._shape(at), self.mean(at)
+        pull = (y - mean) / (1 + mean / shape)
+        if name == "mu":
+            return pull
+        gap = scipy.special.digamma(y + shape) - scipy.special.digamma(shape)
+        return 2 * (pull + shape * (np.log1p(mean / shape) - gap))
+
+    def information(self, name: str, at: Parameters) -> Array:
+        shape, mean = self._shape(at), self.mean(at)
+        return mean / (1 + mean / shape) if name == "mu" else 2 * (mean / (shape + mean)) ** 2
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        return scipy.special.betainc(self._shape(at), y + 1, self._chance(at))
+
+    def sd(self, at: Parameters) -> Array:
+        return np.sqrt(self.mean(at) / self._chance(at))
+
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        return rng.negative_binomial(self._shape(at), self._chance(at))
+
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return "NegativeBinomial", {"mu": at["mu"] * at.get("size", 1), "alpha": at["sigma"] ** -2}
+
+    def _shape(self, at: Parameters) -> Array:
+        # Below this σ it is the Poisson to many digits, while the gamma functions cancel.
+        return np.maximum(at["sigma"], 3e-5) ** -2
+
+    def _chance(self, at: Parameters) -> Array:
+        return 1 / (1 + self.mean(at) / self._shape(at))
+
+
+class Binomial(Counts):
+    name = "binomial"
+    parameters = (Parameter("mu", LOGIT, spread=5),)
+    support = "0 or 1, or with trials= a whole number of successes out of 1 to 10¹² trials"
+    bounds, column = (0, 1), "trials"
+    remedies = {
+        "overdispersion": "add re(g), where g is a column that numbers the rows or their clusters"
+    }
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        eta, n = at.linear["mu"], at.size
+        ways = -np.log1p(n) - scipy.special.betaln(y + 1, n - y + 1)
+        softplus = np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
+        return y * eta - n * softplus + ways
+
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        return y - self.mean(at)
+
+    def information(self, name: str, at: Parameters) -> Array:
+        return self.mean(at) * (1 - at["mu"])
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        failures = np.maximum(at.size - y, 1)
+        return np.where(y < at.size, scipy.special.betainc(failures, y + 1, 1 - at["mu"]), 1.0)
+
+    def sd(self, at: Parameters) -> Array:
+        return np.sqrt(self.information("mu", at))
+
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        return rng.binomial(np.asarray(at.size).astype(np.int64), at["mu"])
+
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return "Binomial", {"n": at["size"].astype(int) if "size" in at else 1, "p": at["mu"]}
+
+    def valid(self, y: Array, size: Array) -> Array:
+        return super().valid(y, size) & super().valid(size, size) & (y <= size)
+
+    def rough_mean(self, y: Array, size: Array) -> Array:
+        return (y + 0.5) / (size + 1)

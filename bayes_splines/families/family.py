@@ -1,0 +1,171 @@
+"""What a family is: named parameters with their links, a density, and its derivatives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_splines.errors import InputError
+from bayes_splines.families.links import IDENTITY, Link
+from bayes_splines.priors import Prior
+from bayes_splines.support.arrays import Array
+
+_SYMBOLS = {"sigma": "σ", "nu": "ν"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a family. On its link's scale it is a constant, or a sum of terms.
+
+    Attributes
+    ----------
+    stem
+        What the names of its variables start with, as in `noise_coef`.
+    prior
+        On its typical value, unless `Priors` has another. None is flat on the link's scale.
+    spread
+        On that scale, the prior sd of each unpenalized direction's root mean square. None is flat.
+    takes_terms
+        Whether `fit` accepts a right-hand side for it.
+    start
+        A typical value, from which the pilot fit sets out.
+    """
+
+    name: str
+    link: Link
+    stem: str = ""
+    prior: Prior | None = None
+    spread: float | None = None
+    takes_terms: bool = True
+    start: float = 0.5
+
+    @property
+    def coef(self) -> str:
+        """The name of its coefficients among the draws."""
+        return f"{self.stem}coef"
+
+    def describe(self, response: str, on_link: bool) -> str:
+        """It in words, such as "log σ of y"."""
+        text = f"{_SYMBOLS.get(self.name, self.name)} of {response}" if self.stem else response
+        return f"{self.link.name} {text}" if on_link and self.link is not IDENTITY else text
+
+    def qualified(self, label: str) -> str:
+        """The label of one of its terms or coefficients, as users see it."""
+        return f"{self.name}: {label}" if self.stem else label
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """A family's parameters at some rows, in arrays that broadcast together.
+
+    `linear[name]` is one on its link's scale, and `[name]` on its own. `size` is the exposure or
+    the number of trials.
+    """
+
+    family: "Family"
+    linear: Mapping[str, Any]
+    size: Any = 1.0
+    weight: Any = 1.0
+    _natural: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._natural:
+            self._natural[name] = self.family.parameter(name).link.inverse(self.linear[name])
+        return self._natural[name]
+
+    def moved(self, name: str, linear: Any) -> "Parameters":
+        return replace(self, linear={**self.linear, name: linear})
+
+    def map(self, change: Callable[[Any], Any]) -> "Parameters":
+        linear = {name: change(values) for name, values in self.linear.items()}
+        return Parameters(self.family, linear, change(self.size), change(self.weight))
+
+
+class Family(ABC):
+    """A distribution of the response.
+
+    Attributes
+    ----------
+    parameters
+        The first is "mu": the mean for one trial or unit of exposure, which the formula describes.
+    column
+        The keyword of `fit` that names its weights, exposure or trials.
+    scale
+        The parameter that has the units of mu, if one has. Then λ = scale²/τ².
+    conjugate
+        Whether it is Gaussian in mu, so that sufficient statistics can stand in for the rows.
+    remedies
+        What `check()` advises for "tails" and "overdispersion". It looks only for those named.
+    """
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[Parameter, ...]]
+    support: ClassVar[str] = "finite numbers"
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    discrete: ClassVar[bool] = False
+    column: ClassVar[str | None] = None
+    scale: ClassVar[str | None] = None
+    conjugate: ClassVar[bool] = False
+    remedies: ClassVar[Mapping[str, str]] = {}
+
+    @abstractmethod
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        """The log density at y, or for counts the log probability."""
+
+    @abstractmethod
+    def score(self, name: str, y: Array, at: Parameters) -> Array:
+        """The derivative of the log density along one parameter, on its link's scale."""
+
+    @abstractmethod
+    def information(self, name: str, at: Parameters) -> Array:
+        """The variance of that score, or something near it."""
+
+    @abstractmethod
+    def cdf(self, y: Array, at: Parameters) -> Array: ...
+
+    @abstractmethod
+    def sd(self, at: Parameters) -> Array:
+        """The standard deviation or, where that may be infinite, the scale."""
+
+    @abstractmethod
+    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
+        """One observation for each value of mu."""
+
+    @abstractmethod
+    def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """PyMC's name and keywords, from tensors of the parameters, "size" and "weight"."""
+
+    def mean(self, at: Parameters) -> Array:
+        return at["mu"] * at.size
+
+    def valid(self, y: Array, size: Array) -> Array:
+        """Which responses it can produce."""
+        return (self.bounds[0] < y) & (y < self.bounds[1])
+
+    def rough_mean(self, y: Array, size: Array) -> Array:
+        """A guess at mu from each row alone, which the link keeps finite."""
+        return y
+
+    @property
+    def link(self) -> Link:
+        return self.parameters[0].link
+
+    @property
+    def keywords(self) -> list[str | None]:
+        """Those of `fit` that it takes."""
+        return [self.column, *(each.name for each in self.parameters[1:] if each.takes_terms)]
+
+    def parameter(self, name: str) -> Parameter:
+        return next(each for each in self.parameters if each.name == name)
+
+    def check(self, name: str, y: Array, size: Array, labels: Any) -> None:
+        """Refuse responses that this family cannot produce."""
+        invalid = ~self.valid(y, size)
+        if invalid.any():
+            row = invalid.argmax()
+            raise InputError(
+                f"Column {name!r} is {y[row]:g} in row {labels[row]}, but the {self.name} family "
+                f"needs {self.support}. Correct that row, or choose another family."
+            )

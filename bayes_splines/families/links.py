@@ -1,0 +1,34 @@
+"""Links: the scales on which a family's parameters are sums of terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link function, its inverse, and the inverse's first two derivatives in terms of μ."""
+
+    name: str
+    forward: Callable[[Any], Any]
+    inverse: Callable[[Any], Any]
+    slope: Callable[[Any], Any]
+    bend: Callable[[Any], Any]
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+
+IDENTITY = Link("identity", lambda mu: mu, lambda eta: eta, np.ones_like, np.zeros_like)
+# The bounds keep a mean finite and off zero, where data such as all-zero counts leave it free.
+LOG = Link("log", np.log, lambda eta: np.exp(np.clip(eta, -250, 250)), lambda mu: mu, lambda mu: mu)
+LOGIT = Link(
+    "logit",
+    lambda mu: scipy.special.logit(mu),
+    lambda eta: 1 / (1 + np.exp(-np.clip(eta, -250, 36))),
+    lambda mu: mu * (1 - mu),
+    lambda mu: mu * (1 - mu) * (1 - 2 * mu),
+)

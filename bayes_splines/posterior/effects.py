@@ -1,0 +1,69 @@
+"""Each term's part of a predictor, as a table."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.families.family import Parameter
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.table import Table
+from bayes_splines.model.training import Training
+from bayes_splines.posterior.grids import grid
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms.term import Term, View
+
+
+class Effect(NamedTuple):
+    """`mean`, `lower` and `upper` along x, or by name. `rug` is some of the x that were seen."""
+
+    label: str
+    parameter: Parameter
+    term: Term
+    table: pd.DataFrame
+    view: View
+    rug: Array
+
+
+def effects(
+    parameter: Parameter,
+    term: Term,
+    training: Training,
+    band: Callable[[Array, Table | None], Array],
+) -> Iterator[Effect]:
+    """One for each view of a term, given the band for its columns at some rows."""
+    for view in term.views(training.percentiles):
+        if view.x is None:
+            assert view.values is not None
+            index, values, rug = (
+                pd.Index(view.values.names),
+                band(view.values.matrix, None),
+                np.empty(0),
+            )
+        else:
+            points, rug = _points_and_rug(term, view, view.x, training)
+            rows = training.along(view.x, points, training.held(None) | dict(view.at))
+            index, values = (
+                pd.Index(view.x.decode(points), name=view.x.name),
+                band(term.columns(rows), rows),
+            )
+        table = pd.DataFrame(values, index, ["mean", "lower", "upper"])
+        yield Effect(parameter.qualified(view.label), parameter, term, table, view, rug)
+
+
+def _points_and_rug(term: Term, view: View, x: Column, training: Training) -> tuple[Array, Array]:
+    percentiles, seen = training.percentiles[x.key], np.empty(0)
+    if (table := training.stored) is not None:
+        levels = [table.values[c.key] == view.at[c.key] for c in term.predictors if c.categorical]
+        seen = table.values[x.key][levels[0] if levels else slice(None)]
+    if cycle := term.cycle(x):
+        # Every turn of a cycle is the same, so one is shown.
+        start, length = cycle.start(percentiles[0]), min(np.ptp(percentiles), cycle.period)
+        points = start + np.linspace(0, length, max(200, round(4 * cycle.period / cycle.step)))
+        seen = cycle.folded(seen, start)
+    else:
+        points = grid(percentiles, 200, [term.knots(x, percentiles)])
+    return points, np.quantile(seen, np.linspace(0, 1, 101), method="nearest") if len(
+        seen
+    ) else seen

@@ -1,0 +1,60 @@
+"""A posterior as ArviZ's DataTree."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_splines.posterior.loo import plain_labels
+from bayes_splines.posterior.summaries import parametric
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support.arrays import Array
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DIMENSIONS = dict.fromkeys(["lam", "tau", "edf"], "smooth") | {"beta": "term"}
+_DIMENSIONS |= dict.fromkeys(["changepoint", "slope_change"], "break")
+
+
+def data_tree(posterior: Posterior, more: dict[str, Array] | None = None) -> "xr.DataTree":
+    """The groups `posterior`, `sample_stats` for Markov chains, and `observed_data`."""
+    import xarray as xr
+
+    regression, draws, (names, beta) = posterior.regression, posterior.draws, parametric(posterior)
+    dimensions = _DIMENSIONS | {each.coef: f"{each.stem}column" for each, _ in regression.modelled}
+    axes = {"chain": np.arange(beta.shape[0]), "draw": np.arange(beta.shape[1])}
+    variables = {
+        name: ((*axes, dimensions.get(name, f"{name}_dim_0"))[: values.ndim], values)
+        for name, values in (draws.variables | {"beta": beta} | (more or {})).items()
+    }
+    labels = {"term": names} | ({"smooth": regression.labels} if regression.labels else {})
+    groups = {"posterior": xr.Dataset(variables, axes | labels)}
+    if draws.stats:
+        stats = {name: (("chain", "draw"), values) for name, values in draws.stats.items()}
+        groups["sample_stats"] = xr.Dataset(stats, axes)
+    if (table := posterior.training.stored) is not None:
+        y = table.y.astype(np.int64) if regression.family.discrete else table.y
+        groups["observed_data"] = xr.Dataset({"y": ("obs", y)}, {"obs": plain_labels(table.index)})
+    return xr.DataTree.from_dict(groups)
+
+
+def model_variables(posterior: Posterior) -> dict[str, Array]:
+    """The draws as the free variables of `fit.model`, which PyMC's own functions look for."""
+    problem = posterior.regression.problem(posterior.reduced or posterior.training.table)
+    draws, variables, first = posterior.draws, dict[str, Array](), 0
+    for name, each in problem.predictors.items():
+        latent, stem = each.latent(posterior.coefficients(name)), each.parameter.stem
+        if each.constant:
+            variables |= {} if each.prior else {f"{each.parameter.link.name}_{name}": latent}
+            continue
+        variables[f"{stem}b"] = latent[:, ~each.penalty.penalized]
+        if each.penalty:
+            own, first = slice(first, first + len(each.penalty)), first + len(each.penalty)
+            ratio = np.sqrt(problem.typical_weight / draws["lam"][:, own])
+            variables[problem.tau_name(each)] = ratio if each.relative else draws["tau"][:, own]
+            variables[f"{stem}u"] = latent[:, each.penalty.penalized]
+        if each.stick is not None:
+            positions = (draws["changepoint"] - each.stick.lower) / each.stick.width
+            variables["gaps"] = np.diff(positions, prepend=0, append=1)
+    shape = draws.variables["coef"].shape[:2]
+    return {name: values.reshape(*shape, -1) for name, values in variables.items()}

@@ -1,0 +1,37 @@
+"""Draws from the prior, as far as it can be drawn from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_splines.engines.draws import Draws
+from bayes_splines.posterior.values import Posterior
+
+
+def prior(posterior: Posterior, seed: int) -> Posterior:
+    """With τ, the penalized coefficients and each constant that has a proper prior drawn anew."""
+    problem = posterior.regression.problem(posterior.reduced or posterior.training.table)
+    rng, count, shapes = (
+        np.random.default_rng(seed),
+        posterior.draws.count,
+        posterior.draws.variables,
+    )
+    draws = Draws({name: values.copy() for name, values in shapes.items()})
+    result, first = replace(posterior, draws=draws, settings=None), 0
+    for name, each in problem.predictors.items():
+        if each.constant and each.prior is not None:
+            draws[name][:] = each.prior.quantile(rng.uniform(size=count))
+    for name, each in problem.predictors.items():
+        if not each.penalty:
+            continue
+        tau = each.tau_prior.quantile(rng.uniform(size=(count, len(each.penalty))))
+        if each.relative:
+            log_scale = result.coefficients(str(problem.family.scale))[:, :1]
+            tau *= np.exp(log_scale) / np.sqrt(problem.typical_weight)
+        latent, penalized = each.latent(result.coefficients(name)), each.penalty.penalized
+        sd = each.penalty.precision(tau**-2)[:, penalized] ** -0.5
+        latent[:, penalized] = sd * rng.standard_normal(sd.shape)
+        result.coefficients(name)[:] = each.rectified(latent)
+        draws["tau"][:, first : first + len(each.penalty)] = tau
+        first += len(each.penalty)
+    return result

@@ -1,0 +1,186 @@
+"""What a saved fit is: a document of plain values and arrays, as docs/saved-fits.md lays it out.
+
+Its keys are the file format, and no name in the code is. To change one, add to `upgrades`.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from bayes_splines.engines.draws import Draws, Health, Settings
+from bayes_splines.engines.gaussian.penalized import Solution
+from bayes_splines.engines.gaussian.quadrature import ExactPosterior
+from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.engines.gaussian.spectrum import Spectrum
+from bayes_splines.errors import InputError
+from bayes_splines.families import FAMILIES
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.schema import Schema
+from bayes_splines.inputs.table import Table
+from bayes_splines.model.regression import Regression
+from bayes_splines.model.training import Training
+from bayes_splines.posterior.loo import Scores, Validation, plain_labels
+from bayes_splines.priors import Prior, Priors
+from bayes_splines.results.base import Fit
+from bayes_splines.results.bayesian import BayesianFit
+from bayes_splines.results.exact import ExactFit
+from bayes_splines.results.kernel import KernelFit
+from bayes_splines.results.least_squares import LeastSquaresFit
+from bayes_splines.terms import TERMS
+from bayes_splines.terms.design import Design
+
+type Document = dict[str, Any]
+
+# The keys of the flat parts, in the order in which their records take them.
+_COLUMN = "name", "kind", "levels", "zone"
+_SETTINGS = "draws", "chains", "seed", "progress"
+_HEALTH = "divergences", "rhat", "ess"
+_STATISTICS = "triangle", "rows", "weight", "log_weight"
+_SPECTRUM = "transform", "information", "signal", "free", "rss", "rows"
+_SOLUTION = "lam", "precision", "coefficients", "root", "penalized_rss", "rss", "rows"
+_SCORES = "log_density", "mean", "below", "up_to"
+_LOO = "method", "fitted_density", "pareto_k"
+_KERNEL = "kernel", "degree", "bandwidth", "tuned"
+_LEAST_SQUARES = "criterion", "total_squares", "log_weight"
+_PRIORS = "ratio", "tau", "sigma", "noise_tau", "nu"
+
+
+def describe(fit: Fit) -> Document:
+    common = {"formula": fit.formula, "data": _data(fit.training)}
+    if isinstance(fit, BayesianFit):
+        return common | {"method": "bayesian"} | _bayesian(fit)
+    if isinstance(fit, LeastSquaresFit):
+        solved = {"terms": _terms(fit.design), "solution": _part(fit.solution, _SOLUTION)}
+        own = _part(fit, _LEAST_SQUARES) | {"loo": _loo(fit.selection)}
+        return common | {"method": "least_squares"} | solved | own
+    return common | {"method": "kernel"} | _part(fit, _KERNEL)
+
+
+def restore(document: Document) -> Fit:
+    training = _training(document["formula"], document["data"])
+    if document["method"] == "kernel":
+        return KernelFit(training, *_values(document, _KERNEL))
+    loo = document["loo"]
+    loo = loo and Validation(Scores(*_values(loo, _SCORES)), *_values(loo, _LOO))
+    if document["method"] == "least_squares":
+        design, solution = (
+            _design(document["terms"], training),
+            _whole(Solution, document["solution"], _SOLUTION),
+        )
+        criterion, total_squares, log_weight = _values(document, _LEAST_SQUARES)
+        return LeastSquaresFit(
+            training, design, solution, criterion, total_squares, log_weight, loo
+        )
+    fit = _restore_bayesian(document, training)
+    if loo is not None:
+        vars(fit)["validation"] = loo
+    return fit
+
+
+def _part(record: object, keys: tuple[str, ...]) -> Any:
+    return None if record is None else {key: getattr(record, key) for key in keys}
+
+
+def _values(part: Document, keys: tuple[str, ...]) -> list[Any]:
+    return [part[key] for key in keys]
+
+
+def _whole(kind: type, part: Document | None, keys: tuple[str, ...]) -> Any:
+    return None if part is None else kind(*_values(part, keys))
+
+
+def _data(training: Training) -> Document:
+    schema, table, rows = training.schema, training.stored, None
+    if table is not None:
+        labels = (
+            table.index if isinstance(table.index, pd.RangeIndex) else plain_labels(table.index)
+        )
+        rows = {"labels": labels, "predictors": table.values, "response": table.y}
+        rows |= {"weights": table.weights, "size": table.size}
+    return {
+        "response": schema.response,
+        "weights": schema.weights,
+        "size": schema.size,
+        "predictors": [_part(column, _COLUMN) for column in schema.predictors],
+        "percentiles": training.percentiles,
+        "periodic": training.periodic,
+        "count": training.count,
+        "mean_weight": training.typical_weight,
+        "rows": rows,
+    }
+
+
+def _training(formula: str, data: Document) -> Training:
+    columns = (
+        Column(each["name"], each["kind"], tuple(each["levels"]), each["zone"])
+        for each in data["predictors"]
+    )
+    schema = Schema(data["response"], tuple(columns), data["weights"], data["size"])
+    table = _whole(Table, data["rows"], ("predictors", "labels", "response", "weights", "size"))
+    summary = _values(data, ("count", "mean_weight", "percentiles"))
+    return Training(formula, schema, table, *summary, tuple(data["periodic"]))  # type: ignore[call-arg]
+
+
+def _terms(design: Design) -> list[Document]:
+    return [term.record() for term in design.terms]
+
+
+def _design(terms: list[Document], training: Training) -> Design:
+    columns = {column.key: column for column in training.schema.predictors}
+    return Design(tuple(TERMS[term["kind"]].restore(term, columns) for term in terms))
+
+
+def _loo(validation: Validation | None) -> Any:
+    return validation and _part(validation.scores, _SCORES) | _part(validation, _LOO)
+
+
+def _bayesian(fit: BayesianFit) -> Document:
+    regression, draws, exact, loo = fit.regression, fit.draws, fit.draws.quadrature, None
+    # These scores may need refits, which a loaded fit must not have to sample for. If there are
+    # none, the loaded fit will say why when it is asked.
+    with suppress(InputError):
+        loo = None if exact else _loo(fit.validation)
+    keys = "name", "parameters"
+    return {
+        "family": regression.family.name,
+        "terms": {name: _terms(design) for name, design in regression.designs.items()},
+        "formulas": dict(regression.formulas),
+        "priors": {name: _part(getattr(regression.priors, name), keys) for name in _PRIORS},
+        "coefficient_priors": {
+            name: _part(each, keys) for name, each in regression.priors.coefficients.items()
+        },
+        "sampler": fit.sampler,
+        "settings": _part(fit.settings, _SETTINGS),
+        "draws": draws.variables,
+        "sample_stats": draws.stats,
+        "health": _part(draws.health, _HEALTH),
+        "statistics": _part(fit.reduced, _STATISTICS),
+        "quadrature": exact and _part(exact.spectrum, _SPECTRUM) | {"log_lam": exact.log_lam},
+        "loo": loo,
+    }
+
+
+def _restore_bayesian(document: Document, training: Training) -> BayesianFit:
+    def priors_in(part: Document) -> Any:
+        return {name: _whole(Prior, each, ("name", "parameters")) for name, each in part.items()}
+
+    priors = Priors(
+        **priors_in(document["priors"]), coefficients=priors_in(document["coefficient_priors"])
+    )
+    family, weight = FAMILIES[document["family"]], training.typical_weight
+    designs = {
+        each.name: _design(document["terms"].get(each.name, []), training)
+        for each in family.parameters
+    }
+    regression = Regression(family, designs, document["formulas"], priors, weight)
+    exact = document["quadrature"]
+    exact = exact and ExactPosterior(
+        _whole(Spectrum, exact, _SPECTRUM), priors.ratio, weight, exact["log_lam"]
+    )
+    health = _whole(Health, document["health"], _HEALTH)
+    draws = Draws(document["draws"], document["sample_stats"], health, exact)
+    settings = _whole(Settings, document["settings"], _SETTINGS)
+    reduced = _whole(Reduced, document["statistics"], _STATISTICS)
+    kind = ExactFit if exact else BayesianFit
+    return kind(training, regression, settings, document["sampler"], draws, reduced)

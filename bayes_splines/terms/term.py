@@ -1,0 +1,222 @@
+"""What a term is. Nothing outside a term asks which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from bayes_splines.bases import Basis
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.columns import Column, Role
+from bayes_splines.inputs.profile import Profile
+from bayes_splines.inputs.schema import Schema
+from bayes_splines.inputs.table import Table
+from bayes_splines.priors.penalties import Penalty
+from bayes_splines.priors.shapes import BrokenStick, Rectifier
+from bayes_splines.support.arrays import Array
+
+type Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A term as a formula writes it: its function, its columns and its keywords."""
+
+    function: str
+    columns: tuple[tuple[str, Role], ...]
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def uses(self) -> tuple[tuple[str, Role], ...]:
+        return (*self.columns, self.options["by"]) if "by" in self.options else self.columns
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What a term binds to: the columns, where their values lie, and the other terms."""
+
+    schema: Schema
+    profiles: Mapping[str, Profile]
+    calls: tuple[Call, ...] = ()
+    held: frozenset[Hashable] = frozenset()
+
+    def varying(self, name: str, role: Role) -> Column:
+        column = self.schema.column(name, role)
+        if self.profiles[column.key].distinct == 1:
+            raise InputError(
+                f"Column {name!r} is constant, so it can explain nothing. "
+                "Remove it from the formula."
+            )
+        return column
+
+
+def product_of(*columns: Column) -> Hashable:
+    """The mark of a term that can fit the product of these columns, as a line or as indicators."""
+    return frozenset(column.key for column in columns)
+
+
+class Reading(NamedTuple):
+    """A term's coefficients θ in the user's units.
+
+    The named values are `matrix @ θ`. The term also adds `row @ θ` to each coefficient of another
+    term that `shifts` names, such as the intercept.
+    """
+
+    names: list[str]
+    matrix: Array
+    shifts: Mapping[str, Array] = {}
+
+
+class View(NamedTuple):
+    """One picture of a term's effect: a curve along x with others held `at`, or named values.
+
+    `ticks` are short names for those, where the label says the rest.
+    """
+
+    label: str
+    x: Column | None = None
+    at: Mapping[str, float] = {}
+    values: Reading | None = None
+    ticks: tuple[str, ...] = ()
+
+
+class Cycle(NamedTuple):
+    """A period, the spacing of the knots in it, and the map from x to the time that it keeps."""
+
+    period: float
+    step: float
+    clock: Callable[[Array], Array]
+
+    def start(self, lowest: float) -> float:
+        """Where to show one turn: from the lowest x, or a little later if clocks change there."""
+        around = lowest + self.period * np.arange(-1, 3)
+        steady = np.ptp(self.clock(around) - around) < 1e-6
+        return lowest if steady or self.period > 30 else lowest + 3 * self.period
+
+    def folded(self, x: Array, start: float) -> Array:
+        """The same places in the turn that begins at `start`."""
+        return start + (self.clock(x) - self.clock(np.array([start]))) % self.period
+
+
+class Term(ABC):
+    """Some columns of a design matrix, bound to the training data, and the prior on them.
+
+    Attributes
+    ----------
+    keywords, required
+        What its function takes in a formula, and which of these it needs.
+    roles
+        The role of each column that its function takes.
+    periodic
+        Whether it repeats along its main column, and so has no edge to pass.
+    """
+
+    keywords: ClassVar[tuple[str, ...]] = ()
+    required: ClassVar[tuple[str, ...]] = ()
+    roles: ClassVar[tuple[Role, ...]] = ("number",)
+    periodic: ClassVar[bool] = False
+    # Among terms of as many columns, the lower binds first and keeps what they could both fit.
+    precedence: ClassVar[int] = 0
+
+    # From a formula, and from a file.
+
+    @classmethod
+    @abstractmethod
+    def bind(cls, call: Call, setting: Setting) -> "Term": ...
+
+    @classmethod
+    def holds(cls, call: Call, schema: Schema) -> set[Hashable]:
+        """Marks of what it can fit, which later terms must leave to it. See `product_of`."""
+        return set()
+
+    @abstractmethod
+    def record(self) -> Record:
+        """Its part of a saved fit: the "kind" that is its function's name, and plain values."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, record: Record, columns: Mapping[str, Column]) -> "Term":
+        """The term again, given the predictors by their keys."""
+
+    # Its columns and their prior.
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def predictors(self) -> tuple[Column, ...]:
+        """The columns that it reads, its main one first."""
+
+    @property
+    @abstractmethod
+    def penalty(self) -> Penalty: ...
+
+    @abstractmethod
+    def columns(self, table: Table, along: str = "", deriv: int = 0) -> Array:
+        """Its columns at these rows, or their derivative along the key of one of its predictors."""
+
+    @property
+    def width(self) -> int:
+        return int(self.penalty.weights.shape[1])
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(column.key for column in self.predictors)
+
+    def unseen(self, table: Table) -> Array | None:
+        """For rows whose effect is a fresh draw from its prior, that draw's number from 1, or 0."""
+        return None
+
+    # What is not linear in its coefficients.
+
+    def rectifiers(self, start: int, spread: float) -> list[Rectifier]:
+        """The shapes of its curves, given its first column and the response's spread."""
+        return []
+
+    def stick(self, table: Table) -> BrokenStick | None:
+        return None
+
+    def extra(self, table: Table, draws: Any, along: str, deriv: int, paired: bool) -> Any:
+        """What its extra parameters add at each row in each draw. See `Posterior.predictor`."""
+        return 0.0
+
+    @property
+    def extra_parameters(self) -> int:
+        """How many parameters it has besides its coefficients and λ."""
+        return 0
+
+    # How it grows.
+
+    @property
+    def basis(self) -> Basis | None:
+        return None
+
+    def largest_size(self, profiles: Mapping[str, Profile], even_if_given: bool = False) -> int:
+        """The largest k that the data could support, or 0 if its k is not ours to choose."""
+        return 0
+
+    def resized(self, k: int, profiles: Mapping[str, Profile]) -> "Term":
+        return self
+
+    # How it is shown.
+
+    def reading(self) -> Reading:
+        return Reading([f"{self.label}.{n + 1}" for n in range(self.width)], np.eye(self.width))
+
+    def views(self, percentiles: Mapping[str, Array]) -> list[View]:
+        return [View(self.label, self.predictors[0])]
+
+    def knots(self, x: Column, percentiles: Array) -> Array:
+        """Points between which it is one smooth piece along x, unless it is a cycle."""
+        return np.empty(0)
+
+    def cycle(self, x: Column) -> Cycle | None:
+        return None
+
+    def remarks(self, draws: Any, prob: float) -> list[str]:
+        """Sentences for a summary."""
+        return []
