@@ -1,12 +1,16 @@
 """Figures show the numbers that they claim to, on the caller's Axes."""
 
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from tests.cases import MOTORCYCLE, motorcycle_fit
+from tests.cases import MOTORCYCLE, bayes, motorcycle_fit, sine
+
+SEASONS = " ~ s(time) + cyclic(month, period=12)"
 
 
 @pytest.fixture
@@ -64,3 +68,44 @@ def test_tuning_marks_the_minimum(ax, spline):
     curve.plot(ax, posterior=bs.fit(spline.formula, MOTORCYCLE))
     assert ax.lines[1].get_xdata() == [curve.best]
     assert "posterior of λ" in ax.get_legend_handles_labels()[1]
+
+
+def seasonal():
+    rng, time = np.random.default_rng(0), np.arange(600)
+    truth = time / 400 + np.sin(2 * np.pi * time / 12)
+    return {
+        "time": time,
+        "month": time % 12 + 1,
+        "y": truth + rng.normal(0, 0.1, 600),
+        "n": rng.poisson(np.exp(3 + truth)),
+    }
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(bs.least_squares, "y" + SEASONS),
+        partial(bayes, "y" + SEASONS),
+        partial(bayes, "n" + SEASONS, family="poisson"),
+    ],
+)
+def test_the_band_holds_the_points_that_are_drawn_with_it(make):
+    fit = make(seasonal())
+    ax = fit.plot()
+    x, y = ax.collections[0].get_offsets().T
+    band = fit.predict({"time": x, "month": 6.5})
+    # Of 600 points, 95% ± 0.9% are expected inside.
+    assert 0.92 < np.mean((band["pred_lower"] <= y) & (y <= band["pred_upper"])) < 0.98
+    assert "partial residuals" in ax.get_legend_handles_labels()[1]
+
+
+def test_a_group_is_drawn_with_its_own_rows():
+    data = sine().assign(g=["a", "b"] * 100)
+    ax = bs.least_squares("y ~ s(x, by=g)", data).plot(at={"g": "b"})
+    assert_allclose(ax.collections[0].get_offsets(), data[1::2][["x", "y"]])
+
+
+def test_the_rug_shows_only_x_that_exist():
+    data = sine(60).eval("x = x + 5 * (x > 0.5)")
+    rug = bs.least_squares("y ~ s(x)", data).plot_terms()[0].lines[-1].get_xdata()
+    assert set(rug) == set(data["x"])

@@ -1,6 +1,6 @@
 """The questions asked of a curve, on data whose answers are known."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -257,3 +257,36 @@ def test_numeric_codes_in_by_draw_a_warning():
     with pytest.warns(bs.FitWarning, match=r"by=C\(year\)"):
         bs.least_squares("y ~ s(x, by=year)", data)
     bs.least_squares("y ~ s(x, by=year)", data.assign(year=[0, 1] * 50))
+
+
+@cache
+def crowded():
+    """A narrow bump among most of the rows, on an axis that a few rows stretch 240-fold."""
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(0, 3, 300), rng.uniform(3, 720, 40)])
+    return {"x": x, "y": 10 * np.exp(-(((x - 1) / 0.4) ** 2)) + rng.normal(0, 0.5, 340)}
+
+
+@pytest.mark.parametrize("term", ["s(x)", "breaks(x, n=3)"])
+def test_searches_resolve_whatever_the_basis_can(term):
+    curve = bayes(f"y ~ {term}", crowded()).curve()
+    assert curve.between(0, 30).peak().median == pytest.approx(1, abs=0.05)
+    assert curve.crossing(5).median == pytest.approx(1 - 0.4 * np.sqrt(np.log(2)), abs=0.05)
+    assert curve.band()["mean"][:3.0].max() > 9
+    assert curve.regions()["direction"].tolist()[:2] == ["rising", "falling"]
+
+
+@pytest.mark.filterwarnings("ignore:.*kernel windows")
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(bayes, "y ~ s(x)"),
+        partial(bs.least_squares, "y ~ s(x)"),
+        partial(bs.kernel_smooth, "y ~ x", bandwidth=0.2),
+    ],
+)
+def test_plots_resolve_whatever_the_fit_can(make):
+    fit = make(crowded())
+    for ax in (fit.plot(), bs.plots.overlay({"fit": fit})):
+        x, drawn = ax.lines[0].get_data()
+        assert_allclose(np.interp([0.6, 1, 1.4], x, drawn), [3.68, 10, 3.68], atol=0.5)
