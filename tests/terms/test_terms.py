@@ -1,0 +1,83 @@
+"""What every kind of term in the table must do."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayes_splines as bs
+from bayes_splines.terms import TERMS
+from tests.cases import SIMULATED, bayes
+
+COLUMNS = {"number": ["x", "z"], "factor": ["g"], "group": ["site"]}
+KEYWORDS = {"knots": "[0.5]", "period": "0.7"}
+
+
+def written(function):
+    kind = TERMS[function]
+    columns = [COLUMNS[role][n] for n, role in enumerate(kind.roles)]
+    return (
+        f"{function}({', '.join([*columns, *(f'{key}={KEYWORDS[key]}' for key in kind.required)])})"
+    )
+
+
+EXAMPLES = [*map(written, TERMS), "x:z:g", "s(x, by=g)", "s(x, by=z)", "s(x, shape='increasing')"]
+every_term = pytest.mark.parametrize("text", EXAMPLES)
+
+
+@cache
+def fitted(text):
+    return bayes(f"additive ~ {text}", SIMULATED)
+
+
+@every_term
+def test_columns_match_the_penalty_and_their_own_derivatives(text):
+    term, table = fitted(text).design.terms[-1], fitted(text).training.table
+    assert term.columns(table).shape == (len(table), term.width)
+    assert_allclose(term.columns(table.take(slice(3, 4))), term.columns(table)[3:4])
+    for x in (each.key for each in term.predictors if not each.categorical):
+        below, above = (
+            term.columns(table.with_values(table.values | {x: table.values[x] + step}))
+            for step in (-1e-7, 1e-7)
+        )
+        assert_allclose(term.columns(table, x, 1), (above - below) / 2e-7, rtol=1e-4, atol=1e-4)
+
+
+@every_term
+def test_readings_are_named_once_each(text):
+    names, matrix, _ = fitted(text).design.reading()
+    assert len(set(names)) == len(names) == len(matrix)
+    assert np.linalg.matrix_rank(matrix) == fitted(text).design.width
+
+
+@every_term
+def test_a_term_grows_only_within_what_it_allows(text):
+    term, profiles = fitted(text).design.terms[-1], fitted(text).training.profiles
+    if term.largest_size(profiles):
+        larger = term.resized(term.basis.size + 3, profiles)
+        assert (larger.label, larger.basis.size) == (term.label, term.basis.size + 3)
+    else:
+        assert term.largest_size(profiles, even_if_given=True) == 0
+
+
+@every_term
+def test_a_fit_is_shown_and_saved(text, tmp_path):
+    fit = fitted(text)
+    assert len(fit.plot_terms()) == len(fit.effects())
+    fit.save(tmp_path / "fit.nc")
+    again = bs.load(tmp_path / "fit.nc")
+    assert again.predict().equals(fit.predict())
+    assert repr(again.summary()) == repr(fit.summary())
+
+
+@every_term
+def test_the_closed_form_agrees_with_the_posterior(text):
+    fit = fitted(text)
+    if not fit.design.linear:
+        with pytest.raises(bs.InputError, match="no closed form"):
+            bs.least_squares(fit.formula, SIMULATED)
+        return
+    band, closed = fit.predict(), bs.least_squares(fit.formula, SIMULATED).predict()
+    # Averaging over λ moves the mean by a small part of its sd, which is a quarter of the band.
+    assert ((closed["mean"] - band["mean"]).abs() < (band["upper"] - band["lower"]) / 8).all()
