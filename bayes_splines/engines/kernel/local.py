@@ -9,7 +9,9 @@ from bayes_splines.engines.kernel.kernels import KERNELS, Kernel
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
 
-_DENSE_CELLS = 1_100_000
+# Up to here, weighing every pair takes less time than importing a compiler would.
+_DENSE_CELLS = 60_000
+_EVERY_CANDIDATE_ROWS = 1_048
 _STEPS_PER_DOUBLING = 8
 _EMPTY = 1e-4  # Less than the Gaussian's weight at its edge.
 
@@ -42,7 +44,14 @@ class LocalSmoother:
         kernel = Kernel(kernel.reach, kernel.decay * power)
         y = self.y - self.y.mean()
         if len(self.x) ** 2 <= _DENSE_CELLS and len(self.x) * len(at) <= _DENSE_CELLS:
-            return self._terms(at, kernel).sum(axis=2)
+            w, z = (
+                kernel.weights(self.x, at, self.bandwidth),
+                (self.x - at[:, None]) / self.bandwidth,
+            )
+            tilted = w * z
+            return np.array(
+                [w.sum(axis=1), tilted.sum(axis=1), np.vecdot(tilted, z), w @ y, tilted @ y]
+            )
         from bayes_splines.engines.kernel.windows import sliding_sums
 
         order = np.argsort(at, kind="stable")
@@ -128,7 +137,7 @@ class LocalSmoother:
     def tuned(self) -> "LocalSmoother":
         """With the candidate that minimizes `cv`. Many rows are searched coarsely, then finely."""
         candidates = self.candidates()
-        if len(self.x) ** 2 > _DENSE_CELLS:
+        if len(self.x) > _EVERY_CANDIDATE_ROWS:
             best = _STEPS_PER_DOUBLING * self._lowest(candidates[::_STEPS_PER_DOUBLING])
             candidates = candidates[max(best - _STEPS_PER_DOUBLING, 0) : best + _STEPS_PER_DOUBLING]
         return self.with_bandwidth(candidates[self._lowest(candidates)])
