@@ -24,8 +24,8 @@ from bayes_splines.results.exact import ExactFit
 from bayes_splines.results.kernel import KernelFit
 from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
 from bayes_splines.support import limits
-from bayes_splines.support.arrays import single_threaded
 from bayes_splines.support.progress import reporting
+from bayes_splines.support.threads import single_threaded
 from bayes_splines.terms.formula import parse, parse_terms
 from bayes_splines.terms.term import Call
 
@@ -56,8 +56,9 @@ def fit(
     formula
         Such as "y ~ s(x) + cyclic(month, period=12) + z + re(site)".
     data
-        A DataFrame or a mapping of columns. For a Gaussian model with constant noise it may be a
-        Dask DataFrame. Rows with missing values are left out, with a warning.
+        A DataFrame or a mapping of columns. For a Poisson or binomial model, or a Gaussian one
+        with constant noise, it may be a Dask DataFrame.
+        Rows with missing values are left out, with a warning.
     family
         "gaussian", "student_t", "poisson", "negative_binomial", "binomial" or "gamma".
     sigma
@@ -69,7 +70,7 @@ def fit(
     priors
         A `Priors`, or a dict of its fields.
     sampler
-        "exact", "nuts", or "auto" for exact wherever the posterior allows it.
+        "exact", "hmc" or "nuts". By default the first of them that can sample the model.
     draws, chains
         The number of draws that each chain keeps, and the number of chains.
     seed
@@ -96,16 +97,20 @@ def fit(
     )
 
     others = tuple(call for text in formulas.values() for call in parse_terms(text))
-    if is_partitioned(data) and (others or not distribution.conjugate):
-        raise _needs_every_row("A model with sigma= or another family than the Gaussian")
+    if is_partitioned(data) and (
+        others or not (distribution.conjugate or len(distribution.parameters) == 1)
+    ):
+        raise _needs_every_row(f"A model with {'sigma=' if others else f'the {family} family'}")
     with reporting(progress):
         training = read_training(
             formula, data, distribution, others=others, weights=weights, size=exposure or trials
         )
         regression = Regression.of(training, distribution, formulas, Priors.of(priors))
         regression.refuse_unused(Priors.given_in(priors))
-        if training.stored is None and not regression.reducible:
-            raise _needs_every_row("breaks()")
+        if training.stored is None and not regression.streamable:
+            raise _needs_every_row(
+                "A model with breaks(), or of counts with shape= or many groups,"
+            )
         regression = sized(regression, training)
         limits.check_draw_cells(draws * chains, regression.design.width)
         problem = regression.problem(training.readable)

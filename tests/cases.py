@@ -103,3 +103,23 @@ def monte_carlo_gap(one, other):
 
     error = np.hypot(*(az.mcse(np.asarray(each)) for each in (one, other)))
     return float(abs(np.mean(one) - np.mean(other)) / error)
+
+
+def assert_same_draws(one, other):
+    """Two fits' means and spreads agree, for each λ and constant and some coefficients.
+
+    Among the hundred or so comparisons, 4.5 standard errors is passed by chance once in a thousand.
+    """
+    for name, ours in one.draws.variables.items():
+        if name not in ("tau", "edf"):
+            scale = np.log if name in ("lam", "sigma", "nu") else np.asarray
+            ours, theirs = (
+                np.atleast_3d(scale(each)) for each in (ours, other.draws.variables[name])
+            )
+            for column in range(0, ours.shape[2], max(ours.shape[2] // 12, 1)):
+                pair = ours[..., column], theirs[..., column]
+                assert monte_carlo_gap(*pair) < 4.5, (name, column)
+                assert monte_carlo_gap(*(abs(each - pair[1].mean()) for each in pair)) < 4.5, (
+                    name,
+                    column,
+                )

@@ -1,44 +1,26 @@
 """Posterior draws, in the one form that every sampler returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from bayes_splines.engines.diagnostics import SMALLEST_ESS, Health
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.errors import InputError
+from bayes_splines.families.family import Parameter
 from bayes_splines.support.arrays import Array
-
-LARGEST_RHAT = 1.01
-SMALLEST_ESS = 400
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How much to sample, and from which seed, and how often NUTS may try."""
+    """How much to sample, and from which seed, and how often a sampler may try."""
 
     draws: int
     chains: int
     seed: int
     progress: bool
     attempts: int = 4
-
-
-@dataclass(frozen=True)
-class Health:
-    """The worst of the diagnostics over all variables. `ess` is the lesser of bulk and tail."""
-
-    divergences: int
-    rhat: float
-    ess: float
-
-    def faults(self) -> list[str]:
-        checks = [
-            (self.divergences > 0, f"{self.divergences} divergences"),
-            (self.rhat > LARGEST_RHAT, f"R-hat up to {self.rhat:.3f}"),
-            (self.ess < SMALLEST_ESS, f"ESS down to {self.ess:.0f}"),
-        ]
-        return [text for failed, text in checks if failed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +44,33 @@ class Draws:
             **others,
         )
 
+    @classmethod
+    def joined(
+        cls,
+        variables: dict[str, Array],
+        stats: dict[str, Array],
+        health: Health,
+        settings: Settings,
+    ) -> "Draws":
+        """From short chains, laid end to end in as many long ones as were asked for."""
+
+        def join(values: Array) -> Array:
+            flat = values.reshape(-1, *values.shape[2:])[: settings.chains * settings.draws]
+            return flat.reshape(settings.chains, settings.draws, *values.shape[2:])
+
+        variables, stats = (
+            {name: join(each) for name, each in part.items()} for part in (variables, stats)
+        )
+        return cls(variables, stats, health)
+
+    @property
+    def efficient(self) -> bool:
+        """Whether a sampler with another route to try may stop at these."""
+        assert self.health is not None
+        return self.health.ess >= self.count / 4 and (
+            self.count < 5 * SMALLEST_ESS or not self.health.faults()
+        )
+
     @property
     def count(self) -> int:
         return int(np.prod(self.variables["coef"].shape[:2]))
@@ -74,38 +83,64 @@ class Draws:
         values = self.variables[name]
         return values.reshape(self.count, *values.shape[2:])
 
+    def coefficients(self, parameter: Parameter) -> Array:
+        """A parameter's coefficients in each draw. A constant is its intercept."""
+        if parameter.coef in self:
+            return self[parameter.coef]
+        return parameter.link.forward(self[parameter.name])[:, None]
+
+    def reordered(self, order: Array) -> "Draws":
+        """The chains that visit these draws in this order. They are no healthier than the draws."""
+        assert self.health is not None
+        variables = {name: self[name][order] for name in self.variables}
+        stats = {name: values.ravel()[order] for name, values in self.stats.items()}
+        after = Health.of(watched(variables), self.health.divergences)
+        ess = 1 / (1 / max(after.ess, 1) + max(1 / max(self.health.ess, 1) - 1 / self.count, 0))
+        return Draws(
+            variables,
+            stats,
+            replace(after, rhat=float(np.fmax(after.rhat, self.health.rhat)), ess=ess),
+        )
+
     def thinned(self, count: int) -> "Draws":
         """About `count` of the draws, evenly spaced."""
         step = max(self.count // count, 1)
         return Draws({name: values[:, ::step] for name, values in self.variables.items()})
 
 
-def mixing(series: Array) -> tuple[Array, Array]:
-    """R-hat and the lesser of bulk and tail ESS, for draws of shape (chain, draw, variable)."""
-    from arviz_stats.base import array_stats
-
-    rhat, ess = np.full((2, series.shape[2]), np.nan)
-    moving = np.ptp(series, axis=(0, 1)) > 0
-    if moving.any():
-        series, axes = series[:, :, moving], {"chain_axis": 0, "draw_axis": 1}
-        if len(series) > 1:
-            rhat[moving] = array_stats.rhat(series, **axes)
-        ess[moving] = np.minimum(
-            array_stats.ess(series, method="bulk", **axes),
-            array_stats.ess(series, method="tail", prob=(0.05, 0.95), **axes),
-        )
-    return rhat, ess
-
-
-def diagnose(variables: dict[str, Array], stats: dict[str, Array]) -> Draws:
-    shape = stats["diverging"].shape
+def watched(variables: dict[str, Array], coefficients: int = 24) -> Array:
+    """The series to diagnose: every λ and constant, and some coefficients of each parameter."""
+    columns = []
     for name, values in variables.items():
-        if not np.isfinite(values).all():
+        if not np.isfinite(values.sum()):
             raise InputError(
                 f"The sampler's draws of {name} are not all finite, so the data leave it "
                 "undetermined. Simplify the model, or tighten priors=."
             )
-    rhat, ess = mixing(np.concatenate([each.reshape(*shape, -1) for each in variables.values()], 2))
-    # Chains that never moved have no diagnostics at all, which must not pass for good ones.
-    worst = float(np.fmax.reduce(rhat)), float(np.nan_to_num(np.fmin.reduce(ess)))
-    return Draws(variables, stats, Health(int(stats["diverging"].sum()), *worst))
+        series = values.reshape(*values.shape[:2], -1)
+        if name.endswith("coef"):
+            # The first columns are the intercept and the smoothest parts of the first curve.
+            spaced = np.linspace(0, series.shape[2] - 1, coefficients).astype(int)
+            series = series[..., np.union1d(spaced, np.arange(min(4, series.shape[2])))]
+        columns += [] if name in ("tau", "edf") else [series]
+    return np.concatenate(columns, axis=2)
+
+
+def independence_chains(
+    log_weights: Array, settings: Settings, rng: np.random.Generator, shuffled: bool = False
+) -> tuple[Array, Array]:
+    """Which proposal each chain holds at each draw, and whether it has just taken it.
+
+    A weight is the posterior's density over the proposal's. Each chain starts from a proposal drawn
+    by weight, so it needs no warming up.
+    """
+    weights = np.exp(np.nan_to_num(log_weights - np.nanmax(log_weights), nan=-np.inf))
+    offered = rng.permutation(len(weights)) if shuffled else np.arange(len(weights))
+    tests, listed, order = rng.uniform(size=len(weights)).tolist(), weights.tolist(), []
+    for count, proposal in enumerate(offered.tolist()):
+        if count % settings.draws == 0:
+            held = rng.choice(len(weights), p=weights / weights.sum())
+        held = proposal if tests[count] * listed[held] < listed[proposal] else held
+        order.append(held)
+    shape = settings.chains, settings.draws
+    return np.reshape(order, shape), np.reshape(order == offered, shape)

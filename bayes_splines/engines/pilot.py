@@ -5,13 +5,21 @@ has to explain, and the interval for a peak how much the penalty has shrunk the 
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy
 
 from bayes_splines.engines.gaussian.changepoints import Hinges, survey
-from bayes_splines.engines.gaussian.penalized import Solution, reml
-from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.engines.gaussian.groups import (
+    Grouped,
+    GroupedSolution,
+    reml_grouped,
+    solve_grouped,
+)
+from bayes_splines.engines.gaussian.penalized import Solution, reml, solve
+from bayes_splines.engines.gaussian.reduction import Reduced, merge
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.families.family import Parameters
 from bayes_splines.support.arrays import Array
@@ -35,17 +43,38 @@ class Working:
         The coefficients before and after any rectifier.
     unit
         What the parameter that has the `tau_prior` is multiplied by to give τ.
+    grouped
+        The fit with the random intercepts that have no columns. The rest has them integrated out.
     """
 
     predictor: Predictor
-    response: Array
-    weights: Array
     reduced: Reduced
     solution: Solution
     latent: Array
     theta: Array
     unit: float
+    response: Array = field(default_factory=lambda: np.empty(0))
+    weights: Array = field(default_factory=lambda: np.empty(0))
     bend: Array | float = 0.0
+    grouped: GroupedSolution | None = None
+
+    @property
+    def lam(self) -> Array:
+        return self.solution.lam
+
+    def edf(self, geometry: Any, lam: Any, gain: Any, numbers: Any = np.asarray) -> Any:
+        """`Geometry.edf`, with that of the groups, of which the other columns take a share."""
+        edf = geometry.edf(lam, gain) if geometry else 0
+        if self.grouped is None:
+            return edf
+        weights, groups = self.grouped.statistics.weights, self.grouped.statistics.groups
+        taken = weights @ self.grouped.variances - self.grouped.column_edf[groups.columns].sum()
+        # Groups of much the same weight are counted together.
+        parts = np.array_split(np.sort(weights), 50)
+        sizes, counts = numbers([each.mean() for each in parts]), numbers(list(map(len, parts)))
+        own = gain * sizes / (gain * sizes + lam[..., [groups.position]]) @ counts
+        share = 1 - taken / (weights @ self.grouped.variances)
+        return edf + own[..., None] * numbers(share * np.eye(len(self.lam))[groups.position])
 
     def penalized_part(self) -> Array:
         return self.predictor.matrix @ (self.theta * ~self.predictor.plain)
@@ -68,9 +97,43 @@ class Pilot:
         """A parameter's mean over the rows, on its link's scale."""
         return float(np.mean(self.at.linear[name]))
 
+    def coefficients(self, name: str) -> Array:
+        return self.fits[name].theta if name in self.fits else np.array([self.typical(name)])
+
+    def variables(
+        self,
+        problem: Problem,
+        geometries: dict[str, Any],
+        theta: dict[str, Array],
+        lam: dict[str, Array],
+    ) -> dict[str, Array]:
+        """The draws that a fit keeps, from those of the coefficients and of each λ = 1/τ²."""
+        found, smooths, scale = {}, [], problem.family.scale
+        for name, each in problem.predictors.items():
+            if each.constant:
+                found[name] = each.parameter.link.inverse(theta[name][:, 0])
+                continue
+            found[each.parameter.coef] = (
+                each.groups.joined(theta[name], theta["groups"]) if each.groups else theta[name]
+            )
+            variance = gain = np.ones(1)
+            if name == "mu" and scale:
+                variance = np.exp(2 * theta[scale][:, :1])
+                gain = np.exp(2 * self.typical(scale)) / variance
+            edf = self.fits[name].edf(geometries[name], lam[name], gain)
+            smooths.append((variance * lam[name], lam[name] ** -0.5, edf))
+        joined = map(np.hstack, zip(*smooths, strict=True))
+        return found | dict(
+            zip(("lam", "tau", "edf"), joined, strict=True) if problem.labels else ()
+        )
+
 
 def run_pilot(problem: Problem) -> Pilot:
     """Improve each parameter in turn. All but the mean stay constant until the mean settles."""
+    if problem.parts is not None:
+        return _in_passes(problem)
+    if problem.reduced and problem.conjugate:
+        return _from_statistics(problem)
     pilot, (_, *others) = Pilot(_start(problem)), problem.predictors.values()
     stages = [(False, 0.02)] if all(p.constant for p in others) else [(False, 1.0), (True, 0.02)]
     for varying, tolerance in stages:
@@ -84,6 +147,70 @@ def run_pilot(problem: Problem) -> Pilot:
     if problem.family.scale and not problem.family.conjugate:
         _move_mean(problem, pilot, robustly=False)
     return pilot
+
+
+def working_rows(problem: Problem, theta: Array | None) -> tuple[Array, Array]:
+    """The working response and weights of a family that has a mean alone, at some coefficients."""
+    at = _start(problem) if theta is None else problem.at({"mu": problem.mean.matrix @ theta})
+    weights = np.maximum(problem.family.information("mu", at), 1e-12)
+    return at.linear["mu"] + problem.family.score("mu", problem.y, at) / weights, weights
+
+
+def _in_passes(problem: Problem) -> Pilot:
+    """The pilot from one pass over the rows for each step."""
+    fit: Working | None = None
+    for _ in range(_ITERATIONS):
+        last: Working | None = fit
+        data = merge(
+            problem.each_part(partial(_working_statistics, theta=last.theta if last else None))
+        )
+        fit = _fit(problem.mean, data, 1.0, last)
+        # Newton's method squares the error, so the next step would be far shorter than this one.
+        if last and ((fit.reduced.root @ (fit.theta - last.theta)) ** 2).sum() < 2:
+            break
+    assert fit is not None
+    return Pilot(problem.at({}), {"mu": fit})
+
+
+def _working_statistics(part: Problem, theta: Array | None) -> Reduced:
+    return Reduced.of(part.mean.matrix, *working_rows(part, theta))
+
+
+def _from_statistics(problem: Problem) -> Pilot:
+    """The pilot of a Gaussian model, for which REML finds λ and σ together."""
+    mean, data = problem.mean, problem.reduced
+    assert data is not None
+    fit = _fit(mean, data, problem.typical_weight**-0.5, None, known_scale=False)
+    dof = problem.count - (~mean.penalty.penalized).sum()
+    variance = fit.solution.penalized_rss / dof
+    fit = _rescaled(mean, data, fit.lam, variance)
+    fit = replace(
+        fit,
+        weights=np.broadcast_to(problem.weight / variance, len(problem.y)),
+        unit=np.sqrt(variance / problem.typical_weight),
+    )
+    at = problem.at({"mu": mean.matrix @ fit.theta, "sigma": np.log(variance) / 2})
+    return Pilot(at, {"mu": fit}, {"sigma": (2 * dof) ** -0.5})
+
+
+def _rescaled(
+    predictor: Predictor, data: Reduced | Grouped, lam: Array, variance: float
+) -> Working:
+    """The fit at some σ²/τ², as one to observations of unit variance."""
+    scaled, grouped = data.reweighted(1 / variance), None
+    if isinstance(scaled, Grouped):
+        grouped = solve_grouped(scaled, predictor.penalty, lam / variance)
+        scaled = scaled.given(grouped.lam[scaled.groups.position])
+    solution = solve(scaled, predictor.penalty, lam / variance)
+    return Working(
+        predictor,
+        scaled,
+        solution,
+        solution.coefficients,
+        solution.coefficients,
+        1.0,
+        grouped=grouped,
+    )
 
 
 def _start(problem: Problem) -> Parameters:
@@ -120,8 +247,11 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
     unit = 1.0
     if mean.relative:
         unit = np.exp(pilot.typical(str(family.scale))) / np.sqrt(problem.typical_weight)
-    fit = pilot.fits["mu"] = replace(_fit(mean, response - bend, weights, unit, last), bend=bend)
+    fit = pilot.fits["mu"] = replace(
+        _fit_rows(mean, response - bend, weights, unit, last), bend=bend
+    )
     step = mean.matrix @ fit.theta + bend - eta
+    step += fit.grouped.intercepts[mean.codes] if fit.grouped else 0
     pilot.at = pilot.at.moved("mu", eta + (step if family.scale else _shortened(step)))
     return float(weights @ step**2)
 
@@ -134,7 +264,7 @@ def _move_terms(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
     score = family.score(name, problem.y, at) + (above - below) / 2e-3
     score += problem.extra_rss / len(score) * np.exp(-2 * eta) if name == family.scale else 0
     weights = np.maximum(family.information(name, at), np.full(len(score), 1e-3))
-    fit = pilot.fits[name] = _fit(
+    fit = pilot.fits[name] = _fit_rows(
         predictor, eta + score / weights, weights, 1.0, pilot.fits.get(name)
     )
     step = predictor.matrix @ fit.theta - eta
@@ -164,6 +294,8 @@ def _leverage(pilot: Pilot) -> Array:
     mean = pilot.fits["mu"]
     if mean.predictor.rectifiers:
         return np.full(len(mean.weights), mean.solution.edf / len(mean.weights))
+    if mean.grouped is not None:
+        return mean.weights * mean.grouped.at_rows(mean.predictor.matrix, mean.predictor.codes)[1]
     return mean.weights * mean.solution.variance(mean.predictor.matrix)
 
 
@@ -172,22 +304,51 @@ def _absorbed(at: Parameters, leverage: Array) -> Array:
     return -leverage * np.log(at.family.information("mu", at) + 1e-300) / 2
 
 
-def _fit(
+def _fit_rows(
     predictor: Predictor, response: Array, weights: Array, unit: float, last: Working | None
 ) -> Working:
+    data: Reduced | Grouped
+    if predictor.groups is not None and predictor.codes is not None:
+        data = Grouped.of(predictor.matrix, predictor.codes, response, weights, predictor.groups)
+    else:
+        data = Reduced.of(predictor.matrix, response, weights)
+    return replace(_fit(predictor, data, unit, last), response=response, weights=weights)
+
+
+def _fit(
+    predictor: Predictor,
+    data: Reduced | Grouped,
+    unit: float,
+    last: Working | None,
+    known_scale: bool = True,
+) -> Working:
     """Choose λ and the coefficients. A rectifier is linearized, as in Gauss–Newton."""
-    data = Reduced.of(predictor.matrix, response, weights)
 
     def log_prior(log_lam: Array) -> Array:
         log_density = predictor.tau_prior.log_density_of_log(-log_lam / 2 - np.log(unit))
         return np.maximum(log_density, -1e100)
 
-    def fit(reduced: Reduced, start: Array | None) -> Solution:
-        return reml(reduced, predictor.penalty, start, known_scale=True, log_prior=log_prior)
+    def fit(reduced: Any, start: Array | None) -> Any:
+        choose = reml_grouped if isinstance(reduced, Grouped) else reml
+        return choose(
+            reduced,
+            predictor.penalty,
+            start,
+            known_scale=known_scale,
+            log_prior=log_prior,
+            tolerance=0.02,
+        )
 
     # A jump in σ rescales the whole problem, so the last λ would be no guide.
-    steady = last is not None and abs(np.log(weights.sum() / last.weights.sum())) < 0.3
-    start = last.solution.lam if last is not None and steady else None
+    steady = last is not None and abs(np.log(data.weight / last.reduced.weight)) < 1
+    start = last.lam if last is not None and steady else None
+    if isinstance(data, Grouped):
+        grouped = fit(replace(data, within=data.within.with_rows(predictor.prior_rows)), start)
+        reduced, theta = (
+            grouped.statistics.given(grouped.lam[data.groups.position]),
+            grouped.others.coefficients,
+        )
+        return Working(predictor, reduced, grouped.others, theta, theta, unit, grouped=grouped)
     if last is None or not predictor.rectifiers:
         reduced = data.with_rows(predictor.prior_rows)
         solution = fit(reduced, start)
@@ -200,13 +361,13 @@ def _fit(
             jacobian[each.columns, each.columns] = each.jacobian(latent[each.columns])
         target = data.projection - data.root @ (predictor.rectified(latent) - jacobian @ latent)
         linear = Reduced.of(data.root @ jacobian, target, np.ones(len(target)))
-        reduced = replace(linear, rows=data.rows).with_rows(predictor.prior_rows)
+        reduced = replace(data, triangle=linear.triangle).with_rows(predictor.prior_rows)
         solution = fit(reduced, start)
         start = solution.lam
         trials = latent + (solution.coefficients - latent) / 2.0 ** np.arange(10)[:, None]
         latent = trials[_objective(predictor, data, solution.precision, trials).argmin()]
     theta = predictor.rectified(latent)
-    return Working(predictor, response, weights, reduced, solution, latent, theta, unit)
+    return Working(predictor, reduced, solution, latent, theta, unit)
 
 
 def _objective(predictor: Predictor, data: Reduced, precision: Array, latent: Array) -> Array:
@@ -228,7 +389,7 @@ def _best_bend(predictor: Predictor, response: Array, weights: Array) -> Array:
     """The best hinges' part of the fit, less what the free columns could have fitted."""
     hinges, stick = _hinges(predictor, response, weights), predictor.stick
     assert stick is not None
-    cells = survey(hinges, stick.count, len(response))
+    cells = survey(hinges, stick.count, len(response), largest_share=0.3)
     best = cells.centres[[np.argmax(cells.shares / cells.widths**stick.count)]]
     lower, scores, overlap, _ = (each[0] for each in hinges.solve(best))
     changes = np.linalg.solve(lower.T, scores)

@@ -1,16 +1,21 @@
 """A model as the engines see it: a family, and for each of its parameters a matrix and a prior."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.families.family import Family, Parameter, Parameters
 from bayes_splines.priors import Prior
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.shapes import BrokenStick, Rectifier
-from bayes_splines.support.arrays import Array
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.indexed import Groups
+from bayes_splines.support.threads import in_parallel
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,9 @@ class Predictor:
         flat.
     prior
         On the parameter's typical value, which is the inverse link of the intercept.
+    groups, codes
+        Random intercepts that have no columns, and each row's group. The other fields leave their
+        columns out, and the penalty has a row of zeros for their λ.
     """
 
     parameter: Parameter
@@ -37,6 +45,8 @@ class Predictor:
     prior: Prior | None = None
     rectifiers: tuple[Rectifier, ...] = ()
     stick: BrokenStick | None = None
+    groups: Groups | None = None
+    codes: Array | None = None
 
     @property
     def constant(self) -> bool:
@@ -77,6 +87,9 @@ class Problem:
     reduced
         The sufficient statistics, if R and f stand in for C and y. Then `extra_rows` and
         `extra_rss` make up the rest of the likelihood.
+    parts
+        For rows that are too many to hold: it applies a function to the problem on each part of
+        them. The arrays here then have no rows, and `extra_rows` counts them.
     """
 
     family: Family
@@ -85,9 +98,62 @@ class Problem:
     size: Array | float
     predictors: dict[str, Predictor]
     typical_weight: float = 1.0
-    reduced: Reduced | None = None
+    reduced: Reduced | Grouped | None = None
     extra_rows: int = 0
     extra_rss: float = 0.0
+    parts: Callable[[Callable[["Problem"], Any]], list[Any]] | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Problem"]) -> "Problem":
+        """The problem on the rows of all of these."""
+
+        def stacked(of: Callable[[Problem], Any]) -> Any:
+            return np.concatenate(list(map(of, parts))) if np.ndim(of(parts[0])) else of(parts[0])
+
+        return parts[0]._with_rows(stacked)
+
+    def take(self, rows: Array | slice) -> "Problem":
+        return self._with_rows(lambda of: of(self)[rows] if np.ndim(of(self)) else of(self))
+
+    def each_part[T](self, summarize: Callable[["Problem"], T]) -> list[T]:
+        if self.parts is not None:
+            return self.parts(summarize)
+        chunks = row_chunks(len(self.y), 2 * self.mean.matrix.shape[1])
+        return list(in_parallel(lambda rows: summarize(self.take(rows)), chunks, "Reading rows"))
+
+    def in_memory(self) -> "Problem":
+        """With its rows, unless they are past the limit."""
+        if self.parts is None or self.count * self.mean.matrix.shape[1] > limits.MATRIX_CELLS:
+            return self
+        return Problem.joined(self.parts(lambda part: part))
+
+    def _with_rows(self, rows: Callable[[Callable[["Problem"], Any]], Any]) -> "Problem":
+        def changed(name: str) -> Predictor:
+            matrix, codes = (
+                rows(lambda p: p.predictors[name].matrix),
+                rows(lambda p: p.predictors[name].codes),
+            )
+            return replace(self.predictors[name], matrix=matrix, codes=codes)
+
+        y, weight, size = rows(lambda p: p.y), rows(lambda p: p.weight), rows(lambda p: p.size)
+        return replace(
+            self,
+            y=y,
+            weight=weight,
+            size=size,
+            predictors={name: changed(name) for name in self.predictors},
+        )
+
+    @property
+    def count(self) -> int:
+        """How many rows the data have."""
+        return len(self.y) + self.extra_rows
+
+    @property
+    def conjugate(self) -> bool:
+        """Whether the priors let a Gaussian model's coefficients and σ be integrated out."""
+        stated = len(self.mean.prior_rows) or any(each.prior for each in self.predictors.values())
+        return self.mean.relative and not stated and not self.mean.rectifiers
 
     @property
     def mean(self) -> Predictor:
@@ -116,6 +182,10 @@ class Problem:
 
     def at(self, linear: dict[str, Any]) -> Parameters:
         return Parameters(self.family, linear, self.size, self.weight)
+
+    def floored(self, log_scale: float) -> bool:
+        """Whether the rows that are not there matter. The floor under the noise seldom does."""
+        return bool(self.extra_rows or self.extra_rss > 1e-9 * np.exp(2 * log_scale))
 
     def extra_log_density(self, log_scale: Any) -> Any:
         """What the rows that are not there add, given the scale at those that are."""

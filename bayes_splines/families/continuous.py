@@ -1,5 +1,6 @@
 """Families for measurements: the Gaussian, the Student-t and the gamma."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +23,7 @@ class Gaussian(Family):
     remedies = {"tails": "try family='student_t'"}
 
     def log_density(self, y: Array, at: Parameters) -> Array:
-        constant = np.log(at.weight / (2 * np.pi)) / 2 - at.linear["sigma"]
+        constant = np.log(at.weight / math.tau) / 2 - at.linear["sigma"]
         return constant - ((y - at["mu"]) / self.sd(at)) ** 2 / 2
 
     def score(self, name: str, y: Array, at: Parameters) -> Array:
@@ -56,7 +57,7 @@ class StudentT(Family):
     def log_density(self, y: Array, at: Parameters) -> Array:
         nu, z = at["nu"], (y - at["mu"]) / at["sigma"]
         constant = -scipy.special.betaln(nu / 2, 0.5) - at.linear["nu"] / 2 - at.linear["sigma"]
-        return constant - (nu + 1) / 2 * np.log1p(z * z / nu)
+        return constant - (nu + 1) / 2 * np.log(1 + z * z / nu)
 
     def score(self, name: str, y: Array, at: Parameters) -> Array:
         nu, z = at["nu"], (y - at["mu"]) / at["sigma"]
@@ -66,7 +67,7 @@ class StudentT(Family):
         if name == "sigma":
             return pull * z - 1
         gap = scipy.special.digamma((nu + 1) / 2) - scipy.special.digamma(nu / 2)
-        return (nu * (gap - np.log1p(z * z / nu)) + pull * z - 1) / 2
+        return (nu * (gap - np.log(1 + z * z / nu)) + pull * z - 1) / 2
 
     def information(self, name: str, at: Parameters) -> Array:
         nu = at["nu"]

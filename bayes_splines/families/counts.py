@@ -1,6 +1,6 @@
 """Families for counts: the Poisson, the negative binomial and the binomial."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,15 +65,20 @@ class NegativeBinomial(Counts):
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         shape, gammaln = self._shape(at), scipy.special.gammaln
-        ways = gammaln(y + shape) - gammaln(shape) - gammaln(y + 1) + y * np.log(at.size / shape)
-        return ways + y * at.linear["mu"] - (y + shape) * np.log1p(self.mean(at) / shape)
+        ways = _by_count(
+            lambda y, r: gammaln(y + r) - gammaln(r) - gammaln(y + 1) - y * np.log(r), y, shape
+        )
+        log_mean = at.linear["mu"] + np.log(at.size)
+        return ways + y * log_mean - (y + shape) * np.log1p(self.mean(at) / shape)
 
     def score(self, name: str, y: Array, at: Parameters) -> Array:
         shape, mean = self._shape(at), self.mean(at)
         pull = (y - mean) / (1 + mean / shape)
         if name == "mu":
             return pull
-        gap = scipy.special.digamma(y + shape) - scipy.special.digamma(shape)
+        gap = _by_count(
+            lambda y, r: scipy.special.digamma(y + r) - scipy.special.digamma(r), y, shape
+        )
         return 2 * (pull + shape * (np.log1p(mean / shape) - gap))
 
     def information(self, name: str, at: Parameters) -> Array:
@@ -111,9 +116,10 @@ class Binomial(Counts):
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         eta, n = at.linear["mu"], at.size
-        ways = -np.log1p(n) - scipy.special.betaln(y + 1, n - y + 1)
-        softplus = np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
-        return y * eta - n * softplus + ways
+        softplus = np.log(1 + np.exp(eta)) if np.max(eta) < 80 else np.logaddexp(0, eta)
+        if np.ndim(n) == 0 and n == 1:
+            return y * eta - softplus
+        return y * eta - n * softplus - (np.log1p(n) + scipy.special.betaln(y + 1, n - y + 1))
 
     def score(self, name: str, y: Array, at: Parameters) -> Array:
         return y - self.mean(at)
@@ -139,3 +145,15 @@ class Binomial(Counts):
 
     def rough_mean(self, y: Array, size: Array) -> Array:
         return (y + 0.5) / (size + 1)
+
+
+def _by_count(function: Callable[[Array, Array], Array], y: Array, shape: Array) -> Array:
+    """A dear function in double precision, once for each count if the rows share their shape."""
+    wide, kind = np.asarray(shape, float), np.result_type(y, shape, np.float32)
+    if y.ndim == 1 and wide.shape[1:] == (1,):
+        distinct, which = np.unique(y.astype(float), return_inverse=True)
+        return np.take(function(distinct, wide).astype(kind), which, axis=1)
+    if y.shape[1:] == (1,) and wide.shape[:-1] == (1,):
+        distinct, which = np.unique(y[:, 0].astype(float), return_inverse=True)
+        return function(distinct[:, None], wide).astype(kind)[which]
+    return function(y.astype(float), wide).astype(kind)

@@ -24,7 +24,9 @@ class Link:
 
 IDENTITY = Link("identity", lambda mu: mu, lambda eta: eta, np.ones_like, np.zeros_like)
 # The bounds keep a mean finite and off zero, where data such as all-zero counts leave it free.
-LOG = Link("log", np.log, lambda eta: np.exp(np.clip(eta, -250, 250)), lambda mu: mu, lambda mu: mu)
+LOG = Link(
+    "log", np.log, lambda eta: np.exp(np.clip(eta, -250.0, 250.0)), lambda mu: mu, lambda mu: mu
+)
 LOGIT = Link(
     "logit",
     lambda mu: scipy.special.logit(mu),

@@ -12,7 +12,7 @@ from bayes_splines.inputs import labels
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Request, Schema, as_frame, match_names, report_missing
 from bayes_splines.inputs.table import Table
-from bayes_splines.support.arrays import single_threaded
+from bayes_splines.support.threads import single_threaded
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,26 +1,29 @@
 """A Bayesian model apart from its rows, and the problem that it poses on some of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced, triangular
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.model.statistics import reduce_checked, rounding_rss
+from bayes_splines.model.statistics import Statistics, pooled, reduce_checked, rounding_rss
 from bayes_splines.model.training import Training
 from bayes_splines.priors import Priors
 from bayes_splines.support import limits
-from bayes_splines.support.arrays import Array
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.threads import in_parallel
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.formula import parse, parse_terms
 
 # In standard deviations of the response over the range of x: the prior sd of a monotone spline's
 # average slope.
 SLOPE_SCALE = 3.0
+STREAM_FROM = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,65 +97,129 @@ class Regression:
                     f"The model has no use for a prior on {name}: {causes[name]}. Leave it out."
                 )
 
-    def problem(self, rows: Rows | Reduced) -> Problem:
+    @property
+    def streamable(self) -> bool:
+        """Whether a few passes over the rows will do, so that they need not be held."""
+        alone = len(self.family.parameters) == 1 and self.design.linear and not self.design.groups
+        return self.reducible or alone
+
+    def problem(self, rows: Rows | Statistics) -> Problem:
         """The problem on some rows, through their sufficient statistics if that can be."""
-        if not self.reducible:
-            assert isinstance(rows, Table)
-            return self.row_by_row(rows)
-        reduced = rows if isinstance(rows, Reduced) else reduce_checked(rows, self.design)
-        matrices = {"mu": reduced.root, "sigma": np.ones((self.design.width, 1))}
-        predictors = {name: self._predictor(name, matrices[name], reduced) for name in self.designs}
-        extra = reduced.rows - self.design.width, reduced.rss
-        y = reduced.projection
-        return Problem(self.family, y, 1.0, 1.0, predictors, self.typical_weight, reduced, *extra)
+        if isinstance(rows, Reduced | Grouped):
+            return self._reduced(rows)
+        if self.reducible:
+            return self._reduced(reduce_checked(rows, self.design))
+        if not isinstance(rows, Table) or (self.streamable and len(rows) >= STREAM_FROM):
+            return self._streamed(rows)
+        return self.row_by_row(rows)
 
     def row_by_row(self, table: Table) -> Problem:
         """The problem with a likelihood term for each row."""
-        limits.check_matrix_cells(len(table), sum(each.width for each in self.designs.values()))
-        reduced, *_ = (reduce_checked(table, design) for _, design in self.modelled)
-        predictors = {
-            name: self._predictor(name, design.matrix(table), reduced, table)
-            for name, design in self.designs.items()
+        widths = [each.width for each in self.designs.values()]
+        limits.check_matrix_cells(
+            len(table), sum(widths) - (self.design.groups.count if self.design.groups else 0)
+        )
+        checked = {
+            each.name: pooled(reduce_checked(table, design)) for each, design in self.modelled
         }
-        weight, size = (1.0 if each is None else each for each in (table.weights, table.size))
-        floor = rounding_rss(reduced) if self.family.scale else 0.0
-        return Problem(
-            self.family, table.y, weight, size, predictors, self.typical_weight, extra_rss=floor
+        level = table.y.sum() / table.sizes.sum()
+        predictors = {
+            name: self._predictor(name, checked.get(name), level) for name in self.designs
+        }
+        sticks = [stick for term in self.design.terms if (stick := term.stick(table))]
+        predictors["mu"] = replace(predictors["mu"], stick=sticks[0] if sticks else None)
+        floor = rounding_rss(checked["mu"]) if self.family.scale else 0.0
+        return self.at_rows(
+            Problem(
+                self.family, table.y, 1.0, 1.0, predictors, self.typical_weight, extra_rss=floor
+            ),
+            table,
         )
 
+    def at_rows(self, problem: Problem, table: Table) -> Problem:
+        """A problem's priors, with these rows."""
+        predictors = {}
+        for name, each in problem.predictors.items():
+            design = self.designs[name]
+            matrix, codes = design.split(table) if each.groups else (design.matrix(table), None)
+            predictors[name] = replace(each, matrix=matrix, codes=codes)
+        weight, size = (1.0 if each is None else each for each in (table.weights, table.size))
+        return replace(problem, y=table.y, weight=weight, size=size, predictors=predictors)
+
+    def _reduced(self, statistics: Statistics) -> Problem:
+        reduced, weight, codes = pooled(statistics), 1.0, None
+        rows, rss = reduced.triangle[:-1], reduced.rss
+        if isinstance(statistics, Grouped):
+            (rows, weight, codes), rss = statistics.as_rows(), 0.0  # type: ignore[assignment]
+        mean = self._predictor("mu", reduced, 0.0, indexed=codes is not None)
+        predictors = {
+            "mu": replace(mean, matrix=rows[:, :-1], codes=codes),
+            "sigma": replace(self._predictor("sigma", None, 0.0), matrix=np.ones((len(rows), 1))),
+        }
+        extra = statistics, reduced.rows - len(rows), rss
+        return Problem(
+            self.family, rows[:, -1], weight, 1.0, predictors, self.typical_weight, *extra
+        )
+
+    def _streamed(self, rows: Rows) -> Problem:
+        total, size = np.sum(rows.map(lambda table: (table.y.sum(), table.sizes.sum())), axis=0)
+        mean = self._predictor("mu", pooled(reduce_checked(rows, self.design)), total / size)
+        empty = Problem(self.family, np.empty(0), 1.0, 1.0, {"mu": mean})
+
+        def parts[T](summarize: Callable[[Problem], T]) -> list[T]:
+            def of_table(table: Table) -> list[T]:
+                def of_chunk(chunk: slice) -> T:
+                    return summarize(self.at_rows(empty, table.take(chunk)))
+
+                return list(
+                    in_parallel(of_chunk, row_chunks(len(table), self.design.width), "Reading rows")
+                )
+
+            return [each for found in rows.map(of_table) for each in found]
+
+        return replace(empty, extra_rows=len(rows), parts=parts)
+
     def _predictor(
-        self, name: str, matrix: Array, reduced: Reduced, table: Table | None = None
+        self, name: str, reduced: Reduced | None, level: float, indexed: bool = True
     ) -> Predictor:
+        """One parameter's priors, given its columns' statistics and the response's mean."""
         parameter, design, priors = self.family.parameter(name), self.designs[name], self.priors
+        groups = design.groups if indexed and name == "mu" else None
+        penalty = design.ungrouped_penalty if groups else design.penalty
+        width = len(penalty.penalized)
         scaled = name == "mu" and self.family.scale is not None
-        spread = np.sqrt(reduced.total_squares / reduced.weight) if scaled else 1.0
+        spread = np.sqrt(reduced.total_squares / reduced.weight) if scaled and reduced else 1.0
         rectifiers = [r for term, at in design.places() for r in term.rectifiers(at.start, spread)]
-        sticks = [stick for term in design.terms if table and (stick := term.stick(table))]
         prior = getattr(priors, name, None) or parameter.prior
 
-        rows = [np.empty((0, design.width + 1))]
-        if parameter.spread is not None and table is not None:
-            wide = _isotropic(design, matrix) / parameter.spread
-            if name == "mu":
-                wide[:, -1] = wide[:, 0] * parameter.link.forward(table.y.sum() / table.sizes.sum())
+        rows = [np.empty((0, width + 1))]
+        if parameter.spread is not None and reduced is not None:
+            # A prior on the free part of the predictor itself, so that no coding of it matters.
+            free = ~design.ungrouped_penalty.penalized
+            wide = np.zeros((free.sum(), width + 1))
+            wide[:, :-1][:, ~penalty.penalized] = triangular(reduced.root[:, free])
+            wide /= parameter.spread * np.sqrt(reduced.weight)
+            wide[:, -1] = wide[:, 0] * parameter.link.forward(level) if name == "mu" else 0
             rows.append(wide[1:] if prior else wide)
         if name == "mu" and priors.coefficients:
-            rows.append(self._coefficient_priors())
+            rows.append(
+                groups.others(self._coefficient_priors()) if groups else self._coefficient_priors()
+            )
         for each in rectifiers:
             # Flat data would let the slope run off to −∞ under a flat prior.
-            size = np.zeros(design.width + 1)
+            size = np.zeros(width + 1)
             size[each.columns] = np.abs(each.slopes).mean(axis=0) / SLOPE_SCALE
-            rows.append(np.diag(size)[:-1][(size[:-1] > 0) & ~design.penalty.penalized])
+            rows.append(np.diag(size)[:-1][(size[:-1] > 0) & ~penalty.penalized])
         return Predictor(
             parameter,
-            matrix,
-            design.penalty,
+            np.empty((0, width)),
+            penalty,
             (priors.tau or priors.ratio) if name == "mu" else priors.noise_tau,
             scaled and priors.tau is None,
             np.vstack(rows),
             prior,
             tuple(rectifiers),
-            *sticks,
+            groups=groups,
         )
 
     def _coefficient_priors(self) -> Array:
@@ -164,11 +231,3 @@ class Regression:
             row = np.append(matrix[names.index(name)], prior.parameters["mu"])
             rows.append(row / prior.parameters["sigma"])
         return np.array(rows)
-
-
-def _isotropic(design: Design, matrix: Array) -> Array:
-    """Rows of a unit prior on the free part of the predictor itself, so that no coding matters."""
-    free = ~design.penalty.penalized
-    rows = np.zeros((free.sum(), design.width + 1))
-    rows[:, :-1][:, free] = triangular(matrix[:, free]) / np.sqrt(len(matrix))
-    return rows

@@ -6,20 +6,24 @@ than its knot spacing.
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import scipy
 
+from bayes_splines.engines.gaussian.groups import reml_grouped
 from bayes_splines.engines.gaussian.penalized import reml
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.engines.gaussian.spectrum import Spectrum
-from bayes_splines.engines.pilot import run_pilot
+from bayes_splines.engines.pilot import run_pilot, working_rows
+from bayes_splines.engines.problem import Problem
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.model.regression import Regression
-from bayes_splines.model.statistics import reduce_checked, reduce_rows, rounding_rss
+from bayes_splines.model.statistics import pooled, reduce_checked, reduce_rows, rounding_rss
 from bayes_splines.model.training import Training
 from bayes_splines.priors import Priors
 from bayes_splines.support.arrays import Array
@@ -98,12 +102,41 @@ def _working_problems(
 ) -> dict[str, tuple[Rows, Array | None]]:
     """Each parameter's Gaussian working observations, and its coefficients if they are needed."""
     design, rows = regression.design, training.readable
+    if regression.reducible and len(design.terms) == 1:
+        return {"mu": (rows, None)}
     if regression.reducible:
         reduced = reduce_checked(rows, design)
-        several = len(design.terms) > 1
-        return {"mu": (rows, reml(reduced, design.penalty).coefficients if several else None)}
-    table, fits = training.table, run_pilot(regression.problem(rows)).fits
-    return {name: (table.with_response(f.response, f.weights), f.theta) for name, f in fits.items()}
+        choose: Any = reml_grouped if design.groups else reml
+        return {
+            "mu": (rows, choose(reduced, design.ungrouped_penalty, tolerance=1e-3).coefficients)
+        }
+    problem = regression.problem(rows)
+    fits = run_pilot(problem).fits
+    if problem.parts is not None:
+        return {
+            "mu": (
+                rows.derive(
+                    partial(
+                        _working_table, regression, replace(problem, parts=None), fits["mu"].theta
+                    )
+                ),
+                fits["mu"].theta,
+            )
+        }
+    table = training.table
+    return {
+        name: (
+            table.with_response(f.response, f.weights),
+            f.grouped.coefficients if f.grouped else f.theta,
+        )
+        for name, f in fits.items()
+    }
+
+
+def _working_table(regression: Regression, problem: Problem, theta: Array, table: Table) -> Table:
+    parts = (regression.at_rows(problem, part) for part in table.chunks(regression.design.width))
+    response, weights = zip(*(working_rows(part, theta) for part in parts), strict=True)
+    return table.with_response(np.concatenate(response), np.concatenate(weights))
 
 
 def _partial_residuals(design: Design, term: Term, rows: Rows, theta: Array | None) -> Rows:
@@ -113,7 +146,10 @@ def _partial_residuals(design: Design, term: Term, rows: Rows, theta: Array | No
     others[design.place(term)] = 0
 
     def subtract(table: Table) -> Table:
-        fitted = [design.matrix(part) @ others for part in table.chunks(design.width)]
+        fitted = [
+            design.times(part, others[None])[:, 0]
+            for part in table.chunks(len(design.ungrouped_penalty.penalized))
+        ]
         return table.with_response(table.y - np.concatenate(fitted), table.weights)
 
     return rows.derive(subtract)
@@ -126,7 +162,9 @@ def _without_interpolating(design: Design, training: Training) -> dict[Term, int
     """
     growable = _growable(design, training)
     full = [term for term, most in growable if 5 < _size(term) == most < training.count]
-    if full and (reduced := reduce_rows(training.readable, design)).rss < 2 * rounding_rss(reduced):
+    if full and (reduced := pooled(reduce_rows(training.readable, design))).rss < 2 * rounding_rss(
+        reduced
+    ):
         return {term: max(2 * _size(term) // 3, 5) for term in full}
     return {}
 
@@ -140,7 +178,7 @@ def _best_size(term: Term, profiles: Profiles, rows: Rows, ceiling: int, margin:
     @cache
     def posterior(k: int) -> ExactPosterior:
         design = Design((term if k == size else term.resized(k, profiles),))
-        reduced = reduce_rows(rows, design)
+        reduced = pooled(reduce_rows(rows, design))
         spectrum = Spectrum.of(reduced, design.penalty.weights.sum(axis=0))
         return ExactPosterior.of(spectrum, Priors().ratio, reduced.typical_weight)
 

@@ -1,19 +1,26 @@
 """The sufficient statistics of a Gaussian model, from rows that may not fit in memory."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from bayes_splines.engines.gaussian.reduction import Reduced, merge, reduce_table, rounding_noise
+from bayes_splines.engines.gaussian.groups import Grouped
+from bayes_splines.engines.gaussian.reduction import Reduced, merge, rounding_noise
 from bayes_splines.errors import InputError
-from bayes_splines.inputs.table import Rows
-from bayes_splines.support.arrays import Array, subdivided
+from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array, row_chunks, subdivided
+from bayes_splines.support.threads import in_parallel
 from bayes_splines.terms.design import Design
 
 CONDENSE_FROM = 20_000
 
 
-def reduce_rows(rows: Rows, design: Design) -> Reduced:
+type Statistics = Reduced | Grouped
+
+
+def reduce_rows(rows: Rows, design: Design) -> Statistics:
     """The sufficient statistics of a Gaussian model."""
     condensed = None
     if len(rows) >= CONDENSE_FROM and (pieces := design.pieces()) is not None:
@@ -21,14 +28,17 @@ def reduce_rows(rows: Rows, design: Design) -> Reduced:
 
         condensed = condense(rows, pieces[0], subdivided(pieces[1]))
     if condensed is None:
-        reduced = merge(rows.map(lambda table: reduce_table(table, design.matrix, design.width)))
+        reduced = merge(rows.map(lambda table: _reduce_table(table, design)))
     else:
-        reduced = reduce_table(condensed.table, design.matrix, design.width).with_rss(condensed.rss)
+        reduced = _reduce_table(condensed.table, design).with_rss(condensed.rss)
         reduced = replace(reduced, rows=len(rows), log_weight=condensed.log_weight)
-    return reduced.with_rss(rounding_rss(reduced))
+    floor = rounding_rss(pooled(reduced))
+    if isinstance(reduced, Grouped):
+        return replace(reduced, within=reduced.within.with_rss(floor))
+    return reduced.with_rss(floor)
 
 
-def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None) -> Reduced:
+def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None) -> Statistics:
     """`reduce_rows`, after checking that the data determine every unpenalized coefficient."""
     free = ~design.penalty.penalized if unpenalized is None else unpenalized
     needed = int(free.sum()) + 2 + design.extra_parameters
@@ -37,16 +47,48 @@ def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None)
             f"Too few rows: this model needs {needed} and there are {len(rows)}. "
             "Use fewer terms or knots."
         )
-    reduced = reduce_rows(rows, design)
-    if (column := reduced.first_collinear(free)) is not None:
+    reduced, columns = reduce_rows(rows, design), np.arange(design.width)
+    others = pooled(reduced)
+    if isinstance(reduced, Grouped):
+        columns = reduced.groups.others(columns)
+        others = reduced.within if free[reduced.groups.start] else others
+    if (column := others.first_collinear(free[columns])) is not None:
+        label = design.label_of(columns[column])
         raise InputError(
-            f"The terms are collinear: the data cannot tell part of {design.label_of(column)} "
+            f"The terms are collinear: the data cannot tell part of {label} "
             "from the terms before it. Drop a term, or a knot or level that has too few rows. "
             "A smooth already holds its own straight line."
         )
     return reduced
 
 
+def pooled(statistics: Statistics) -> Reduced:
+    """Without any groups that have no columns."""
+    return statistics.given(np.inf) if isinstance(statistics, Grouped) else statistics
+
+
+def dense(statistics: Statistics) -> Reduced:
+    """With a column for each group."""
+    if isinstance(statistics, Reduced):
+        return statistics
+    limits.check_coefficients(statistics.groups.count + statistics.means.shape[1] - 1)
+    return statistics.dense()
+
+
 def rounding_rss(reduced: Reduced) -> float:
     spread = np.sqrt(reduced.total_squares / reduced.weight)
     return reduced.weight * rounding_noise(spread, reduced.projection[0] / reduced.root[0, 0]) ** 2
+
+
+def _reduce_table(table: Table, design: Design) -> Any:
+    """A chunk at a time, so that the whole design matrix never exists."""
+
+    def reduce(rows: slice) -> Statistics:
+        part = table.take(rows)
+        matrix, codes = design.split(part)
+        if design.groups is None:
+            return Reduced.of(matrix, part.y, part.w)
+        return Grouped.of(matrix, codes, part.y, part.w, design.groups)
+
+    chunks = row_chunks(len(table), min(design.ungrouped_penalty.weights.shape[1], 128))
+    return merge(in_parallel(reduce, chunks, "Reading rows"))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_splines.engines.draws import Health
+from bayes_splines.engines.diagnostics import Health
 from bayes_splines.families import FAMILIES
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table

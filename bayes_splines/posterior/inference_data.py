@@ -40,19 +40,27 @@ def data_tree(posterior: Posterior, more: dict[str, Array] | None = None) -> "xr
 
 def model_variables(posterior: Posterior) -> dict[str, Array]:
     """The draws as the free variables of `fit.model`, which PyMC's own functions look for."""
-    problem = posterior.regression.problem(posterior.reduced or posterior.training.table)
+    if not (rows := posterior.reduced or posterior.training.stored):
+        return {}
+    problem = posterior.regression.problem(rows)
     draws, variables, first = posterior.draws, dict[str, Array](), 0
     for name, each in problem.predictors.items():
         latent, stem = each.latent(posterior.coefficients(name)), each.parameter.stem
         if each.constant:
             variables |= {} if each.prior else {f"{each.parameter.link.name}_{name}": latent}
             continue
-        variables[f"{stem}b"] = latent[:, ~each.penalty.penalized]
+        design = posterior.regression.designs[name]
+        penalized = design.penalty.penalized
+        if name == "mu" and (groups := design.groups):
+            variables["group_u"] = latent[:, groups.columns]
+            latent, penalized = groups.others(latent), groups.others(penalized)
+        variables[f"{stem}b"] = latent[:, ~penalized]
         if each.penalty:
             own, first = slice(first, first + len(each.penalty)), first + len(each.penalty)
             ratio = np.sqrt(problem.typical_weight / draws["lam"][:, own])
             variables[problem.tau_name(each)] = ratio if each.relative else draws["tau"][:, own]
-            variables[f"{stem}u"] = latent[:, each.penalty.penalized]
+        if penalized.any():
+            variables[f"{stem}u"] = latent[:, penalized]
         if each.stick is not None:
             positions = (draws["changepoint"] - each.stick.lower) / each.stick.width
             variables["gaps"] = np.diff(positions, prepend=0, append=1)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.mixtures import Mixture
@@ -15,8 +14,6 @@ from bayes_splines.support.arrays import Array
 # Up to here the classical smoothers choose their smoothing again in each fold.
 RETUNE_ROWS = 1_000
 GOOD_K = 0.7
-_IMPOSSIBLE = -1e300
-_FEWEST_FOR_A_TAIL = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,39 +111,3 @@ def plain_labels(index: pd.Index) -> pd.Index:
     """Row labels that xarray and netCDF can hold: numbers and naive times as they are, or text."""
     plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM"
     return index.rename(None) if plain else pd.Index(list(map(str, index)), dtype=object)
-
-
-def importance_scores(predictive: Mixture, y: Array, smooth: bool) -> tuple[Scores, Array, Array]:
-    """Leave-one-out scores from the full posterior's draws, with Pareto k and fitted densities.
-
-    Draw s has the weight 1/p(yᵢ | θₛ). The largest weights are smoothed by a Pareto fit (PSIS)
-    or, where a rough answer will do or the draws are too few, just truncated, with an infinite k.
-    """
-    likelihood = np.maximum(predictive.component_log_densities(y), _IMPOSSIBLE)
-    count = likelihood.shape[1]
-    if smooth and count >= _FEWEST_FOR_A_TAIL:
-        from arviz_stats.base import array_stats
-
-        # A row that every draw predicts alike has no tail to fit, and needs no smoothing.
-        varied = np.ptp(np.sort(likelihood, axis=1)[:, : count // 20 + 2], axis=1) > 1e-9
-        log_weights, shape = -likelihood, np.zeros(len(y))
-        with np.errstate(all="ignore"):
-            log_weights[varied], shape[varied] = array_stats.psislw(likelihood[varied], r_eff=1.0)
-        failed = ~np.isfinite(log_weights).all(axis=1) | np.isnan(shape)
-        failed |= likelihood.min(axis=1) == _IMPOSSIBLE
-        log_weights[failed], shape[failed] = 0, np.inf
-    else:
-        cap = scipy.special.logsumexp(-likelihood, axis=1, keepdims=True) - np.log(count) / 2
-        log_weights, shape = np.minimum(-likelihood, cap), np.full(len(y), np.inf)
-    log_weights = scipy.special.log_softmax(log_weights, axis=1)
-
-    # Distribution functions are dear, and a few hundred draws give them closely enough.
-    some = slice(None, None, max(count // 500, 1))
-    thinned = predictive.parameters.map(lambda each: each[..., some] if np.ndim(each) else each)
-    rough = Mixture(thinned, scipy.special.log_softmax(log_weights[:, some], axis=1))
-    scores = replace(
-        Scores.of(rough, y),
-        log_density=scipy.special.logsumexp(likelihood + log_weights, axis=1),
-        mean=replace(predictive, log_weights=log_weights).mean,
-    )
-    return scores, shape, scipy.special.logsumexp(likelihood, axis=1) - np.log(count)

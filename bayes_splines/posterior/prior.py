@@ -28,8 +28,9 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
         if each.relative:
             log_scale = result.coefficients(str(problem.family.scale))[:, :1]
             tau *= np.exp(log_scale) / np.sqrt(problem.typical_weight)
-        latent, penalized = each.latent(result.coefficients(name)), each.penalty.penalized
-        sd = each.penalty.precision(tau**-2)[:, penalized] ** -0.5
+        penalty = posterior.regression.designs[name].penalty
+        latent, penalized = each.latent(result.coefficients(name)), penalty.penalized
+        sd = penalty.precision(tau**-2)[:, penalized] ** -0.5
         latent[:, penalized] = sd * rng.standard_normal(sd.shape)
         result.coefficients(name)[:] = each.rectified(latent)
         draws["tau"][:, first : first + len(each.penalty)] = tau

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.engines import ENGINES
-from bayes_splines.engines.draws import mixing
+from bayes_splines.engines.diagnostics import mixing
 from bayes_splines.errors import InputError
 from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.values import Posterior

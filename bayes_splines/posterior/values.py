@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from bayes_splines.engines.draws import Draws, Settings
+from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.table import Table
@@ -15,8 +16,9 @@ from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.bias import debiased
 from bayes_splines.posterior.mixtures import Mixture
-from bayes_splines.support.arrays import Array, single_threaded
+from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import reporting
+from bayes_splines.support.threads import single_threaded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,15 +34,12 @@ class Posterior:
     regression: Regression
     training: Training
     draws: Draws
-    reduced: Reduced | None
+    reduced: Reduced | Grouped | None
     settings: Settings | None
 
     def coefficients(self, name: str) -> Array:
         """One parameter's coefficients in each draw. A constant is its intercept."""
-        parameter = self.regression.family.parameter(name)
-        if parameter.coef in self.draws:
-            return self.draws[parameter.coef]
-        return parameter.link.forward(self.draws[name])[:, None]
+        return self.draws.coefficients(self.regression.family.parameter(name))
 
     def predictor(
         self,
@@ -58,8 +57,7 @@ class Posterior:
         take their intercepts from `rng`, or else all share one fixed set of normal scores.
         """
         design, theta = self.regression.designs[name], self.coefficients(name)
-        matrix = design.matrix(table, along, deriv)
-        values = (matrix * theta).sum(axis=1)[None] if paired else matrix @ theta.T
+        values = design.times(table, theta, along, deriv, paired)
         for term in design.terms:
             if term.extra_parameters:
                 values += term.extra(table, self.draws, along, deriv, paired)
@@ -94,7 +92,7 @@ class Posterior:
     @cached_property
     def debiased(self) -> "Posterior":
         """With the smoothing bias taken out of the draws, if they have any."""
-        if self.settings is None:
+        if self.settings is None or not (self.reduced or self.training.stored):
             return self
         with single_threaded(), reporting(self.settings.progress):
             draws = debiased(self.regression, self.reduced or self.training.table, self.draws)

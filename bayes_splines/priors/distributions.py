@@ -1,6 +1,7 @@
 """A few distributions, under PyMC's names and with PyMC's parameters."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import lgamma
 from typing import Any
 
@@ -37,6 +38,11 @@ _FORMULAS: dict[str, Any] = {
 }
 
 
+@lru_cache
+def _formulas(name: str, *parameters: tuple[str, float]) -> Any:
+    return _FORMULAS[name](**dict(parameters))
+
+
 @dataclass(frozen=True)
 class Prior:
     """A distribution, under PyMC's name for it and with PyMC's parameters."""
@@ -50,19 +56,23 @@ class Prior:
             require = require_finite if keyword == "mu" else require_positive
             require(f"{self.name}'s {keyword}", value)
 
+    @property
+    def _formulas(self) -> Any:
+        return _formulas(self.name, *self.parameters.items())
+
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters.values()))})"
 
     def log_density_of_log(self, log_value: Array | float) -> Array:
         """The log density of a positive parameter's logarithm."""
-        return _FORMULAS[self.name](**self.parameters)[0](np.minimum(log_value, 300))
+        return self._formulas[0](np.minimum(log_value, 300))
 
     def score_of_log(self, log_value: Array | float) -> Array:
         """The derivative of that."""
-        return _FORMULAS[self.name](**self.parameters)[1](np.minimum(log_value, 300))
+        return self._formulas[1](np.minimum(log_value, 300))
 
     def quantile(self, probability: Array | float) -> Array:
-        return _FORMULAS[self.name](**self.parameters)[2](probability)
+        return self._formulas[2](probability)
 
 
 def Exponential(lam: float) -> Prior:

@@ -62,7 +62,7 @@ class Penalty:
     def blocks(self) -> list[Array]:
         """Masks that split those coefficients, so that no λ reaches into two of them."""
         blocks: list[Array] = []
-        for reach in self.weights > 0:
+        for reach in filter(np.any, self.weights > 0):
             touched = [block for block in blocks if (block & reach).any()]
             blocks = [block for block in blocks if not (block & reach).any()]
             blocks.append(np.any([reach, *touched], axis=0))

@@ -25,7 +25,8 @@ class Rectifier:
         return np.linalg.inv(self.slopes)
 
     def apply(self, latent: Array) -> Array:
-        return np.logaddexp(0, latent @ self.slopes.T) @ self.from_slopes.T
+        raw = latent @ self.slopes.T
+        return (np.maximum(raw, 0) + np.log1p(np.exp(-np.abs(raw)))) @ self.from_slopes.T
 
     def invert(self, theta: Array) -> Array:
         slopes = np.maximum(theta @ self.slopes.T, 1e-12)

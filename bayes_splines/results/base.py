@@ -22,9 +22,10 @@ from bayes_splines.posterior.bands import tabulated
 from bayes_splines.posterior.grids import grid
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture
-from bayes_splines.support.arrays import Array, row_chunks, single_threaded
+from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.progress import reporting, tracked
 from bayes_splines.support.report import Report
+from bayes_splines.support.threads import in_parallel, single_threaded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -194,10 +195,13 @@ class Fit(ABC):
         @self.working()
         def compute(table: Table) -> Array:
             values = np.empty((len(table), len(BAND_COLUMNS)))
-            for rows in tracked(row_chunks(len(table), self._row_cost), "Predicting"):
+
+            def fill(rows: slice) -> None:
                 part = table.take(rows)
                 curve, new = self._band(part, prob), self._predictive_band(part, prob)
                 values[rows] = np.column_stack([*curve, *new])
+
+            list(in_parallel(fill, row_chunks(len(table), self._row_cost), "Predicting"))
             return values
 
         edges = self._smooth_between(table)

@@ -10,19 +10,21 @@ import pandas as pd
 
 from bayes_splines import engines
 from bayes_splines.engines.draws import Draws, Settings
-from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.errors import require_fraction
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.regression import Regression
+from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
 from bayes_splines.posterior.bands import average, pointwise
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
+from bayes_splines.posterior.downdates import given_variances
+from bayes_splines.posterior.importance import by_importance
 from bayes_splines.posterior.inference_data import data_tree, model_variables
-from bayes_splines.posterior.loo import Scores, Validation, good_k, importance_scores, plain_labels
+from bayes_splines.posterior.loo import Validation, plain_labels
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.prior import prior
 from bayes_splines.posterior.slices import posterior_curve
@@ -51,7 +53,7 @@ class BayesianFit(AdditiveFit):
     Attributes
     ----------
     sampler
-        "exact" or "nuts".
+        "exact", "hmc" or "nuts".
     reduced
         The sufficient statistics, for a Gaussian model with constant noise.
     """
@@ -60,7 +62,7 @@ class BayesianFit(AdditiveFit):
     settings: Settings
     sampler: str
     draws: Draws
-    reduced: Reduced | None
+    reduced: Statistics | None
 
     band_name: ClassVar[str] = "credible"
 
@@ -90,15 +92,11 @@ class BayesianFit(AdditiveFit):
         prepare_for_pymc()
         from bayes_splines.engines.pymc.model import build
 
-        table = self.training.stored
+        table, width = self.training.stored, len(self.design.ungrouped_penalty.penalized)
         with self.working():
-            if self.reduced and (
-                table is None or len(table) * self.design.width > limits.MATRIX_CELLS
-            ):
-                problem, rows = (
-                    self.regression.problem(self.reduced),
-                    pd.RangeIndex(self.design.width),
-                )
+            if self.reduced and (table is None or len(table) * width > limits.MATRIX_CELLS):
+                problem = self.regression.problem(self.reduced)
+                rows = pd.RangeIndex(len(problem.y))
             else:
                 problem, rows = (
                     self.regression.row_by_row(self.training.table),
@@ -222,7 +220,9 @@ class BayesianFit(AdditiveFit):
     @cached_property
     def _check(self) -> Check:
         with self.working():
-            scores = None if self.training.stored is None else self._rough_scores()
+            scores = (
+                None if self.training.stored is None else self._without_refits(rough=True)[0].scores
+            )
             return run_checks(self.posterior, scores)
 
     @property
@@ -271,29 +271,33 @@ class BayesianFit(AdditiveFit):
     def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
         return self.posterior.labelled(values, "obs", plain_labels(table.index))
 
-    def _rough_scores(self) -> Scores:
-        parts = self._parts(self.training.table, "Checking")
-        found = [importance_scores(self._thinned.predictive(p), p.y, smooth=False) for p in parts]
-        return Scores.joined([scores for scores, _, _ in found])
+    def _without_refits(self, rough: bool) -> tuple[Validation, Array]:
+        """Leave-one-out scores, and the rows at which they need a refit."""
+        integrable = self.reduced and self.regression.problem(self.reduced).conjugate
+        if integrable and self.design.penalty and self.sampler != "nuts":
+            return given_variances(self.posterior)
+        return by_importance(self.posterior, rough)
 
     def _leave_one_out(self) -> Validation:
-        """PSIS, with refits for the rows at which importance sampling fails."""
-        parts = self._parts(self.training.table, "Leaving one out")
-        found = [importance_scores(self._predictive(part), part.y, smooth=True) for part in parts]
-        pieces, shapes, fitted = zip(*found, strict=True)
-        scores, pareto_k = Scores.joined(pieces), np.concatenate(shapes)
-        failed = np.flatnonzero(pareto_k > good_k(self.draws.count))
+        validation, failed = self._without_refits(rough=False)
         # Neighbours go to different refits, so that rows left out together barely interact.
         columns = sorted(self.training.schema.predictors, key=lambda column: column.categorical)
         keys = [self.training.table.values[column.key][failed] for column in columns]
         failed = failed[np.lexsort([failed, *keys])]
         refits = min(len(failed), MAX_REFITS)
-        brief = replace(self, settings=replace(self.settings, chains=2, attempts=1))
+        brief = replace(
+            self,
+            settings=replace(
+                self.settings, draws=max(self.settings.draws, 500), chains=1, attempts=1
+            ),
+        )
         for start in tracked(range(refits), "Refitting"):
-            brief.rescore(scores, failed[start::refits])
-        pareto_k[failed] = 0
-        method = "PSIS"
-        if refits:
-            together = f" in {refits} folds" if len(failed) > refits else ""
-            method += f"; {len(failed)} {'row' if len(failed) == 1 else 'rows'} refitted{together}"
-        return Validation(scores, method, float(np.concatenate(fitted).sum()), pareto_k)
+            brief.rescore(validation.scores, failed[start::refits])
+        if validation.pareto_k is not None:
+            validation.pareto_k[failed] = 0
+        if not refits:
+            return validation
+        together = f" in {refits} folds" if len(failed) > refits else ""
+        return validation.noting(
+            f"{len(failed)} {'row' if len(failed) == 1 else 'rows'} refitted{together}"
+        )

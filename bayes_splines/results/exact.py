@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.quadrature import ExactPosterior, leave_one_out
+from bayes_splines.engines.gaussian.quadrature import ExactPosterior, Nodes
 from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.downdates import by_downdates
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.results.bayesian import BayesianFit
@@ -79,25 +80,19 @@ class ExactFit(BayesianFit):
                 scores.log_density[surprising[rows]] = density
         return scores
 
-    def _downdated(self) -> tuple[Validation, Array]:
-        """Leave-one-out scores by rank-one downdates, and the rows at which these fail."""
-        pieces, doubtful, fitted = [], [], 0.0
-        for part in self._parts(self.training.table, "Leaving one out"):
-            folds = leave_one_out(self.exact, self.design.matrix(part), part.y, part.w)
-            below = scipy.special.stdtr(
-                self.exact.spectrum.dof - 1, (part.y - folds.mean) / folds.scale
-            )
-            pieces.append(Scores(folds.log_density, folds.mean, below, below))
-            doubtful.append(folds.doubtful)
-            fitted += folds.fitted_density.sum()
-        validation = Validation(Scores.joined(pieces), "exact", float(fitted))
-        return validation, np.flatnonzero(np.concatenate(doubtful))
+    def _without_refits(self, rough: bool) -> tuple[Validation, Array]:
+        exact = self.exact
+        nodes = Nodes(exact.log_weights, exact.squares, exact.spectrum.dof)
 
-    def _rough_scores(self) -> Scores:
-        return self._downdated()[0].scores
+        def curves(part: Table) -> tuple[Array, Array]:
+            return exact.curve(self.design.matrix(part) * np.sqrt(part.w)[:, None])
+
+        return by_downdates(
+            self.training.table, self._row_cost, nodes, curves, exact.covers, "exact"
+        )
 
     def _leave_one_out(self) -> Validation:
-        validation, doubtful = self._downdated()
+        validation, doubtful = self._without_refits(rough=False)
         for row in tracked(list(doubtful), "Refitting"):
             self.rescore(validation.scores, np.array([row]))
         return validation

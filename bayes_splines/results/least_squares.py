@@ -8,11 +8,12 @@ import pandas as pd
 import scipy
 
 from bayes_splines.engines.gaussian import criteria
-from bayes_splines.engines.gaussian.penalized import Solution, lam_grid, solve
+from bayes_splines.engines.gaussian.groups import GroupedSolution
+from bayes_splines.engines.gaussian.penalized import Solution, lam_grid
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.model.statistics import reduce_checked
+from bayes_splines.model.statistics import dense, pooled, reduce_checked
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture
@@ -44,7 +45,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     """
 
     terms: Design
-    solution: Solution
+    solution: Solution | GroupedSolution
     criterion: str | None
     total_squares: float
     log_weight: float
@@ -52,16 +53,16 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     @classmethod
     def of(cls, training: Training, design: Design, lam: str | Array) -> "LeastSquaresFit":
-        rows, penalty = training.readable, design.penalty
+        rows, penalty = training.readable, design.ungrouped_penalty
         if isinstance(lam, str) and penalty:
             reduced = reduce_checked(rows, design)
             weighted = _weighted(design, training.table) if lam == "cv" else list
             solution, criterion = criteria.tune(reduced, penalty, lam, weighted), lam
         else:
             given = np.empty(0) if isinstance(lam, str) else lam
-            reduced = reduce_checked(rows, design, penalty.precision(given) == 0)
-            solution, criterion = solve(reduced, penalty, given), None
-        statistics = reduced.total_squares, reduced.log_weight
+            reduced = reduce_checked(rows, design, design.penalty.precision(given) == 0)
+            solution, criterion = criteria.solve_any(reduced, penalty, given), None
+        statistics = pooled(reduced).total_squares, pooled(reduced).log_weight
         fit = cls(training.kept(), design, solution, criterion, *statistics)
         fit._require_residual_freedom("Raise lam or lower k.")
         return fit
@@ -191,12 +192,14 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     @property
     def _row_cost(self) -> int:
-        return self.design.width
+        return len(self.design.ungrouped_penalty.penalized)
 
     def _spectrum(self, table: Table) -> Spectrum:
         if len(self.design.penalty) != 1:
             raise InputError(f"This needs a fit with just one λ, which {self.formula!r} is not.")
-        return Spectrum.of(reduce_checked(table, self.design), self.design.penalty.weights[0])
+        return Spectrum.of(
+            dense(reduce_checked(table, self.design)), self.design.penalty.weights[0]
+        )
 
     def _inference(self, reading: Reading) -> pd.DataFrame:
         names, contrasts, _ = reading
@@ -216,24 +219,26 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def _effect(
         self, name: str, term: Term, prob: float, columns: Array, rows: Table | None
     ) -> Array:
-        matrix = np.zeros((len(columns), self.design.width))
-        matrix[:, self.design.place(term)] = columns
+        matrix = columns @ scipy.sparse.eye_array(
+            term.width, self.design.width, k=self.design.place(term).start
+        )
+        matrix = matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
         mean = matrix @ self.solution.coefficients
         return np.column_stack(
             [mean, *self._student(mean, self.solution.variance(matrix)).interval(prob)]
         )
 
     def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
-        matrix = self.design.matrix(table)
+        matrix = self.design.sparse(table)
         variance = self.solution.variance(matrix)
         for position, groups in self.design.unseen(table):
             variance += (groups > 0) / max(self.solution.lam[position], 1e-300)
         return matrix @ self.solution.coefficients, variance
 
     def _weights_on_y(self, table: Table) -> Array:
-        solved = self.design.matrix(table) @ self.solution.root @ self.solution.root.T
+        solved = self.solution.solved(self.design.sparse(table))
         parts = self.training.table.chunks(self.design.width)
-        return np.hstack([solved @ self.design.matrix(part).T * part.w for part in parts])
+        return np.hstack([solved @ self.design.sparse(part).T * part.w for part in parts])
 
     def _leave_one_out(self) -> Validation:
         if self.selection is not None:
@@ -258,19 +263,19 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         return Validation(scores, method, self.fitted_density())
 
     def _downdated(self) -> criteria.Deleted:
-        chunks = _weighted(self.design, self.training.table)()
+        table = self.training.table
         if self.criterion is not None and len(self.solution.lam) == 1:
-            c, y = map(np.concatenate, zip(*chunks, strict=True))
-            return criteria.delete_and_retune(
-                self._spectrum(self.training.table), self.criterion, c, y
-            )
-        parts = [criteria.delete_at(self.solution, c, y) for c, y in chunks]
+            c, y = self.design.matrix(table) * np.sqrt(table.w)[:, None], table.y * np.sqrt(table.w)
+            return criteria.delete_and_retune(self._spectrum(table), self.criterion, c, y)
+        parts = [
+            criteria.delete_at(self.solution, c, y) for c, y in _weighted(self.design, table)()
+        ]
         return criteria.Deleted(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def lam_for_edf(rows: Rows, design: Design, edf: float) -> float:
     """The λ, common to all smooths, at which tr S equals `edf`."""
-    spectrum = Spectrum.of(reduce_checked(rows, design), design.penalty.weights.sum(axis=0))
+    spectrum = Spectrum.of(dense(reduce_checked(rows, design)), design.penalty.weights.sum(axis=0))
     ends = lam_grid(spectrum)[[0, -1]]
     most, least = spectrum.edf(np.exp(ends))
     if not least < edf < most:
@@ -285,6 +290,7 @@ def _weighted(design: Design, table: Table) -> criteria.WeightedRows:
     """A way to pass over √W [C y] in chunks, any number of times."""
 
     def scaled(part: Table) -> tuple[Array, Array]:
-        return design.matrix(part) * np.sqrt(part.w)[:, None], part.y * np.sqrt(part.w)
+        matrix = design.sparse(part) * np.sqrt(part.w)[:, None]
+        return matrix.tocsr() if design.groups else matrix, part.y * np.sqrt(part.w)
 
     return lambda: map(scaled, table.chunks(design.width))

@@ -80,6 +80,6 @@ def _require_nested(small: LeastSquaresFit, large: LeastSquaresFit) -> None:
 def _contains(large: LeastSquaresFit, design: Design, table: Table) -> bool:
     root = np.sqrt(table.w)[:, None]
     inner = design.matrix(table) * root
-    outer = large.design.matrix(large.training.table) * root @ large.solution.root
-    left = np.linalg.norm(inner - outer @ (outer.T @ inner), axis=0)
+    outer = large.design.matrix(large.training.table) * root
+    left = np.linalg.norm(inner - outer @ (large.solution.solved(outer).T @ inner), axis=0)
     return bool((left <= 1e-8 * np.linalg.norm(inner, axis=0)).all())

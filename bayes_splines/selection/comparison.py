@@ -13,9 +13,10 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.results.base import Fit
 from bayes_splines.selection.folds import k_folds
-from bayes_splines.support.arrays import Array, single_threaded
+from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
 from bayes_splines.support.report import Report
+from bayes_splines.support.threads import single_threaded
 
 # A difference in elpd below this is no reason to prefer a fit, however small its standard error.
 NEGLIGIBLE = 4

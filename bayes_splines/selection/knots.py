@@ -16,8 +16,9 @@ from bayes_splines.inputs.schema import Data
 from bayes_splines.model.training import read_training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.results.least_squares import LeastSquaresFit
-from bayes_splines.support.arrays import Array, single_threaded
+from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import Report
+from bayes_splines.support.threads import single_threaded
 from bayes_splines.terms.formula import parse, quote
 
 CRITERIA = ("aic", "bic", "cv", "r2_adjusted")

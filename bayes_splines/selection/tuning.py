@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from bayes_splines.errors import InputError, require_choice
 from bayes_splines.results.linear import LinearSmoother
 from bayes_splines.selection.folds import hold_out, k_folds
-from bayes_splines.support.arrays import single_threaded
 from bayes_splines.support.report import Report
+from bayes_splines.support.threads import single_threaded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_splines.engines.draws import Draws, Health, Settings
+from bayes_splines.engines.diagnostics import Health
+from bayes_splines.engines.draws import Draws, Settings
+from bayes_splines.engines.gaussian.groups import Grouped, GroupedSolution
 from bayes_splines.engines.gaussian.penalized import Solution
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.engines.gaussian.reduction import Reduced
@@ -27,6 +29,7 @@ from bayes_splines.results.bayesian import BayesianFit
 from bayes_splines.results.exact import ExactFit
 from bayes_splines.results.kernel import KernelFit
 from bayes_splines.results.least_squares import LeastSquaresFit
+from bayes_splines.support.indexed import Groups
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.design import Design
 
@@ -37,6 +40,7 @@ _COLUMN = "name", "kind", "levels", "zone"
 _SETTINGS = "draws", "chains", "seed", "progress"
 _HEALTH = "divergences", "rhat", "ess"
 _STATISTICS = "triangle", "rows", "weight", "log_weight"
+_GROUPS = "start", "count", "position"
 _SPECTRUM = "transform", "information", "signal", "free", "rss", "rows"
 _SOLUTION = "lam", "precision", "coefficients", "root", "penalized_rss", "rss", "rows"
 _SCORES = "log_density", "mean", "below", "up_to"
@@ -51,7 +55,7 @@ def describe(fit: Fit) -> Document:
     if isinstance(fit, BayesianFit):
         return common | {"method": "bayesian"} | _bayesian(fit)
     if isinstance(fit, LeastSquaresFit):
-        solved = {"terms": _terms(fit.design), "solution": _part(fit.solution, _SOLUTION)}
+        solved = {"terms": _terms(fit.design), "solution": _solution(fit.solution)}
         own = _part(fit, _LEAST_SQUARES) | {"loo": _loo(fit.selection)}
         return common | {"method": "least_squares"} | solved | own
     return common | {"method": "kernel"} | _part(fit, _KERNEL)
@@ -68,6 +72,8 @@ def restore(document: Document) -> Fit:
             _design(document["terms"], training),
             _whole(Solution, document["solution"], _SOLUTION),
         )
+        if statistics := document["solution"].get("statistics"):
+            solution = GroupedSolution(solution, _restore_statistics(statistics))
         criterion, total_squares, log_weight = _values(document, _LEAST_SQUARES)
         return LeastSquaresFit(
             training, design, solution, criterion, total_squares, log_weight, loo
@@ -131,6 +137,28 @@ def _design(terms: list[Document], training: Training) -> Design:
     return Design(tuple(TERMS[term["kind"]].restore(term, columns) for term in terms))
 
 
+def _statistics(statistics: Reduced | Grouped | None) -> Any:
+    if not isinstance(statistics, Grouped):
+        return _part(statistics, _STATISTICS)
+    groups = _part(statistics.groups, _GROUPS) | _part(statistics, ("weights", "means"))
+    return _part(statistics.within, _STATISTICS) | {"groups": groups}
+
+
+def _restore_statistics(part: Any) -> Any:
+    reduced, groups = _whole(Reduced, part, _STATISTICS), part and part.get("groups")
+    return (
+        Grouped(reduced, groups["weights"], groups["means"], _whole(Groups, groups, _GROUPS))
+        if groups
+        else reduced
+    )
+
+
+def _solution(solution: Solution | GroupedSolution) -> Any:
+    if isinstance(solution, Solution):
+        return _part(solution, _SOLUTION)
+    return _part(solution.others, _SOLUTION) | {"statistics": _statistics(solution.statistics)}
+
+
 def _loo(validation: Validation | None) -> Any:
     return validation and _part(validation.scores, _SCORES) | _part(validation, _LOO)
 
@@ -155,7 +183,7 @@ def _bayesian(fit: BayesianFit) -> Document:
         "draws": draws.variables,
         "sample_stats": draws.stats,
         "health": _part(draws.health, _HEALTH),
-        "statistics": _part(fit.reduced, _STATISTICS),
+        "statistics": _statistics(fit.reduced),
         "quadrature": exact and _part(exact.spectrum, _SPECTRUM) | {"log_lam": exact.log_lam},
         "loo": loo,
     }
@@ -181,6 +209,6 @@ def _restore_bayesian(document: Document, training: Training) -> BayesianFit:
     health = _whole(Health, document["health"], _HEALTH)
     draws = Draws(document["draws"], document["sample_stats"], health, exact)
     settings = _whole(Settings, document["settings"], _SETTINGS)
-    reduced = _whole(Reduced, document["statistics"], _STATISTICS)
+    reduced = _restore_statistics(document["statistics"])
     kind = ExactFit if exact else BayesianFit
     return kind(training, regression, settings, document["sampler"], draws, reduced)

@@ -3,6 +3,7 @@
 from bayes_splines.errors import InputError
 
 COEFFICIENTS = 4_000
+GROUPS = 50_000
 SMOOTHER_ROWS = 10_000
 MATRIX_CELLS = 100_000_000
 DRAW_CELLS = 250_000_000
@@ -15,6 +16,14 @@ def check_coefficients(count: int) -> None:
         raise InputError(
             f"The model has {count:,} coefficients and the limit is {COEFFICIENTS:,}. "
             "Lower k, or merge rare levels of the factors."
+        )
+
+
+def check_groups(count: int) -> None:
+    """The largest grouping has no columns, but has its own draws."""
+    if count > GROUPS:
+        raise InputError(
+            f"re() has {count:,} groups and the limit is {GROUPS:,}. Fit a sample of them."
         )
 
 

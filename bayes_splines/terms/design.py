@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import scipy
 
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
@@ -12,9 +14,12 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.indexed import Groups
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.term import Call, Cycle, Reading, Setting, Term, product_of
 
+# Fewer groups than this are quicker as ordinary columns.
+INDEXED_FROM = 100
 _RESERVED = ("Intercept", "sigma", "nu")
 
 
@@ -25,7 +30,9 @@ class Design:
     terms: tuple[Term, ...] = ()
 
     def __post_init__(self) -> None:
-        limits.check_coefficients(1 + sum(term.width for term in self.terms))
+        indexed = self.groups.count if self.groups else 0
+        limits.check_coefficients(1 + sum(term.width for term in self.terms) - indexed)
+        limits.check_groups(indexed)
 
     @classmethod
     def of(cls, calls: tuple[Call, ...], setting: Setting) -> "Design":
@@ -48,6 +55,25 @@ class Design:
     @cached_property
     def penalty(self) -> Penalty:
         return Penalty.joined([Penalty.none(1), *(term.penalty for term in self.terms)])
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """Where the term with the most groups lies, if it is to be kept as codes."""
+        largest, position = None, 0
+        for term, columns in self.places():
+            if term.indexed and term.width >= (largest.count + 1 if largest else INDEXED_FROM):
+                largest = Groups(columns.start, term.width, position)
+            position += len(term.penalty)
+        return largest if largest and self.linear else None
+
+    @cached_property
+    def ungrouped_penalty(self) -> Penalty:
+        """The penalty without their columns. It keeps their λ."""
+        return (
+            replace(self.penalty, weights=self.groups.others(self.penalty.weights))
+            if self.groups
+            else self.penalty
+        )
 
     @property
     def width(self) -> int:
@@ -96,11 +122,48 @@ class Design:
 
     def matrix(self, table: Table, along: str = "", deriv: int = 0) -> Array:
         """C at these rows, or its derivative along one predictor."""
-        matrix = np.zeros((len(table), self.width))
+        return self._matrix(self.terms, table, along, deriv)
+
+    def split(self, table: Table, along: str = "", deriv: int = 0) -> tuple[Array, Any]:
+        """The same without the columns of `groups`, and each row's code if there are any."""
+        own = [term for term, at in self.places() if self.groups and at == self.groups.columns]
+        matrix = self._matrix(
+            tuple(term for term in self.terms if term not in own), table, along, deriv
+        )
+        return matrix, own[0].codes(table) if own else None
+
+    def sparse(self, table: Table) -> Any:
+        """C, as a sparse matrix if it has `groups`."""
+        matrix, codes = self.split(table)
+        if self.groups is None:
+            return matrix
+        before, after = map(scipy.sparse.csr_array, np.hsplit(matrix, [self.groups.start]))
+        return scipy.sparse.hstack([before, self.groups.indicators(codes), after], format="csr")
+
+    def times(
+        self, table: Table, theta: Array, along: str = "", deriv: int = 0, paired: bool = False
+    ) -> Array:
+        """C times each row of `theta`, or with `paired` each row of C times its own."""
+        (matrix, codes), groups = self.split(table, along, deriv), self.groups
+        others = groups.others(theta) if groups else theta
+        values = np.einsum("ij,ij->i", matrix, others)[None] if paired else matrix @ others.T
+        if groups and deriv == 0:
+            columns, seen = groups.start + codes, codes >= 0
+            values += (
+                theta[np.arange(len(theta)), columns] * seen
+                if paired
+                else (theta[:, columns] * seen).T
+            )
+        return values
+
+    @staticmethod
+    def _matrix(terms: tuple[Term, ...], table: Table, along: str, deriv: int) -> Array:
+        matrix, start = np.zeros((len(table), 1 + sum(term.width for term in terms))), 1
         matrix[:, 0] = deriv == 0
-        for term, columns in self.places():
+        for term in terms:
             if deriv == 0 or along in term.keys:
-                matrix[:, columns] = term.columns(table, along, deriv)
+                matrix[:, start : start + term.width] = term.columns(table, along, deriv)
+            start += term.width
         return matrix
 
     def pieces(self) -> tuple[str, Array] | None:
@@ -120,23 +183,25 @@ class Design:
 
     def reading(self, penalized: bool = True) -> Reading:
         """The coefficients in the user's units: all, or those of the terms with no penalty."""
-        names, blocks, shifts = ["Intercept"], [np.eye(1, self.width)], []
+        names, blocks, shifts = ["Intercept"], [np.eye(1)], []
         for term, columns in self.places():
-            if term.penalty and not penalized and term.basis is None:
-                continue
-            reading = term.reading()
+            shown = penalized or not term.penalty
+            reading = term.reading() if shown or term.basis else Reading([], None)
             shifts.append((columns, reading.shifts))
-            if penalized or not term.penalty:
-                # A column must not pass for one of the parameters that it is listed beside.
-                names += [f"`{name}`" if name in _RESERVED else name for name in reading.names]
-                before, after = columns.start, self.width - columns.stop
-                blocks.append(np.pad(reading.matrix, ((0, 0), (before, after))))
-        matrix = np.vstack(blocks)
+            # A column must not pass for one of the parameters that it is listed beside.
+            names += [f"`{name}`" if name in _RESERVED else name for name in reading.names if shown]
+            blocks.append(reading.matrix if shown else np.empty((0, term.width)))
+        if any(map(scipy.sparse.issparse, blocks)):
+            matrix = scipy.sparse.block_diag(
+                list(map(scipy.sparse.coo_array, blocks)), format="lil"
+            )
+        else:
+            matrix = scipy.linalg.block_diag(*blocks)
         for columns, rows in shifts:
             # Where random intercepts stand for a main effect, a level's constant stays with it.
             for name in rows if set(rows) <= set(names) else ():
-                matrix[names.index(name), columns] += rows[name]
-        return Reading(names, matrix)
+                matrix[[names.index(name)], columns] += rows[name][None]
+        return Reading(names, matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix)
 
     def label_of(self, column: int) -> str:
         owners = (term.label for term, place in self.places() if place.start <= column < place.stop)

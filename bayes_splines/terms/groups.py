@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.columns import POPULATION, Column
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
@@ -20,7 +21,7 @@ class RandomIntercepts(Term):
 
     group: Column
 
-    roles = ("group",)
+    roles, indexed = ("group",), True
 
     @classmethod
     def bind(cls, call: Call, setting: Setting) -> "RandomIntercepts":
@@ -52,12 +53,16 @@ class RandomIntercepts(Term):
     def columns(self, table: Table, along: str = "", deriv: int = 0) -> Array:
         return (table.values[self.group.key][:, None] == np.arange(self.width)).astype(float)
 
+    def codes(self, table: Table) -> Array:
+        codes = table.values[self.group.key]
+        return np.where((codes < 0) | (codes == POPULATION), -1, codes).astype(int)
+
     def unseen(self, table: Table) -> Array:
         return np.maximum(-np.floor(table.values[self.group.key]), 0).astype(int)
 
     def reading(self) -> Reading:
         names = [f"{self.label}[{level}]" for level in self.group.levels]
-        return Reading(names, np.eye(self.width))
+        return Reading(names, scipy.sparse.eye_array(self.width, format="csr"))
 
     def views(self, percentiles: Mapping[str, Array]) -> list[View]:
         return [View(self.label, values=self.reading(), ticks=self.group.levels)]

@@ -65,7 +65,7 @@ class Reading(NamedTuple):
     """
 
     names: list[str]
-    matrix: Array
+    matrix: Any
     shifts: Mapping[str, Array] = {}
 
 
@@ -111,12 +111,15 @@ class Term(ABC):
         The role of each column that its function takes.
     periodic
         Whether it repeats along its main column, and so has no edge to pass.
+    indexed
+        Whether it has `codes`.
     """
 
     keywords: ClassVar[tuple[str, ...]] = ()
     required: ClassVar[tuple[str, ...]] = ()
     roles: ClassVar[tuple[Role, ...]] = ("number",)
     periodic: ClassVar[bool] = False
+    indexed: ClassVar[bool] = False
     # Among terms of as many columns, the lower binds first and keeps what they could both fit.
     precedence: ClassVar[int] = 0
 
@@ -166,6 +169,10 @@ class Term(ABC):
     @property
     def keys(self) -> tuple[str, ...]:
         return tuple(column.key for column in self.predictors)
+
+    def codes(self, table: Table) -> Array | None:
+        """If its columns are indicators under one λ: each row's column, or -1 if it has none."""
+        return None
 
     def unseen(self, table: Table) -> Array | None:
         """For rows whose effect is a fresh draw from its prior, that draw's number from 1, or 0."""

@@ -111,7 +111,9 @@ def test_effects_add_up_to_the_prediction(kind):
     for label, _, term, table, view, _ in mean:
         assert fit.effects(0.9)[label].equals(table)
         if view.x is None:
-            coefficients = np.linalg.lstsq(view.values.matrix, table["mean"])[0]
+            coefficients = np.linalg.lstsq(view.values.matrix @ np.eye(term.width), table["mean"])[
+                0
+            ]
             total += term.columns(fit.training.table) @ coefficients
             continue
         x, start = SIMULATED[view.x.name], table.index[0]

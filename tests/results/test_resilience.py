@@ -29,12 +29,11 @@ def interrupted(work, after):
 
 
 @pytest.mark.filterwarnings("ignore::bayes_splines.FitWarning")
-@pytest.mark.parametrize(
-    "formula", ["y ~ s(x, k=8)", pytest.param("y ~ breaks(x)", marks=pytest.mark.slow)]
-)
-def test_ctrl_c_stops_a_fit(formula):
+@pytest.mark.parametrize("formula", ["y ~ s(x, k=8)", "y ~ breaks(x)"])
+@pytest.mark.parametrize("sampler", ["hmc", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_ctrl_c_stops_a_fit(formula, sampler):
     def fit(draws):
-        return bayes(formula, sine(), sampler="nuts", draws=draws, chains=2)
+        return bayes(formula, sine(), sigma="x", sampler=sampler, draws=draws, chains=2)
 
     fit(10)
     start = time.perf_counter()

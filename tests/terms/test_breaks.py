@@ -48,9 +48,10 @@ def test_two_breaks_match_brute_force():
     assert ((slopes["lower"] < [0, 4, 0]) & (slopes["upper"] > [0, 4, 0])).all()
 
 
-def test_chains_mix_between_the_modes():
+@pytest.mark.parametrize("sampler", ["hmc", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_chains_mix_between_the_modes(sampler):
     exact = bayes("y ~ breaks(x)", two_modes()).draws["changepoint"] < 0.5
-    fit = bayes("y ~ breaks(x)", two_modes(), sampler="nuts", draws=500)
+    fit = bayes("y ~ breaks(x)", two_modes(), sampler=sampler, draws=500)
     left = fit.draws.variables["changepoint"][..., 0] < 0.5
     assert_allclose(left.mean(axis=1), exact.mean(), atol=0.1)
     assert (np.diff(left).sum(axis=1) > 50).all()
@@ -92,8 +93,7 @@ def test_lidar_from_any_seed():
         assert_allclose(other.iloc[:, :3], found[0].iloc[:, :3], atol=0.6)
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:NUTS left")
+@pytest.mark.filterwarnings("ignore:The sampler left")
 def test_slopes_leave_a_season_out():
     t = np.arange(3, 46.0)
     y = (
@@ -106,8 +106,7 @@ def test_slopes_leave_a_season_out():
     assert_allclose(fit.slopes()["median"], [0.1, -0.1], atol=0.03)
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:NUTS left")
+@pytest.mark.filterwarnings("ignore:The sampler left")
 def test_shape_holds_beside_a_break():
     x, z, noise = np.random.default_rng(0).uniform(size=(3, 150))
     data = {"x": x, "z": z, "y": 8 * np.abs(x - 0.5) - z + noise}

@@ -28,7 +28,7 @@ every_term = pytest.mark.parametrize("text", EXAMPLES)
 
 @cache
 def fitted(text):
-    return bayes(f"additive ~ {text}", SIMULATED)
+    return bayes(f"grouped ~ {text}", SIMULATED)
 
 
 @every_term
@@ -48,7 +48,7 @@ def test_columns_match_the_penalty_and_their_own_derivatives(text):
 def test_readings_are_named_once_each(text):
     names, matrix, _ = fitted(text).design.reading()
     assert len(set(names)) == len(names) == len(matrix)
-    assert np.linalg.matrix_rank(matrix) == fitted(text).design.width
+    assert np.linalg.matrix_rank(matrix @ np.eye(matrix.shape[1])) == fitted(text).design.width
 
 
 @every_term

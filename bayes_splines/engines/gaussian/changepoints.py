@@ -15,7 +15,6 @@ from bayes_splines.support.arrays import Array
 POINTS_PER_SEGMENT = 2
 _FIRST_CELLS = {1: 2048, 2: 160, 3: 48}
 _SPLITS_PER_ROUND = 1500
-_LARGEST_SHARE = 5e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +99,7 @@ class Cells:
         return np.where(hinges.allowed(moved)[:, None], moved, centres)
 
 
-def survey(hinges: Hinges, count: int, dof: float) -> Cells:
+def survey(hinges: Hinges, count: int, dof: float, largest_share: float = 5e-4) -> Cells:
     """Tile the density rss^(−dof/2), halving the heaviest cells until none holds much of it."""
     side = _FIRST_CELLS[count]
     corners = np.array(list(combinations_with_replacement(range(side), count)))
@@ -119,7 +118,7 @@ def survey(hinges: Hinges, count: int, dof: float) -> Cells:
         # A cell that spans many values of x could hide a mode, so it is halved as well.
         ends = np.searchsorted(hinges.x, centres[..., None] + widths[:, None, None] * [-0.5, 0.5])
         crowded = (np.diff(ends)[..., 0] > max(len(hinges.x) / 12, 4)).all(axis=1)
-        resolved = np.isfinite(mass.max()) and scipy.special.softmax(mass).max() < _LARGEST_SHARE
+        resolved = np.isfinite(mass.max()) and scipy.special.softmax(mass).max() < largest_share
         if resolved and not crowded.any():
             break
         split = crowded
@@ -132,6 +131,13 @@ def survey(hinges: Hinges, count: int, dof: float) -> Cells:
         widths = np.concatenate([widths[~split], halves])
         mass = np.concatenate([mass[~split], log_mass(children, halves)])
     return Cells(centres, widths, scipy.special.softmax(mass))
+
+
+def proposal_pool(hinges: Hinges, count: int, rows: int, rng: np.random.Generator) -> Array:
+    """Draws of the positions. Half are tempered, to reach modes that a pilot fit underrates."""
+    return np.vstack(
+        [survey(hinges, count, dof, 0.02).draw(hinges, 4000, rng) for dof in (rows, rows / 3)]
+    )
 
 
 def draw_exactly(

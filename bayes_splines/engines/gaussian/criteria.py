@@ -1,11 +1,17 @@
 """Choosing λ by REML, GCV or leave-one-out CV: for all the rows, and again without each."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
+from bayes_splines.engines.gaussian.groups import (
+    Grouped,
+    GroupedSolution,
+    reml_grouped,
+    solve_grouped,
+)
 from bayes_splines.engines.gaussian.penalized import Solution, lam_grid, reml, solve
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.gaussian.spectrum import Spectrum
@@ -55,9 +61,9 @@ def delete(
     return Deleted(error, left, squares, np.maximum(squares - roughness, 1e-300), edf - lost)
 
 
-def delete_at(solution: Solution, c: Array, y: Array) -> Deleted:
+def delete_at(solution: Solution | GroupedSolution, c: Any, y: Array) -> Deleted:
     """Downdate with λ held."""
-    solved = c @ solution.root @ solution.root.T
+    solved = solution.solved(c)
     full = solution.coefficients, solution.precision, solution.penalized_rss, solution.edf
     return delete(c, y, solved, *full)
 
@@ -87,26 +93,37 @@ def scores(spectrum: Spectrum, criterion: str, lam: Array, rows: WeightedRows) -
     return allowed(total / spectrum.rows, edf, spectrum.rows)
 
 
-def tune(reduced: Reduced, penalty: Penalty, criterion: str, rows: WeightedRows) -> Solution:
+def solve_any(statistics: Reduced | Grouped, penalty: Penalty, lam: Array) -> Any:
+    """With groups that have no columns, the penalty is without theirs."""
+    solver: Any = solve_grouped if isinstance(statistics, Grouped) else solve
+    return solver(statistics, penalty, lam)
+
+
+def tune(reduced: Reduced | Grouped, penalty: Penalty, criterion: str, rows: WeightedRows) -> Any:
     """The fit whose λ minimize a criterion."""
-    if len(penalty) == 1:
+    if len(penalty) == 1 and isinstance(reduced, Reduced):
         spectrum = Spectrum.of(reduced, penalty.weights[0])
         grid = lam_grid(spectrum)
         surveyed = scores(spectrum, criterion, np.exp(grid), rows)[:, None]
         best = _refine(lambda at, _: scores(spectrum, criterion, np.exp(at), rows), grid, surveyed)
         return solve(reduced, penalty, np.exp(best))
-    solution = reml(reduced, penalty)
-    spare = reduced.rows - (~penalty.penalized).sum()
-    while solution.residual_dof <= min(_LEAST_RESIDUAL_SHARE * reduced.rows, spare / 2):
-        solution = solve(reduced, penalty, 2 * solution.lam)
+    solution = (
+        reml_grouped(reduced, penalty) if isinstance(reduced, Grouped) else reml(reduced, penalty)
+    )
+    spare = solution.rows - (~penalty.penalized).sum()
+    while solution.residual_dof <= min(_LEAST_RESIDUAL_SHARE * solution.rows, spare / 2):
+        solution = solve_any(reduced, penalty, 2 * solution.lam)
     if criterion == "reml":
         return solution
 
     def log_score(log_lam: Array) -> float:
-        fit = solve(reduced, penalty, np.exp(log_lam))
+        fit = solve_any(reduced, penalty, np.exp(log_lam))
         if criterion == "gcv":
             return float(np.log(min(float(gcv(fit.rss, fit.edf, fit.rows)), 1e300)))
-        return float(np.log(sum((delete_at(fit, *part).error ** 2).sum() for part in rows())))
+        errors = (
+            (y - c @ fit.coefficients) / np.maximum(1 - fit.variance(c), 1e-14) for c, y in rows()
+        )
+        return float(np.log(sum(each @ each for each in errors)))
 
     first = np.log(solution.lam)
     found = scipy.optimize.minimize(
@@ -116,7 +133,7 @@ def tune(reduced: Reduced, penalty: Penalty, criterion: str, rows: WeightedRows)
         bounds=[(each - 25, each + 25) for each in first],
         options={"gtol": 1e-9, "ftol": 1e-14},
     )
-    return solve(reduced, penalty, np.exp(found.x))
+    return solve_any(reduced, penalty, np.exp(found.x))
 
 
 def delete_and_retune(spectrum: Spectrum, criterion: str, c: Array, y: Array) -> Deleted:

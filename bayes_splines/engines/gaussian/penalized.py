@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -14,8 +15,24 @@ from bayes_splines.support.arrays import Array
 type LogPrior = Callable[[Array], Array]
 
 
+class Fitted:
+    """What follows from a penalized fit's `column_edf`, `rss` and `rows`."""
+
+    @property
+    def edf(self: Any) -> float:
+        return float(self.column_edf.sum())
+
+    @property
+    def residual_dof(self: Any) -> float:
+        return self.rows - self.edf
+
+    @property
+    def sigma(self: Any) -> float:
+        return float(np.sqrt(self.rss / self.residual_dof))
+
+
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Fitted):
     """θ̂ = (CᵀWC + Λ)⁻¹CᵀWy, where the diagonal Λ is the penalty at some λ.
 
     Attributes
@@ -40,21 +57,14 @@ class Solution:
     def column_edf(self) -> Array:
         return 1 - self.precision * (self.root**2).sum(axis=1)
 
-    @property
-    def edf(self) -> float:
-        return float(self.column_edf.sum())
-
-    @property
-    def residual_dof(self) -> float:
-        return self.rows - self.edf
-
-    @property
-    def sigma(self) -> float:
-        return float(np.sqrt(self.rss / self.residual_dof))
-
     def variance(self, matrix: Array) -> Array:
         """cᵀ(CᵀWC + Λ)⁻¹c for each row c. Times the row's weight, it is the leverage."""
-        return ((matrix @ self.root) ** 2).sum(axis=1)
+        rotated = matrix @ self.root
+        return np.einsum("ij,ij->i", rotated, rotated)
+
+    def solved(self, matrix: Array) -> Array:
+        """cᵀ(CᵀWC + Λ)⁻¹ for each row c."""
+        return matrix @ self.root @ self.root.T
 
 
 def solve(reduced: Reduced, penalty: Penalty, lam: Array) -> Solution:
@@ -87,6 +97,7 @@ def reml(
     *,
     known_scale: bool = False,
     log_prior: LogPrior = np.zeros_like,
+    tolerance: float = 1e-7,
 ) -> Solution:
     """Maximize p(y | λ), times a prior density for each log λ if one is given.
 
@@ -108,7 +119,7 @@ def reml(
 
     def score_at(log_lam: Array) -> tuple[float, Solution]:
         solution = solve(reduced, penalty, np.exp(log_lam))
-        return _deviance(solution, known_scale) - 2 * log_prior(log_lam).sum(), solution
+        return deviance(solution, known_scale) - 2 * log_prior(log_lam).sum(), solution
 
     log_lam = np.log(start)
     best, solution = score_at(log_lam)
@@ -117,7 +128,7 @@ def reml(
         below, at, above = -2 * log_prior(log_lam + np.array([[-1e-3], [0], [1e-3]]))
         gradient += (above - below) / 2e-3
         curvature, axes = np.linalg.eigh(hessian + np.diag(above - 2 * at + below) / 1e-6)
-        if np.abs(gradient).max() < 1e-7:
+        if np.abs(gradient).max() < tolerance:
             break
         step = -axes @ (axes.T @ gradient / np.maximum(np.abs(curvature), 1e-8))
         step /= max(np.abs(step).max() / 4, 1)
@@ -131,7 +142,7 @@ def reml(
     return solution
 
 
-def _deviance(solution: Solution, known_scale: bool) -> float:
+def deviance(solution: Solution, known_scale: bool) -> float:
     precision = solution.precision[solution.precision > 0]
     determinant = -2 * np.log(np.abs(np.diag(solution.root))).sum() - np.log(precision).sum()
     dof = solution.rows - len(solution.precision) + len(precision)

@@ -5,6 +5,7 @@ Given λ, the coefficients and σ² are normal and inverse gamma, and every pred
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -129,35 +130,44 @@ class ExactFolds:
         The log density of each row under the full posterior.
     scale
         That of the Student-t with the mean and variance of the row's predictive mixture.
-    doubtful
-        Rows whose fold the grid misses, or whose downdate cancels. They need a refit.
+    cancels, weights
+        Whether a row's downdate has lost its digits, and the nodes' weights in its fold.
     """
 
     log_density: Array
     fitted_density: Array
     mean: Array
     scale: Array
-    doubtful: Array
+    cancels: Array
+    weights: Array
 
 
-def leave_one_out(posterior: ExactPosterior, matrix: Array, y: Array, w: Array) -> ExactFolds:
+class Nodes(NamedTuple):
+    """Values of λ that stand for its posterior, and at each the penalized sum of squares."""
+
+    log_weights: Array
+    squares: Array
+    dof: int
+
+
+def leave_one_out(nodes: Nodes, mean: Array, leverage: Array, y: Array, w: Array) -> ExactFolds:
     """p(yᵢ | y₋ᵢ) = 1 / E[1 / p(yᵢ | y₋ᵢ, λ) | y], where the inner density is a Student-t.
 
-    With leverage h, residual e and penalized sum of squares Q, the fold's is Q − we²/(1 − h).
+    `mean` is √w times the fitted value, for each row and node. With leverage h, residual e and
+    penalized sum of squares Q, the fold's is Q − we²/(1 − h).
     """
-    dof, squares = posterior.spectrum.dof, posterior.squares
-    mean, leverage = posterior.curve(matrix * np.sqrt(w)[:, None])
+    log_weights, squares, dof = nodes
     residual = (y * np.sqrt(w))[:, None] - mean
     standardized = residual**2 / squares
 
     widened = 1 + leverage
     inside = np.exp(np.log1p(standardized / widened) * (-(dof + 1) / 2)) / np.sqrt(widened)
-    fitted = np.log(inside @ (np.exp(posterior.log_weights) / np.sqrt(squares)) + 1e-300)
+    fitted = np.log(inside @ (np.exp(log_weights) / np.sqrt(squares)) + 1e-300)
 
     # The density is written with the sum of squares that includes the row, so the powers match.
     inflation = 1 / np.maximum(1 - leverage, 1e-14)
     share = np.minimum(standardized * inflation, 1 - 1e-14)
-    fold = np.log1p(-share) * ((1 - dof) / 2) + (np.log(squares) / 2 + posterior.log_weights)
+    fold = np.log1p(-share) * ((1 - dof) / 2) + (np.log(squares) / 2 + log_weights)
     peak = fold.max(axis=1)
     fold = np.exp(fold - peak[:, None]) * np.sqrt(inflation)
     total = fold.sum(axis=1)
@@ -172,7 +182,8 @@ def leave_one_out(posterior: ExactPosterior, matrix: Array, y: Array, w: Array) 
         fitted_density=_log_t_constant(dof, w) + fitted,
         mean=y - error / np.sqrt(w),
         scale=np.sqrt((fold * variance).sum(axis=1) / w),
-        doubtful=cancels | ~posterior.covers(fold),
+        cancels=cancels,
+        weights=fold,
     )
 
 

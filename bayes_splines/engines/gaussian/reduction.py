@@ -1,14 +1,15 @@
 """Sufficient statistics of a Gaussian linear model, in a size that is independent of the rows."""
 
-from collections.abc import Callable, Iterable
+import functools
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
 
-from bayes_splines.inputs.table import Table
-from bayes_splines.support.arrays import Array, row_chunks
-from bayes_splines.support.progress import tracked
+from bayes_splines.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +58,27 @@ class Reduced:
     def typical_weight(self) -> float:
         return self.weight / self.rows
 
-    def with_rows(self, rows: Array) -> "Reduced":
+    def __add__(self, other: "Reduced") -> "Reduced":
+        """The statistics of both sets of rows together."""
+        triangle = self.with_rows(other.triangle).triangle
+        return Reduced(
+            triangle,
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.log_weight + other.log_weight,
+        )
+
+    def with_rows(self, rows: Array, counted: bool = True) -> "Reduced":
         """With more rows [c y], such as a Gaussian prior written as observations."""
         if not len(rows):
             return self
         triangle = triangular(np.vstack([self.triangle, rows]))
-        return replace(self, triangle=triangle, rows=self.rows + len(rows))
+        return replace(
+            self, triangle=triangle, rows=self.rows + len(rows) if counted else self.rows
+        )
+
+    def reweighted(self, factor: float) -> "Reduced":
+        return replace(self, triangle=self.triangle * np.sqrt(factor), weight=self.weight * factor)
 
     def with_rss(self, extra: float) -> "Reduced":
         triangle = self.triangle.copy()
@@ -86,24 +102,8 @@ def triangular(matrix: Array) -> Array:
     return triangle
 
 
-def merge(parts: Iterable[Reduced]) -> Reduced:
-    """The statistics of all the parts' rows together."""
-    pieces = iter(parts)
-    total = next(pieces)
-    for part in pieces:
-        total = replace(
-            total.with_rows(part.triangle),
-            rows=total.rows + part.rows,
-            weight=total.weight + part.weight,
-            log_weight=total.log_weight + part.log_weight,
-        )
-    return total
-
-
-def reduce_table(table: Table, matrix: Callable[[Table], Array], width: int) -> Reduced:
-    """Reduce the rows a chunk at a time, so that the whole design matrix never exists."""
-    slices = tracked(row_chunks(len(table), min(width, 128)), "Reading rows")
-    return merge(Reduced.of(matrix(part), part.y, part.w) for part in map(table.take, slices))
+def merge[T: Any](parts: Iterable[T]) -> T:
+    return functools.reduce(operator.add, parts)
 
 
 def rounding_noise(y_sd: float, y_mean: float) -> float:

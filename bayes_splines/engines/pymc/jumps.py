@@ -15,12 +15,11 @@ from pymc.step_methods import CompoundStep
 from pymc.step_methods.arraystep import ArrayStepShared
 
 from bayes_splines.engines.draws import Settings
-from bayes_splines.engines.gaussian.changepoints import Hinges, survey
+from bayes_splines.engines.gaussian.changepoints import Hinges, proposal_pool
 from bayes_splines.engines.pymc.model import Built
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
 
-_POOL = 4000
 _PROPOSALS = 12
 _STATS = {
     "diverging": "diverging",
@@ -78,9 +77,7 @@ def sample_with_jumps(
     rng, model, names = np.random.default_rng(settings.seed), built.model, built.problem.reported
     (hinges, _), stick = built.pilot.fits["mu"].hinges(), built.problem.mean.stick
     assert stick is not None
-    # Half of the pool is tempered, to reach modes that the pilot underrates.
-    dofs = len(stick.x), len(stick.x) / 3
-    pool = np.vstack([survey(hinges, stick.count, dof).draw(hinges, _POOL, rng) for dof in dofs])
+    pool = proposal_pool(hinges, stick.count, len(stick.x), rng)
     others = [variable for variable in model.free_RVs if variable.name != "gaps"]
     with model:
         jumps = PositionJumps([model["gaps"]], hinges=hinges, pool=pool, model=model)

@@ -15,10 +15,11 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayes_splines.engines.gaussian.changepoints import POINTS_PER_SEGMENT
+from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.pilot import Pilot, Working
 from bayes_splines.engines.problem import Predictor, Problem
-from bayes_splines.engines.pymc.variables import Standardized, Tensor, free
+from bayes_splines.engines.pymc.variables import Standardized, Tensor, free, intercepts
 from bayes_splines.priors import Prior
 from bayes_splines.support.arrays import Array
 
@@ -155,7 +156,9 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
     root, mean = predictor.prior_rows[:, :-1], numbers(predictor.prior_rows[:, -1])
     X = built.data(f"{stem}X", predictor.matrix[:, ~penalized])
     centre, eta, u, edf = geometry.origin, 0.0, pt.zeros(0), None
-    if tau is not None:
+    if tau is not None and not penalized.any():
+        edf = working.edf(None, tau**-2, gain, numbers)
+    elif tau is not None:
         Z = built.data(f"{stem}Z", predictor.matrix[:, penalized])
         weights = predictor.penalty.weights[:, penalized]
         plain = built.rows is not None and len(weights) == 1 and (weights == 1).all()
@@ -165,7 +168,7 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
         shape = transform.backward(geometry.score, 1.0).shape
         u = pm.Normal(f"{stem}u", 0, sd, shape=shape, default_transform=transform)
         built.start[f"{stem}u_standardized__"] = np.zeros(penalized.sum())
-        centre, edf = centre + geometry.following @ u, geometry.edf(tau**-2, gain)
+        centre, edf = centre + geometry.following @ u, working.edf(geometry, tau**-2, gain, numbers)
         if root[:, penalized].any():
             mean = mean - numbers(root[:, penalized]) @ u
     if predictor.stick is not None:
@@ -180,12 +183,29 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
     if predictor.rectifiers:
         theta = _rectified(numbers, predictor, theta)
         b, u = pt.split(theta[numbers(order).astype("int64")], [b.shape[0], u.shape[0]], n_splits=2)
+    if working.grouped is not None:
+        eta, theta = _with_groups(built, working.grouped.statistics, tau, theta)
     pm.Deterministic(predictor.parameter.coef, theta)
     if predictor.prior is not None:
         typical = getattr(pm, predictor.prior.name).dist(**predictor.prior.parameters)
         pm.Potential(f"{predictor.parameter.name}_prior", pm.logp(typical, pt.exp(b[0])) + b[0])
-    built.form += [predictor.prior, bool(prior), bool(predictor.rectifiers)]
-    return eta + X @ b + (0 if tau is None else Z @ u), b[0], edf
+    built.form += [predictor.prior, bool(prior), bool(predictor.rectifiers), predictor.groups]
+    return eta + X @ b + (Z @ u if penalized.any() else 0), b[0], edf
+
+
+def _with_groups(
+    built: Built, statistics: Grouped, tau: Tensor, theta: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each row's random intercept, for groups that have no columns, and all the coefficients."""
+    groups, sums = statistics.groups, built.numbers(statistics.means * statistics.weights[:, None])
+    sd = tau[groups.position]
+    variance = 1 / (built.numbers(statistics.weights) + sd**-2)
+    u = intercepts(
+        "group_u", sd, variance * (sums[:, -1] - sums[:, :-1] @ theta), pt.sqrt(variance)
+    )
+    built.start["group_u_scaled__"] = np.zeros(groups.count)
+    codes = built.data("group", built.problem.mean.codes).astype("int64")
+    return u[codes], pt.concatenate([theta[: groups.start], u, theta[groups.start :]])
 
 
 def _rectified(numbers: Callable[[Any], Tensor], predictor: Predictor, latent: Tensor) -> Tensor:
@@ -244,11 +264,7 @@ def _observe(built: Built, linear: dict[str, Tensor]) -> None:
     for key, values in (("weight", problem.weight), ("size", problem.size)):
         if np.ndim(values):
             at[key] = built.data(str(family.column), values)
-    # The floor under the noise is left unsaid unless the curve fits all but exactly.
-    floored = family.scale and problem.extra_rss > 1e-9 * np.exp(
-        2 * built.pilot.typical(family.scale)
-    )
-    if family.scale and (floored or built.rows is None):
+    if family.scale and (built.rows is None or problem.floored(built.pilot.typical(family.scale))):
         rows, rss = built.numbers(problem.extra_rows), built.numbers(problem.extra_rss)
         log_scale = linear[family.scale]
         extra = -rows * log_scale.mean() - rss * pt.exp(-2 * log_scale).mean() / 2

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import nutpie
 
-from bayes_splines.engines.draws import SMALLEST_ESS, Draws, Settings, diagnose
+from bayes_splines.engines.diagnostics import SMALLEST_ESS, Health
+from bayes_splines.engines.draws import Draws, Settings, watched
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.engines.problem import Problem
 from bayes_splines.engines.pymc.compiled import for_nutpie
@@ -78,4 +79,8 @@ def _collect(variables: dict[str, Array], stats: dict[str, Array], thinning: int
         {name: each[:, ::thinning].copy() for name, each in group.items()}
         for group in (variables, stats)
     )
-    return diagnose(variables, stats | {"diverging": diverging})
+    return Draws(
+        variables,
+        stats | {"diverging": diverging},
+        Health.of(watched(variables), int(diverging.sum())),
+    )

@@ -101,3 +101,36 @@ def _log_density(op: Free, values: list[Tensor], *inputs: Tensor, **_: Any) -> T
 @_support_point.register(Free)
 def _centre(op: Free, variable: Tensor, *inputs: Tensor) -> Tensor:
     return inputs[-2]
+
+
+class Scaled(Transform):
+    """For `Intercepts`: centre + spread × z."""
+
+    name, ndim_supp = "scaled", 1
+
+    def backward(self, z: Tensor, *inputs: Tensor) -> Tensor:
+        return inputs[-2] + inputs[-1] * z
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return (value - inputs[-2]) / inputs[-1]
+
+    def log_jac_det(self, z: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.log(inputs[-1]).sum()
+
+
+class Intercepts(Free):
+    """Normal(0, sd), for the intercepts of many groups."""
+
+    signature, _print_name = "(),(),(n),(n)->(n)", FreeNormal._print_name
+    dist_params = FreeNormal.dist_params
+
+
+def intercepts(name: str, sd: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
+    rng = pt.random.shared_rng(seed=None)
+    _, variable = Intercepts()(0, sd, centre, spread, rng=rng, return_next_rng=True)
+    return pm.modelcontext(None).register_rv(variable, name, default_transform=Scaled())
+
+
+@_logprob.register(Intercepts)
+def _normal(op: Intercepts, values: list[Tensor], *inputs: Tensor, **_: Any) -> Tensor:
+    return pm.Normal.logp(values[0], *inputs[2:4]).sum()

@@ -1,0 +1,217 @@
+"""A Gaussian model with several λ, whose coefficients and σ are integrated out.
+
+Only log λ is sampled, by Metropolis tests of independent proposals, and then the rest is drawn
+exactly. The largest block of coefficients is made diagonal, as random intercepts are already. It
+then costs no factorization: given its λ, its row j has the weight λ/(nⱼ + λ) in a small problem.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from bayes_splines.engines.diagnostics import Health
+from bayes_splines.engines.draws import Draws, Settings, independence_chains, watched
+from bayes_splines.engines.gaussian.groups import Grouped
+from bayes_splines.engines.gaussian.reduction import triangular
+from bayes_splines.engines.geometry import Geometry
+from bayes_splines.engines.pilot import Pilot
+from bayes_splines.engines.problem import Problem
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.threads import in_parallel
+
+# Past this many other columns, a factorization for each draw costs more than Hamiltonian steps.
+_WIDEST = 90
+# Edges, in log λ about the pilot's. Beyond them lies under a hundred-thousandth of the prior.
+_OFFSETS = 0.02 * np.sinh(np.linspace(-7.8, 7.8, 121))
+
+
+def suits(problem: Problem) -> bool:
+    if problem.reduced is None or not problem.conjugate or not problem.mean.penalty:
+        return False
+    main = 0 if problem.mean.groups else max(_diagonal_blocks(problem).values(), default=-np.inf)
+    return problem.mean.matrix.shape[1] - main <= _WIDEST
+
+
+def sample(problem: Problem, pilot: Pilot, settings: Settings) -> Draws | None:
+    """None if the λ depend on each other too much for independent proposals."""
+    rng, count = np.random.default_rng(settings.seed), settings.chains * settings.draws
+    centre = np.log(pilot.fits["mu"].lam) + 2 * pilot.typical("sigma")
+    marginal = Marginal.of(problem, np.exp(centre))
+    try:
+        log_lam, log_proposal = _proposals(marginal, centre, max(count, 500), rng)
+        trial = marginal.log_density(log_lam[:200]) - log_proposal[:200]
+        if 1 / (scipy.special.softmax(trial) ** 2).sum() < 100:
+            return None
+        theta, sigma, density = marginal.draw(log_lam[:count], rng)
+    except np.linalg.LinAlgError:
+        return None
+    order, accepted = independence_chains(density - log_proposal[:count], settings, rng)
+    # A chain that stays at its λ draws the rest afresh.
+    log_lam, stayed = log_lam[order.ravel()], ~accepted.ravel()
+    again, sigma[stayed], _ = marginal.draw(log_lam[stayed], rng)
+    for name, values in again.items():
+        theta[name][stayed] = values
+    lam = np.exp(log_lam)
+    theta["sigma"], geometries = np.log(sigma), {"mu": Geometry.of(pilot.fits["mu"])}
+    variables = Draws.in_chains(
+        pilot.variables(problem, geometries, theta, {"mu": lam / sigma**2}), settings
+    ).variables
+    stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}
+    draws = Draws(variables, stats, Health.of(watched(variables, coefficients=8), 0))
+    return draws if draws.efficient else None
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """The posterior of log λ, in coordinates in which the small problem is I at the pilot's λ.
+
+    Attributes
+    ----------
+    position, information, rows, axes
+        The diagonal block's λ, its nⱼ, its rows of [C y], and its columns' axes if it is rotated.
+    whitening
+        From those coordinates to the other coefficients, with y's last.
+    sizes, counts, terms
+        The distinct nⱼ, how often each occurs, and the matrices that add up to the small problem:
+        one that is fixed, one for each λ, and one for each distinct nⱼ.
+    """
+
+    problem: Problem
+    position: int
+    information: Array
+    rows: Array
+    axes: Array | None
+    others: Array
+    whitening: Array
+    sizes: Array
+    counts: Array
+    terms: Array
+
+    @classmethod
+    def of(cls, problem: Problem, lam: Array) -> "Marginal":
+        statistics, weights, axes = problem.reduced, problem.mean.penalty.weights, None
+        assert statistics is not None
+        if isinstance(statistics, Grouped):
+            position, others = statistics.groups.position, np.ones(weights.shape[1], dtype=bool)
+            information, within = statistics.weights, statistics.within.triangle
+            rows = np.sqrt(information)[:, None] * statistics.means
+        else:
+            blocks = _diagonal_blocks(problem)
+            position = max(blocks, key=blocks.__getitem__)
+            others, size = weights[position] == 0, blocks[position]
+            triangle = triangular(statistics.triangle[:, [*np.argsort(others, kind="stable"), -1]])
+            left, singular, axes = np.linalg.svd(triangle[:size, :size])
+            information, rows, within = (
+                singular**2,
+                left.T @ triangle[:size, size:],
+                triangle[size:, size:],
+            )
+        roots = np.sqrt(np.pad(weights[:, others], ((0, 0), (0, 1))))
+        kept = np.sqrt(lam[position] / (information + lam[position]))[:, None] * rows
+        pilot = triangular(np.vstack([within, kept, np.diag(np.sqrt(lam @ roots**2))]))
+        whitening = scipy.linalg.solve_triangular(pilot, np.eye(len(pilot)))
+        sizes, kind = np.unique(information, return_inverse=True)
+        by_size = np.split(
+            rows[np.argsort(kind, kind="stable")] @ whitening, np.cumsum(np.bincount(kind))[:-1]
+        )
+        factors = [within @ whitening, *(root[:, None] * whitening for root in roots), *by_size]
+        terms = np.array([(each.T @ each).ravel() for each in factors])
+        return cls(
+            problem,
+            position,
+            information,
+            rows,
+            axes,
+            others,
+            whitening,
+            sizes,
+            np.bincount(kind),
+            terms,
+        )
+
+    @property
+    def dof(self) -> int:
+        return self.problem.count - int((~self.problem.mean.penalty.penalized).sum())
+
+    def log_density(self, log_lam: Array, lower: Array | None = None) -> Array:
+        """log p(y | λ) + log p(log λ) for each row, up to a constant."""
+        mean, lam = self.problem.mean, np.exp(log_lam)
+        diagonal = np.log(
+            np.diagonal(self._factors(lam) if lower is None else lower, axis1=1, axis2=2)
+        )
+        precision = mean.penalty.precision(lam)[:, self.others & mean.penalty.penalized]
+        own = np.log1p(self.sizes / lam[:, [self.position]]) @ self.counts
+        log_ratio = (np.log(self.problem.typical_weight) - log_lam) / 2
+        prior = mean.tau_prior.log_density_of_log(log_ratio).sum(axis=1)
+        determinants = (np.log(precision).sum(axis=1) - own) / 2 - diagonal[:, :-1].sum(axis=1)
+        return prior + determinants - self.dof * diagonal[:, -1]
+
+    def draw(
+        self, log_lam: Array, rng: np.random.Generator
+    ) -> tuple[dict[str, Array], Array, Array]:
+        """The coefficients and σ given each row of log λ, and `log_density`."""
+        unit, width, count = 1 / self.whitening[-1, -1], len(self.whitening), len(log_lam)
+        rest, own = np.empty((count, width)), np.empty((count, len(self.rows)))
+        sigma, density = np.empty((count, 1)), np.empty(count)
+
+        def fill(task: tuple[slice, np.random.Generator]) -> None:
+            rows, rng = task
+            lam = np.exp(log_lam[rows])
+            lower = self._factors(lam)
+            density[rows] = self.log_density(log_lam[rows], lower)
+            sigma[rows, 0] = (
+                abs(unit) * lower[:, -1, -1] / np.sqrt(rng.chisquare(self.dof, len(lam)))
+            )
+            # Back-substitution for [θ, −1], whose last coordinate is known.
+            solved = sigma[rows] * rng.standard_normal((len(lam), width))
+            solved[:, -1] = -unit
+            for j in reversed(range(width - 1)):
+                solved[:, j] -= np.vecdot(lower[:, j + 1 :, j], solved[:, j + 1 :])
+                solved[:, j] /= lower[:, j, j]
+            rest[rows] = solved @ self.whitening.T
+            sd = 1 / np.sqrt(self.information + lam[:, [self.position]])
+            score = rest[rows] @ (self.rows.T * -np.sqrt(self.information))
+            own[rows] = sd * (sd * score + sigma[rows] * rng.standard_normal(sd.shape, np.float32))
+
+        chunks = row_chunks(count, self.terms.shape[1] + len(self.rows))
+        list(in_parallel(fill, list(zip(chunks, rng.spawn(len(chunks)), strict=True)), "Sampling"))
+        if self.axes is None:
+            return {"mu": rest[:, :-1], "groups": own}, sigma, density
+        theta = np.empty((count, len(self.others)))
+        theta[:, self.others], theta[:, ~self.others] = rest[:, :-1], own @ self.axes
+        return {"mu": theta}, sigma, density
+
+    def _factors(self, lam: Array) -> Array:
+        own = lam[:, [self.position]]
+        amounts = np.hstack([np.ones_like(own), lam, own / (self.sizes + own)])
+        return np.linalg.cholesky((amounts @ self.terms).reshape(len(lam), *self.whitening.shape))
+
+
+def _diagonal_blocks(problem: Problem) -> dict[int, int]:
+    """The sizes of the blocks whose precision is λI, by the position of their λ."""
+    weights = problem.mean.penalty.weights
+    alone = (weights == 1) & ((weights > 0).sum(axis=0) == 1)
+    return {n: int(each.sum()) for n, each in enumerate(alone) if (each == (weights[n] > 0)).all()}
+
+
+def _proposals(
+    marginal: Marginal, centre: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draws of log λ and their log density. Each follows its posterior at the others' centre."""
+    log_lam, log_proposal, widths = (
+        np.empty((count, len(centre))),
+        np.zeros(count),
+        np.diff(_OFFSETS),
+    )
+    for position, unit in enumerate(np.eye(len(centre))):
+        at_edges = marginal.log_density(centre + _OFFSETS[:, None] * unit)
+        # Flattened a little, so that its tails outreach the posterior's.
+        height = np.exp(0.85 * (at_edges - at_edges.max())) + 1e-7
+        shares = (height[1:] + height[:-1]) * widths
+        cell = rng.choice(len(widths), count, p=shares / shares.sum())
+        log_lam[:, position] = (
+            centre[position] + _OFFSETS[cell] + widths[cell] * rng.uniform(size=count)
+        )
+        log_proposal += np.log(shares / widths)[cell]
+    return log_lam, log_proposal

@@ -1,0 +1,21 @@
+"""The engine that compiles nothing. It takes the cheapest route whose draws pass its checks."""
+
+from bayes_splines.engines.draws import Draws, Settings
+from bayes_splines.engines.gaussian import collapsed
+from bayes_splines.engines.hmc import surrogate
+from bayes_splines.engines.hmc.density import Density
+from bayes_splines.engines.hmc.sampling import Run
+from bayes_splines.engines.pilot import run_pilot
+from bayes_splines.engines.problem import Problem
+
+
+def sample(problem: Problem, settings: Settings) -> Draws:
+    pilot = run_pilot(problem)
+    if collapsed.suits(problem) and (found := collapsed.sample(problem, pilot, settings)):
+        return found
+    density = Density(problem, pilot)
+    if surrogate.suits(problem):
+        draws = surrogate.sample(density, settings)
+        if draws.efficient or (problem := problem.in_memory()).parts:
+            return draws
+    return Run(density, problem, settings).checked()

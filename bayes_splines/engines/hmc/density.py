@@ -1,0 +1,171 @@
+"""The log posterior density of `fit.model` and its gradient, for many chains at once.
+
+A state has a row for each chain. It holds each constant on its link's scale, the log of each
+variable that has a prior on τ, and standardized coefficients.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_splines.engines.hmc.coordinates import Intercepts, Standardized, Stick
+from bayes_splines.engines.hmc.likelihood import Coefficients
+from bayes_splines.engines.pilot import Pilot
+from bayes_splines.engines.problem import Problem
+from bayes_splines.support.arrays import Array
+
+type LogLikelihood = Callable[[Coefficients, bool, bool], tuple[Array, dict[str, Array]]]
+
+
+class Point(NamedTuple):
+    """What a state stands for, its log prior with Jacobians, and the way back from slopes."""
+
+    theta: dict[str, Array]
+    lam: dict[str, Array]
+    log_prior: Array
+    backward: Callable[[dict[str, Array]], Array]
+    changes: Array | None
+
+
+class Density:
+    """`centre` and `scale` are the pilot's idea of each coordinate's mean and sd."""
+
+    def __init__(self, problem: Problem, pilot: Pilot) -> None:
+        self.problem, self.pilot, mean = problem, pilot, pilot.fits["mu"]
+        # The mean comes last, since the others set the scale of its τ and of its information.
+        self.order = [*list(problem.predictors)[1:], "mu"]
+        self.dense = {name: Standardized(fit) for name, fit in pilot.fits.items()}
+        self.intercepts = mean.grouped and Intercepts(mean.grouped.statistics)
+        self.stick = problem.mean.stick and Stick(mean, bounded=not problem.family.scale)
+        starts: dict[Any, tuple[Any, Any]] = {}
+        for name in self.order:
+            if name not in self.dense:
+                starts[name] = [pilot.typical(name)], [pilot.sds[name]]
+                continue
+            fit, size = pilot.fits[name], self.dense[name].size
+            informed = fit.edf(self.dense[name].geometry, fit.lam, 1.0) - fit.predictor.penalty.free
+            starts[name, "tau"] = -np.log(fit.lam * fit.unit**2) / 2, (0.7 + 1.2 * informed) ** -0.5
+            starts[name] = np.zeros(size), np.ones(size)
+        for key, part in (("groups", self.intercepts), ("stick", self.stick)):
+            starts |= {key: (np.zeros(part.size), np.ones(part.size))} if part else {}
+        self.centre, self.scale = (
+            np.concatenate(each) for each in zip(*starts.values(), strict=True)
+        )
+        ends = np.cumsum([len(centre) for centre, _ in starts.values()])
+        self.place = dict(zip(starts, map(slice, [0, *ends], ends), strict=False))
+        self.gains = {name: self._gain_slopes(name) for name in self.order[:-1]}
+
+    def __call__(
+        self, likelihood: LogLikelihood, state: Array, positions: Any, value: bool, gradient: bool
+    ) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            point = self.point(state, positions, value)
+            total, slopes = likelihood(point.theta, value, gradient)
+            return total + point.log_prior, point.backward(slopes) if gradient else state
+
+    def point(self, state: Array, positions: Any, value: bool = False) -> Point:
+        problem, place, scale = self.problem, self.place, self.problem.family.scale
+        theta, lam, back = dict[str, Array](), dict[str, Array](), dict[str, Any]()
+        total, direct, changes = np.zeros(len(state)), np.zeros(state.shape), None
+        for name in self.order:
+            each, gain, shift = problem.predictors[name], 1.0, 0.0
+            if each.constant:
+                theta[name] = state[:, place[name]]
+                continue
+            log_tau = state[:, place[name, "tau"]]
+            total += each.tau_prior.log_density_of_log(log_tau).sum(axis=1) if value else 0
+            direct[:, place[name, "tau"]] = each.tau_prior.score_of_log(log_tau)
+            if each.relative:
+                log_tau = log_tau + theta[str(scale)][:, :1] - np.log(problem.typical_weight) / 2
+            lam[name] = np.exp(-2 * log_tau)
+            if name == "mu" and self.gains:
+                gain = np.exp(
+                    sum((theta[key] - at) @ slopes for key, (at, slopes) in self.gains.items())
+                )
+            if name == "mu" and self.stick:
+                (changes, shift, theta["bend"]), own, back["stick"] = self.stick.forward(
+                    state[:, place["stick"]], positions
+                )
+                total += own
+            theta[name], own, back[name] = self.dense[name].forward(
+                state[:, place[name]], lam[name], gain, shift, value
+            )
+            total += own
+        if self.intercepts and (groups := problem.mean.groups):
+            own_lam = lam["mu"][:, [groups.position]]
+            theta["groups"], own, back["groups"] = self.intercepts.forward(
+                state[:, place["groups"]], own_lam, theta["mu"], value
+            )
+            total += own
+        for name, each in problem.predictors.items():
+            total += each.prior.log_density_of_log(theta[name][:, 0]) if each.prior and value else 0
+        return Point(
+            theta,
+            lam,
+            total,
+            lambda slopes: self._backward(slopes, theta, lam, back, direct),
+            changes,
+        )
+
+    def variables(self, state: Array, positions: Any) -> dict[str, Array]:
+        """The draws that a fit keeps."""
+        point, problem = self.point(state, positions), self.problem
+        geometries = {name: each.geometry for name, each in self.dense.items()}
+        found = self.pilot.variables(problem, geometries, point.theta, point.lam)
+        if stick := problem.mean.stick:
+            found["changepoint"] = stick.lower + stick.width * positions
+            found["slope_change"] = np.asarray(point.changes) / stick.width
+        return found
+
+    def _backward(
+        self,
+        slopes: dict[str, Array],
+        theta: Coefficients,
+        lam: Coefficients,
+        back: dict[str, Any],
+        result: Array,
+    ) -> Array:
+        problem, place, of_groups = self.problem, self.place, 0.0
+        if "groups" in back:
+            result[:, place["groups"]], of_groups, through = back["groups"](slopes["groups"])
+            slopes["mu"] += through
+        for name in reversed(self.order):
+            each = problem.predictors[name]
+            if each.prior:
+                slopes[name][:, 0] += each.prior.score_of_log(theta[name][:, 0])
+            if each.constant:
+                result[:, place[name]] = slopes[name]
+                continue
+            result[:, place[name]], of_lam, of_log_gain, of_latent = back[name](slopes[name])
+            if each.groups:
+                of_lam[:, each.groups.position] += of_groups
+            of_log_tau = -2 * lam[name] * of_lam
+            result[:, place[name, "tau"]] += of_log_tau
+            if each.relative:
+                slopes[str(problem.family.scale)][:, 0] += of_log_tau.sum(axis=1)
+            for key, (_, gain_slopes) in self.gains.items() if name == "mu" else ():
+                slopes[key] += of_log_gain @ gain_slopes.T
+            if each.stick:
+                result[:, place["stick"]] = back["stick"](of_latent, slopes["bend"])
+        return result
+
+    def _gain_slopes(self, name: str) -> tuple[Array, Array]:
+        """How the log of each coordinate's information moves with another parameter's coefficients.
+
+        Lower noise pins the mean down more tightly. Left unsaid, that is a funnel.
+        """
+        problem, pilot, mean = self.problem, self.pilot, self.pilot.fits["mu"]
+        below, above = (
+            np.log(
+                problem.family.information("mu", pilot.at.moved(name, pilot.at.linear[name] + step))
+                + 1e-300
+            )
+            for step in (-1e-3, 1e-3)
+        )
+        change = (above - below) / 2e-3 * problem.predictors[name].matrix.T
+        shares = (problem.mean.matrix @ self.dense["mu"].axes.T) ** 2 * mean.weights[
+            :, None
+        ] + 1e-300
+        centre = pilot.fits[name].theta if name in pilot.fits else np.array([pilot.typical(name)])
+        return centre, change @ (shares / shares.sum(axis=0))

@@ -1,0 +1,141 @@
+"""The log likelihood and its gradient for many chains at once: two matrix products and a family."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_splines.engines.problem import Problem
+from bayes_splines.families.family import Parameters
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.threads import in_parallel
+
+# So many numbers fit in a core's cache, with the temporaries that a family makes of them.
+BLOCK_CELLS = 2**16
+
+# Coefficients by parameter, with a row for each chain. "groups" are the mean's random intercepts,
+# and "bend" is what a broken stick adds at each row.
+type Coefficients = Mapping[str, Array]
+
+
+class _Block(NamedTuple):
+    rows: Any
+    matrices: dict[str, Array | None]
+    y: Array
+    size: Any
+    weight: Any
+    repeats: Array
+    codes: Array | None
+    starts: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A problem's rows in blocks. Equal rows are merged, and those of a group lie together."""
+
+    problem: Problem
+    blocks: list[_Block]
+    dtype: Any
+
+    @classmethod
+    def of(cls, problem: Problem, chains: int, dtype: Any = np.float64) -> "Likelihood":
+        rows, repeats = _distinct(problem)
+        step, blocks = max(BLOCK_CELLS // chains, 64), []
+        for part in (
+            np.array_split(np.arange(len(rows)), -(-len(rows) // step)) if len(rows) else ()
+        ):
+            some = problem.take(rows[part])
+            matrices = {
+                name: None if each.constant else np.asfortranarray(each.matrix, dtype)
+                for name, each in some.predictors.items()
+            }
+            y, size, weight = (np.asarray(each, dtype) for each in (some.y, some.size, some.weight))
+            codes, times = some.mean.codes, repeats[part].astype(dtype)
+            starts = None if codes is None else np.flatnonzero(np.diff(codes, prepend=-1))
+            blocks.append(_Block(rows[part], matrices, y, size, weight, times, codes, starts))
+        return cls(problem, blocks, dtype)
+
+    def in_single_precision_if_safe(self, theta: Coefficients, tolerance: float) -> "Likelihood":
+        """In float32, which is far faster, if that misjudges these chains' odds by less."""
+        single = Likelihood.of(self.problem, len(theta["mu"]), np.float32)
+        with np.errstate(all="ignore"):
+            error = single(theta, True, False)[0] - self(theta, True, False)[0]
+            return single if error.std() < tolerance else self
+
+    def __call__(
+        self, theta: Coefficients, value: bool, gradient: bool
+    ) -> tuple[Array, dict[str, Array]]:
+        """The log likelihood of each chain if `value`, and its slopes if `gradient`."""
+        cast = {name: each.astype(self.dtype, copy=False) for name, each in theta.items()}
+        total = np.zeros(len(theta["mu"]))
+        slopes = {name: np.zeros(each.shape) for name, each in theta.items() if gradient}
+        found = in_parallel(lambda block: self._block(block, cast, value, gradient), self.blocks)
+        for own, parts in found:
+            total += own
+            for name, (columns, slope) in parts.items():
+                slopes[name][:, columns] += slope
+        return total, slopes
+
+    def _block(
+        self, block: _Block, theta: Coefficients, value: bool, gradient: bool
+    ) -> tuple[Any, dict[str, Any]]:
+        problem, family, total, slopes = (
+            self.problem,
+            self.problem.family,
+            np.zeros(1),
+            dict[str, Any](),
+        )
+        linear = {
+            name: theta[name] if each is None else theta[name] @ each.T
+            for name, each in block.matrices.items()
+        }
+        if block.codes is not None:
+            linear["mu"] += np.take(theta["groups"], block.codes, axis=1)
+        if "bend" in theta:
+            linear["mu"] += theta["bend"][:, block.rows]
+        at = Parameters(family, linear, block.size, block.weight)
+        share = block.repeats.sum() / len(problem.y)
+        with np.errstate(all="ignore"):
+            if value:
+                total = family.log_density(block.y, at) @ block.repeats
+            scores = {name: family.score(name, block.y, at) for name in linear if gradient}
+            if family.scale and (problem.extra_rows or problem.extra_rss):
+                # The rows that are not there: see `Problem.extra_log_density`.
+                log_scale = linear[family.scale]
+                squares = problem.extra_rss * np.exp(-2 * log_scale)
+                total = total - share * (problem.extra_rows * log_scale + squares / 2).mean(axis=1)
+                if gradient:
+                    scores[family.scale] += (squares - problem.extra_rows) / len(problem.y)
+            for name, score in scores.items():
+                matrix = block.matrices[name]
+                if matrix is None:
+                    slopes[name] = slice(None), (score @ block.repeats)[:, None]
+                else:
+                    score *= block.repeats
+                    slopes[name] = slice(None), score @ matrix
+        if gradient and block.codes is not None and block.starts is not None:
+            slopes["groups"] = (
+                block.codes[block.starts],
+                np.add.reduceat(scores["mu"], block.starts, axis=1),
+            )
+        if gradient and "bend" in theta:
+            slopes["bend"] = block.rows, scores["mu"]
+        return total, slopes
+
+
+def _distinct(problem: Problem) -> tuple[Array, Array]:
+    """One of each set of equal rows, in order of their groups, and how many it stands for."""
+    mean, rng, count = problem.mean, np.random.default_rng(0), len(problem.y)
+    # Rows differ if a random mixture of their columns does.
+    keys: list[Any] = [
+        each.matrix @ rng.uniform(1, 2, each.matrix.shape[1])
+        for each in problem.predictors.values()
+    ]
+    keys += [problem.y, *(each for each in (problem.size, problem.weight) if np.ndim(each))]
+    keys += [each for each in (mean.stick and mean.stick.x, mean.codes) if each is not None]
+    order = np.lexsort(keys)
+    starts = np.flatnonzero(
+        np.any([np.diff(key[order], prepend=np.nan) != 0 for key in keys], axis=0)
+    )
+    return order[starts], np.diff(starts, append=count)

@@ -1,0 +1,162 @@
+"""A run of many chains: start, warm up, keep draws, check them, and try harder if need be."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_splines.engines.diagnostics import LARGEST_RHAT, SMALLEST_ESS, Health
+from bayes_splines.engines.draws import Draws, Settings, watched
+from bayes_splines.engines.gaussian.changepoints import proposal_pool
+from bayes_splines.engines.hmc.chains import FAMILIES, Chains
+from bayes_splines.engines.hmc.density import Density, LogLikelihood
+from bayes_splines.engines.hmc.likelihood import Likelihood
+from bayes_splines.engines.problem import Problem
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.progress import announce, tracked
+
+TARGET_ACCEPTANCE = (0.85, 0.93, 0.97, 0.99)
+# In log density. A Metropolis test that is wrong by this much changes no digit that is printed.
+ROUNDING = 0.003
+_WARM_UP = 24
+_RESCALED_AT = 7, 12, 18
+_MOST_THINNING = 8
+_CRAWLING = 40
+_MANY, _FEW = 64, 16
+_JUMPS = 3
+
+
+class Run:
+    """Chains on one density, which can be asked for draws again and again."""
+
+    def __init__(
+        self, density: Density, rows: Problem, settings: Settings, extra: Any = None
+    ) -> None:
+        self.density, self.settings = density, settings
+        self.rng = rng = np.random.default_rng(settings.seed)
+        # Few chains spend less on warming up, and many share NumPy's overhead.
+        count = _MANY if len(rows.y) + len(density.centre) < 4000 else _FEW
+        self.length = 2 * max(-(-settings.chains * settings.draws // (2 * count)), 6)
+        self.variables: dict[str, Array] = {}
+        self.stats: dict[str, Array] = {}
+        # Each family sets out from its own point, so that R-hat can tell if they have not met.
+        spread = rng.uniform(-1.5, 1.5, (FAMILIES, len(density.centre)))
+        state = np.repeat(density.centre + density.scale * spread, count // FAMILIES, axis=0)
+        positions = None
+        if stick := density.stick:
+            self.pool = proposal_pool(stick.hinges, stick.size, len(rows.y), rng)
+            positions = np.repeat(rng.choice(self.pool, FAMILIES), count // FAMILIES, axis=0)
+        scale = rows.family.scale
+        if scale and not rows.floored(density.pilot.typical(scale)):
+            rows = replace(rows, extra_rss=0.0)
+        likelihood: Any = Likelihood.of(rows, count)
+        if len(rows.y) > 100 and rows.reduced is None:
+            trial = density.centre + density.scale * rng.standard_normal(state.shape)
+            likelihood = likelihood.in_single_precision_if_safe(
+                density.point(trial, positions).theta, ROUNDING
+            )
+        self.likelihood: LogLikelihood = likelihood if extra is None else extra.added_to(likelihood)
+        step = 1.2 * len(density.centre) ** -0.25
+        self.chains = Chains(
+            partial(density, self.likelihood), state, positions, density.scale, rng, step
+        )
+
+    def checked(self) -> Draws:
+        """Draws, taken again with shorter steps after divergences, or thinned after slow mixing."""
+        wanted, caution = self.settings.chains * self.settings.draws, 0
+        for attempt in range(1, self.settings.attempts + 1):
+            self._warm_up(TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)])
+            draws, thinning = self._extend(0, 1), 1
+            # A run that was asked to be short is not lengthened, nor one that is only crawling.
+            moving = self.stats["n_steps"].mean() < _CRAWLING
+            while (
+                moving and wanted >= 5 * SMALLEST_ESS and _slow(draws) and thinning < _MOST_THINNING
+            ):
+                if thinning > 1:
+                    self.chains.step *= 0.7  # Some chains must be sticking.
+                for values in (*self.variables.values(), *self.stats.values()):
+                    values[:, : self.length // 2] = values[:, 1::2]
+                thinning *= 2
+                draws = self._extend(self.length // 2, thinning)
+            assert draws.health is not None
+            if not (draws.health.divergences and moving) or attempt == self.settings.attempts:
+                break
+            caution += 2 if draws.health.divergences > 10 else 1
+            announce(f"Sampling again, after {' and '.join(draws.health.faults())}")
+        return draws
+
+    def _warm_up(self, acceptance: float) -> None:
+        chains, states = self.chains, []
+        for iteration in tracked(range(_WARM_UP), "Warming up"):
+            chains.adapt(iteration, self._advance(careful=False)["acceptance_rate"], acceptance)
+            states.append(chains.state.copy())
+            # With few chains, the variances of very many coordinates would be mostly noise.
+            if iteration in _RESCALED_AT and len(chains.state) == _MANY:
+                chains.rescale(np.concatenate(states[iteration // 2 :]))
+
+    def _extend(self, first: int, thinning: int) -> Draws:
+        """Fill the short chains from this draw on, and join them."""
+        chains, count = self.chains, len(self.chains.state)
+        for rows in tracked(
+            row_chunks(self.length - first, count * chains.state.shape[1], 1), "Sampling"
+        ):
+            states, positions, stats = [], [], []
+            for _ in range(rows.stop - rows.start):
+                found = [self._advance(careful=True) for _ in range(thinning)]
+                stats.append(
+                    found[-1] | {"diverging": np.any([each["diverging"] for each in found], axis=0)}
+                )
+                states.append(chains.state.copy())
+                positions.append(np.array(chains.positions))
+            joined = None if chains.positions is None else np.concatenate(positions)
+            place = slice(first + rows.start, first + rows.stop)
+            self._store(
+                self.variables, self.density.variables(np.concatenate(states), joined), place
+            )
+            self._store(
+                self.stats,
+                {name: np.concatenate([each[name] for each in stats]) for name in stats[0]},
+                place,
+            )
+        health = Health.of(watched(self.variables), int(self.stats["diverging"].sum()), FAMILIES)
+        kept = self.settings.chains * self.settings.draws / (count * self.length)
+        return Draws.joined(
+            self.variables, self.stats, replace(health, ess=health.ess * kept), self.settings
+        )
+
+    def _store(self, whole: dict[str, Array], part: dict[str, Array], place: slice) -> None:
+        count = len(self.chains.state)
+        for name, values in part.items():
+            if name not in whole:
+                whole[name] = np.empty((count, self.length, *values.shape[1:]), values.dtype)
+            whole[name][:, place] = values.reshape(-1, count, *values.shape[1:]).swapaxes(0, 1)
+
+    def _advance(self, careful: bool) -> dict[str, Array]:
+        if self.density.stick:
+            self._jump()
+        return self.chains.advance(careful)
+
+    def _jump(self) -> None:
+        """Metropolis steps for a broken stick's positions, which reach from any mode to any other.
+
+        A step is the difference of two draws from the pilot's posterior, so it is symmetric.
+        """
+        chains, rng = self.chains, self.rng
+        assert self.density.stick
+        for _ in range(_JUMPS):
+            one, other = rng.choice(self.pool, (2, len(chains.state)))
+            trial = chains.positions + (one - other) * rng.choice([1.0, 1.0, 0.3], (len(one), 1))
+            trial = np.where(
+                self.density.stick.hinges.allowed(trial)[:, None], trial, chains.positions
+            )
+            proposed = chains.target(chains.state, trial, True, False)[0]
+            moved = proposed - chains.log_density > np.log(rng.uniform(size=len(one)))
+            chains.positions[moved], chains.log_density[moved] = trial[moved], proposed[moved]
+        chains.refresh()
+
+
+def _slow(draws: Draws) -> bool:
+    health = draws.health
+    assert health is not None
+    return not health.divergences and (health.ess < 0.3 * draws.count or health.rhat > LARGEST_RHAT)

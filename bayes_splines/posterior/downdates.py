@@ -1,0 +1,81 @@
+"""Leave-one-out for Gaussian models, which given λ is a rank-one downdate of the fit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from bayes_splines.engines.gaussian.criteria import solve_any
+from bayes_splines.engines.gaussian.groups import Grouped
+from bayes_splines.engines.gaussian.quadrature import Nodes, leave_one_out
+from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.loo import Scores, Validation
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.threads import in_parallel
+
+
+def by_downdates(
+    table: Table,
+    row_cost: int,
+    nodes: Nodes,
+    curves: Callable[[Table], tuple[Array, Array]],
+    covers: Callable[[Array], Array],
+    method: str,
+) -> tuple[Validation, Array]:
+    """The scores, and the rows whose downdate cancels or whose fold the nodes do not cover."""
+
+    def fold(rows: slice) -> tuple[Scores, float, Array]:
+        part = table.take(rows)
+        folds = leave_one_out(nodes, *curves(part), part.y, part.w)
+        below = scipy.special.stdtr(nodes.dof - 1, (part.y - folds.mean) / folds.scale)
+        scores = Scores(folds.log_density, folds.mean, below, below)
+        return scores, folds.fitted_density.sum(), folds.cancels | ~covers(folds.weights)
+
+    found = in_parallel(fold, row_chunks(len(table), row_cost), "Leaving one out")
+    scores, fitted, doubtful = zip(*found, strict=True)
+    return Validation(Scores.joined(scores), method, float(sum(fitted))), np.flatnonzero(
+        np.concatenate(doubtful)
+    )
+
+
+def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
+    """With draws of λ for nodes. A row's score varies little with λ, and less among more rows."""
+    table, design, statistics = (
+        posterior.training.table,
+        posterior.regression.design,
+        posterior.reduced,
+    )
+    assert statistics is not None
+    count = min(int(np.clip(120_000 // len(table), 32, 250)), posterior.draws.count)
+    # Evenly through the draws in order of their total edf, on which the scores chiefly depend.
+    order = np.argsort(posterior.draws["edf"].sum(axis=1))
+    chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    penalty = design.ungrouped_penalty if isinstance(statistics, Grouped) else design.penalty
+    solutions = [solve_any(statistics, penalty, lam) for lam in posterior.draws["lam"][chosen]]
+    squares = np.array([each.penalized_rss for each in solutions])
+    nodes = Nodes(
+        np.full(count, -np.log(count)), squares, len(table) - int((~penalty.penalized).sum())
+    )
+
+    def curves(part: Table) -> tuple[Array, Array]:
+        if isinstance(statistics, Grouped):
+            rows = design.split(part)
+            found = [each.at_rows(*rows) for each in solutions]
+        else:
+            matrix = design.matrix(part)
+            found = [(matrix @ each.coefficients, each.variance(matrix)) for each in solutions]
+        mean, variance = np.transpose(found, (1, 2, 0))
+        return mean * np.sqrt(part.w)[:, None], variance * part.w[:, None]
+
+    def covers(weights: Array) -> Array:
+        return 1 / (weights**2).sum(axis=1) > count / 10
+
+    cost = max(count, len(penalty.penalized)) * 4
+    validation, doubtful = by_downdates(table, cost, nodes, curves, covers, "exact given λ")
+    if len(table) * posterior.draws.count <= 2_000_000:
+        # Where it costs little, `p` agrees with `log_density` to the digit.
+        fitted = posterior.predictive(table).log_density(table.y).sum()
+        validation = replace(validation, fitted_density=float(fitted))
+    return validation, doubtful

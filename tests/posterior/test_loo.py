@@ -1,0 +1,32 @@
+"""LOO without refits gives what refits give."""
+
+import numpy as np
+import pytest
+
+from tests.cases import bayes
+from tests.engines.test_groups import subjects
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "method"),
+    [
+        ("y ~ s(x, k=8) + re(g)", {}, "exact given λ"),
+        ("y ~ s(x, k=8) + s(w, k=6)", {}, "exact given λ"),
+        ("y ~ s(x, k=8) + re(g)", {"sigma": "x"}, "PSIS; groups integrated out"),
+        ("n ~ s(x, k=8) + re(g)", {"family": "poisson"}, "PSIS; groups integrated out"),
+    ],
+)
+def test_scores_match_refits(formula, options, method):
+    data = subjects()
+    fit = bayes(formula, data, **options)
+    table, scores = fit.training.table, fit.validation.scores
+    assert fit.validation.method == method
+    alone = np.flatnonzero(~data["g"].duplicated(keep=False))
+    for row in (alone[0], scores.log_density.argmin(), 200):
+        predictive = fit.refit(table.without(row)).posterior.predictive(table.take([row]))
+        densities = np.exp(predictive.component_log_densities(table.y[[row]]))
+        # The standard error of a log mean of some 1,000 effective draws. Ours is no larger.
+        error = np.sqrt(2) * densities.std() / densities.mean() / np.sqrt(1000)
+        assert scores.log_density[row] == pytest.approx(np.log(densities.mean()), abs=4 * error)
+        assert scores.mean[row] == pytest.approx(predictive.mean[0], abs=0.15 * predictive.sd[0])
+        assert scores.up_to[row] == pytest.approx(predictive.cdf(table.y[[row]])[0], abs=0.06)
