@@ -153,7 +153,7 @@ def working_rows(problem: Problem, theta: Array | None) -> tuple[Array, Array]:
     """The working response and weights of a family that has a mean alone, at some coefficients."""
     at = _start(problem) if theta is None else problem.at({"mu": problem.mean.matrix @ theta})
     weights = np.maximum(problem.family.information("mu", at), 1e-12)
-    return at.linear["mu"] + problem.family.score("mu", problem.y, at) / weights, weights
+    return at.linear["mu"] + problem.family.scores(problem.y, at)["mu"] / weights, weights
 
 
 def _in_passes(problem: Problem) -> Pilot:
@@ -233,7 +233,7 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
         pilot.at.linear["mu"],
         pilot.fits.get("mu"),
     )
-    score = family.score("mu", problem.y, pilot.at)
+    score = family.scores(problem.y, pilot.at)["mu"]
     weights = np.broadcast_to(family.information("mu", pilot.at), len(eta))
     if not family.scale:
         weights = np.maximum(weights, 1e-12)  # Where the counts separate, they would underflow.
@@ -261,7 +261,7 @@ def _move_terms(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
     family, name, at = problem.family, predictor.parameter.name, pilot.at
     eta, leverage = at.linear[name], _leverage(pilot)
     below, above = (_absorbed(at.moved(name, eta + step), leverage) for step in (-1e-3, 1e-3))
-    score = family.score(name, problem.y, at) + (above - below) / 2e-3
+    score = family.scores(problem.y, at)[name] + (above - below) / 2e-3
     score += problem.extra_rss / len(score) * np.exp(-2 * eta) if name == family.scale else 0
     weights = np.maximum(family.information(name, at), np.full(len(score), 1e-3))
     fit = pilot.fits[name] = _fit_rows(

@@ -26,9 +26,10 @@ class Gaussian(Family):
         constant = np.log(at.weight / math.tau) / 2 - at.linear["sigma"]
         return constant - ((y - at["mu"]) / self.sd(at)) ** 2 / 2
 
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
-        pull = (y - at["mu"]) * self.information("mu", at)
-        return pull if name == "mu" else pull * (y - at["mu"]) - 1
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
+        residual = y - at["mu"]
+        pull = residual * self.information("mu", at)
+        return {"mu": pull, "sigma": pull * residual - 1}
 
     def information(self, name: str, at: Parameters) -> Any:
         return at.weight / at["sigma"] ** 2 if name == "mu" else 2.0
@@ -59,15 +60,14 @@ class StudentT(Family):
         constant = -scipy.special.betaln(nu / 2, 0.5) - at.linear["nu"] / 2 - at.linear["sigma"]
         return constant - (nu + 1) / 2 * np.log(1 + z * z / nu)
 
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         nu, z = at["nu"], (y - at["mu"]) / at["sigma"]
-        pull = (nu + 1) * z / (nu + z * z)
-        if name == "mu":
-            return pull / at["sigma"]
-        if name == "sigma":
-            return pull * z - 1
+        widening = 1 + z * z / nu
+        pull = (1 + 1 / nu) * z / widening
+        of_sigma = pull * z - 1
         gap = scipy.special.digamma((nu + 1) / 2) - scipy.special.digamma(nu / 2)
-        return (nu * (gap - np.log(1 + z * z / nu)) + pull * z - 1) / 2
+        of_nu = (nu * (gap - np.log(widening)) + of_sigma) / 2
+        return {"mu": pull / at["sigma"], "sigma": of_sigma, "nu": of_nu}
 
     def information(self, name: str, at: Parameters) -> Array:
         nu = at["nu"]
@@ -105,12 +105,11 @@ class Gamma(Family):
         density = constant + shape * (log_y - at.linear["mu"] - y / at["mu"]) - log_y
         return density if (y > 0).all() else np.where(y > 0, density, -np.inf)
 
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         shape, excess = at["sigma"] ** -2, y / at["mu"] - 1
-        if name == "mu":
-            return shape * excess
         gap = np.log(shape) - scipy.special.digamma(shape)
-        return -2 * shape * (gap + np.log(y) - at.linear["mu"] - excess)
+        deviance = excess + at.linear["mu"] - np.log(y)
+        return {"mu": shape * excess, "sigma": 2 * shape * (deviance - gap)}
 
     def information(self, name: str, at: Parameters) -> Any:
         return (

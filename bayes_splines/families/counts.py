@@ -37,8 +37,8 @@ class Poisson(Counts):
         constant = y * np.log(at.size) - scipy.special.gammaln(y + 1)
         return y * at.linear["mu"] - self.mean(at) + constant
 
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
-        return y - self.mean(at)
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
+        return {"mu": y - self.mean(at)}
 
     def information(self, name: str, at: Parameters) -> Array:
         return self.mean(at)
@@ -71,15 +71,11 @@ class NegativeBinomial(Counts):
         log_mean = at.linear["mu"] + np.log(at.size)
         return ways + y * log_mean - (y + shape) * np.log1p(self.mean(at) / shape)
 
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
-        shape, mean = self._shape(at), self.mean(at)
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
+        shape, mean, digamma = self._shape(at), self.mean(at), scipy.special.digamma
         pull = (y - mean) / (1 + mean / shape)
-        if name == "mu":
-            return pull
-        gap = _by_count(
-            lambda y, r: scipy.special.digamma(y + r) - scipy.special.digamma(r), y, shape
-        )
-        return 2 * (pull + shape * (np.log1p(mean / shape) - gap))
+        gap = _by_count(lambda y, r: digamma(y + r) - digamma(r), y, shape)
+        return {"mu": pull, "sigma": 2 * (pull + shape * (np.log1p(mean / shape) - gap))}
 
     def information(self, name: str, at: Parameters) -> Array:
         shape, mean = self._shape(at), self.mean(at)
@@ -121,8 +117,8 @@ class Binomial(Counts):
             return y * eta - softplus
         return y * eta - n * softplus - (np.log1p(n) + scipy.special.betaln(y + 1, n - y + 1))
 
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
-        return y - self.mean(at)
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
+        return {"mu": y - self.mean(at)}
 
     def information(self, name: str, at: Parameters) -> Array:
         return self.mean(at) * (1 - at["mu"])

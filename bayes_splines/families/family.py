@@ -115,12 +115,12 @@ class Family(ABC):
         """The log density at y, or for counts the log probability."""
 
     @abstractmethod
-    def score(self, name: str, y: Array, at: Parameters) -> Array:
-        """The derivative of the log density along one parameter, on its link's scale."""
+    def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
+        """The derivative of the log density along each parameter, on its link's scale."""
 
     @abstractmethod
     def information(self, name: str, at: Parameters) -> Array:
-        """The variance of that score, or something near it."""
+        """The variance of one of those scores, or something near it."""
 
     @abstractmethod
     def cdf(self, y: Array, at: Parameters) -> Array: ...

@@ -55,7 +55,7 @@ def test_scores_are_the_slopes_of_the_log_density(family, eta, shift):
     at, y = simulated(family, np.full(5, eta), shift)
     for name, value in at.linear.items():
         below, above = (family.log_density(y, at.moved(name, value + h)) for h in (-1e-5, 1e-5))
-        assert_allclose(family.score(name, y, at), (above - below) / 2e-5, rtol=1e-5, atol=1e-5)
+        assert_allclose(family.scores(y, at)[name], (above - below) / 2e-5, rtol=1e-5, atol=1e-5)
 
 
 @every_family
@@ -65,7 +65,7 @@ def test_draws_have_the_stated_mean_and_information(family):
     assert abs(y.mean() - family.mean(at)[0]) < 4 * y.std() / np.sqrt(len(y))
     for name in at.linear:
         # It only steers the pilot fit, so it need be no more than near.
-        assert family.score(name, y, at).var() == pytest.approx(
+        assert family.scores(y, at)[name].var() == pytest.approx(
             np.mean(family.information(name, at)), rel=0.15
         )
 

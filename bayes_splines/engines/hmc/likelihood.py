@@ -12,7 +12,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.support.threads import in_parallel
 
 # So many numbers fit in a core's cache, with the temporaries that a family makes of them.
-BLOCK_CELLS = 2**16
+BLOCK_CELLS = 40_000
 
 # Coefficients by parameter, with a row for each chain. "groups" are the mean's random intercepts,
 # and "bend" is what a broken stick adds at each row.
@@ -99,7 +99,7 @@ class Likelihood:
         with np.errstate(all="ignore"):
             if value:
                 total = family.log_density(block.y, at) @ block.repeats
-            scores = {name: family.score(name, block.y, at) for name in linear if gradient}
+            scores = family.scores(block.y, at) if gradient else {}
             if family.scale and (problem.extra_rows or problem.extra_rss):
                 # The rows that are not there: see `Problem.extra_log_density`.
                 log_scale = linear[family.scale]

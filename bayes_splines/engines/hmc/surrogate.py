@@ -119,7 +119,7 @@ def _summary(
     at = part.at({name: part.predictors[name].matrix @ each for name, each in centre.items()})
     sd = np.sqrt(((part.mean.matrix @ root) ** 2).sum(axis=1))
     below, middle, above = (
-        part.family.score("mu", part.y, at.moved("mu", at.linear["mu"] + step * sd))
+        part.family.scores(part.y, at.moved("mu", at.linear["mu"] + step * sd))["mu"]
         for step in (-1, 0, 1)
     )
     cubic = np.abs(above - 2 * middle + below) * sd / 6
@@ -133,17 +133,17 @@ def _expansion(part: Problem, centre: dict[str, Array]) -> Quadratic:
     for one, other in combinations_with_replacement(centre, 2):
         step = 1e-4 * (family.sd(at) if one == "mu" and family.scale else 1)
         below, above = (
-            family.score(other, part.y, at.moved(one, at.linear[one] + each))
+            family.scores(part.y, at.moved(one, at.linear[one] + each))[other]
             for each in (-step, step)
         )
         blocks[one, other] = (matrices[one].T * ((below - above) / (2 * step))) @ matrices[other]
         blocks[other, one] = blocks[one, other].T
-    slope = np.concatenate([family.score(name, part.y, at) @ matrices[name] for name in centre])
+    slope = np.concatenate([family.scores(part.y, at)[name] @ matrices[name] for name in centre])
     curvature = np.block([[blocks[one, other] for other in centre] for one in centre])
     skew = [np.empty(0)]
     for name in list(centre)[1:]:
         scores = [
-            family.score(name, part.y, at.moved(name, at.linear[name] + step)).sum()
+            family.scores(part.y, at.moved(name, at.linear[name] + step))[name].sum()
             for step in (-0.01, 0, 0.01)
         ]
         skew.append(np.diff(scores, 2) / 0.01**2 if len(centre[name]) == 1 else 0 * centre[name])
