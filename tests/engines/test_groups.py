@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_splines as bs
+from bayes_splines.engines.hmc import guide
 from bayes_splines.support import arrays
 from bayes_splines.terms import design
 from tests.cases import assert_same_draws, bayes, sine
@@ -75,6 +76,17 @@ def test_posteriors(formula, options, monkeypatch):
     plain = bayes(formula, subjects(), **options)
     assert_same_draws(fit, plain)
     assert fit.edf == pytest.approx(plain.edf, rel=0.01)
+
+
+def test_a_guide_for_the_steps_changes_nothing(monkeypatch):
+    def fit():
+        return bayes("n ~ s(x, k=8) + re(g)", subjects(5000, 200), family="poisson")
+
+    guided = fit()
+    monkeypatch.setattr(guide, "suits", lambda problem: False)
+    plain = fit()
+    assert (guided.draws["coef"] != plain.draws["coef"]).any()
+    assert_same_draws(guided, plain)
 
 
 def test_one_lambda_is_still_exact(monkeypatch):

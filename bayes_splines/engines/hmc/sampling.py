@@ -9,6 +9,7 @@ import numpy as np
 from bayes_splines.engines.diagnostics import LARGEST_RHAT, SMALLEST_ESS, Health
 from bayes_splines.engines.draws import Draws, Settings, watched
 from bayes_splines.engines.gaussian.changepoints import proposal_pool
+from bayes_splines.engines.hmc import guide
 from bayes_splines.engines.hmc.chains import FAMILIES, Chains
 from bayes_splines.engines.hmc.density import Density, LogLikelihood
 from bayes_splines.engines.hmc.likelihood import Likelihood
@@ -56,6 +57,8 @@ class Run:
             likelihood = likelihood.in_single_precision_if_safe(
                 density.point(trial, positions).theta, ROUNDING
             )
+        if guide.suits(rows):
+            likelihood = guide.Guided(likelihood, rows, density.pilot)
         self.likelihood: LogLikelihood = likelihood if extra is None else extra.added_to(likelihood)
         step = 1.2 * len(density.centre) ** -0.25
         self.chains = Chains(

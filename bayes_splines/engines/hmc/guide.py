@@ -1,0 +1,63 @@
+"""A cheap gradient for many groups of counts, whose cost is that of the groups and not of the rows.
+
+Leapfrog steps need only a guide: the Metropolis test, on the true likelihood, keeps the posterior
+exact. Here each group's score is a polynomial in how far its rows have moved together, and the way
+that they move apart is quadratic.
+"""
+
+import numpy as np
+
+from bayes_splines.engines.hmc.likelihood import Coefficients, Likelihood
+from bayes_splines.engines.pilot import Pilot
+from bayes_splines.engines.problem import Problem
+from bayes_splines.support.arrays import Array
+
+_DEGREE = 6
+# In posterior standard deviations: the reach of each polynomial, beyond which it is level.
+_REACH = 5
+
+
+def suits(problem: Problem) -> bool:
+    """If it saves much, and if the groups are many enough to pin the other coefficients down."""
+    groups, alone = problem.mean.groups, len(problem.predictors) == 1
+    return alone and groups is not None and len(problem.y) >= max(4 * groups.count, 5000)
+
+
+class Guided:
+    def __init__(self, likelihood: Likelihood, problem: Problem, pilot: Pilot) -> None:
+        fit, mean, family = pilot.fits["mu"].grouped, problem.mean, problem.family
+        assert fit is not None and mean.codes is not None
+        self.likelihood, self.theta, self.u = likelihood, fit.others.coefficients, fit.intercepts
+        self.means, self.reach = (
+            fit.statistics.means[:, :-1].copy(),
+            _REACH * np.sqrt(fit.variances),
+        )
+        eta, apart = (
+            mean.matrix @ self.theta + self.u[mean.codes],
+            mean.matrix - self.means[mean.codes],
+        )
+
+        def scores(shift: Array) -> Array:
+            return family.scores(problem.y, problem.at({"mu": eta + shift[mean.codes]}))["mu"]
+
+        nodes = np.polynomial.chebyshev.chebpts1(_DEGREE + 1)
+        totals = [np.bincount(mean.codes, scores(node * self.reach), len(self.u)) for node in nodes]
+        self.powers = np.linalg.solve(np.vander(nodes), totals).astype(np.float32)
+        self.slope = scores(0 * self.reach) @ apart
+        self.curvature = apart.T * family.information("mu", problem.at({"mu": eta})) @ apart
+
+    def __call__(
+        self, theta: Coefficients, value: bool, gradient: bool
+    ) -> tuple[Array, dict[str, Array]]:
+        offset = theta["mu"] - self.theta
+        together = (theta["groups"] - self.u + offset @ self.means.T) / self.reach
+        place, score = (
+            np.clip(together.astype(np.float32), -1, 1),
+            np.tile(self.powers[0], (len(offset), 1)),
+        )
+        for coefficient in self.powers[1:]:
+            score *= place
+            score += coefficient
+        slopes = {"groups": score.astype(float)}
+        slopes["mu"] = slopes["groups"] @ self.means + self.slope - offset @ self.curvature
+        return self.likelihood(theta, True, False)[0] if value else np.zeros(len(offset)), slopes
