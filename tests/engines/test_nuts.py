@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
@@ -112,7 +113,8 @@ def test_separated_counts_give_a_finite_fit(family, high):
     data["y"] *= 2
     table = bayes("y ~ s(x)", data, family=family, draws=100, chains=1, **{size: "size"}).predict()
     assert np.isfinite(table.astype(float)).all(axis=None)
-    assert table["mean"][:45].mean() < 0.1
+    # No event was seen in these rows. That has a chance of 1% when 4.5 are expected in all.
+    assert table["mean"][:45].sum() < 4.5
     assert table["mean"][53] == pytest.approx(2 * high, rel=0.1)
 
 
@@ -127,19 +129,23 @@ def test_lidar_with_a_noise_curve():
     assert fit.loo().elpd >= 320
     band = fit.predict(prob=0.9)
     inside = data["logratio"].between(band["pred_lower"], band["pred_upper"])
-    assert inside.groupby(pd.qcut(data["range"], 3)).mean().round(2).between(0.83, 0.97).all()
+    # A third has 73 or 74 rows, so its coverage has a standard error of 3.5 points. These are the
+    # binomial's 99% limits.
+    thirds = inside.groupby(pd.qcut(data["range"], 3))
+    assert thirds.sum().between(*scipy.stats.binom.interval(0.99, thirds.size(), 0.9)).all()
     assert fit.check().passed
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial", "binomial"])
 @pytest.mark.parametrize("level", [3e9, 5e9])
-def test_counts_beyond_32_bits(family, level):
+@pytest.mark.parametrize("sampler", ["hmc", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_counts_beyond_32_bits(family, level, sampler):
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 60)
     mean = level * np.exp(0.1 * x)
     spread = rng.gamma(1e4, 1e-4, 60) if family == "negative_binomial" else 1
     data = {"x": x, "y": rng.poisson(mean * spread), "size": np.full(60, 2e10)}
     size = {"trials" if family == "binomial" else "exposure": "size"}
-    fit = bayes("y ~ s(x)", data, family=family, draws=500, **size)
+    fit = bayes("y ~ s(x)", data, family=family, draws=500, sampler=sampler, **size)
     table = fit.predict()
     assert_allclose(table["mean"], mean, rtol=0.01)
     assert (table["pred_lower"] < data["y"]).mean() > 0.9 < (data["y"] < table["pred_upper"]).mean()

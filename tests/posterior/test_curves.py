@@ -47,8 +47,12 @@ def test_simultaneous_band_holds_whole_draws():
 def test_regions():
     found = wave().regions()
     assert found["direction"].tolist() == ["rising", "falling", "rising"]
-    assert found["end"][0] < 0.25 < found["start"][1] < 0.4
-    assert 0.6 < found["end"][1] < 0.75 < found["start"][2]
+    assert found["end"][0] < 0.25 < found["start"][1] < found["end"][1] < 0.75 < found["start"][2]
+    # A region ends where the estimated slope is about 3.2 standard errors from zero. The true slope
+    # there is within 3 more.
+    ends = np.array([*found["end"][:2], *found["start"][1:]])
+    errors = wave().derivative().evaluate(ends[:, None], 0).std(axis=1)
+    assert (np.abs(2 * np.pi * np.cos(2 * np.pi * ends)) < 6.2 * errors).all()
     flat = sine(400).assign(y=np.random.default_rng(1).normal(size=400))
     assert bayes("y ~ s(x)", flat).curve().regions().empty
 

@@ -175,10 +175,18 @@ def test_a_peak_is_the_highest_point_of_each_draw(kind):
 
 
 @pytest.mark.parametrize("kind", R["bands"])
-def test_curve_lies_within_the_band_of_mgcv(kind):
+def test_curve_and_its_error_are_near_those_of_mgcv(kind):
     fit, reference = fitted(kind), R["bands"][kind]
-    link = fit.family.link.forward(fit.predict(R["grid"])["mean"])
-    assert (np.abs(link - reference["link"]) < 1.96 * np.array(reference["se"])).all()
+    band, se = (
+        fit.family.link.forward(fit.predict(R["grid"], 0.6827).iloc[:, :3]),
+        np.array(reference["se"]),
+    )
+    gaps = ((band["lower"] + band["upper"]) / 2 - reference["link"]) / se
+    # Both saw the same rows, so they differ only through λ and the basis. Log λ has a standard
+    # error near 0.8. A unit of it moves a cubic spline by about 0.2 of its own standard error, and
+    # changes that standard error by an eighth. Each limit is two standard errors of log λ.
+    assert np.sqrt(np.mean(gaps**2)) < 0.32
+    assert np.median((band["upper"] - band["lower"]) / 2 / se) == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize("kind", [*FAMILIES, "varying"])
@@ -190,7 +198,11 @@ def test_simulated_truth_is_recovered(kind):
         .between(band["lower"], band["upper"])
         .all()
     )
-    assert np.sqrt(np.mean((band["mean"] - np.sin(2 * np.pi * band.index)) ** 2)) < 0.2
+    # The squared error, over the posterior's variance, averages about χ² on edf degrees of freedom.
+    errors = (band["mean"] - np.sin(2 * np.pi * band.index)) / fit.curve(
+        "x", scale="link"
+    ).values.std(axis=1)
+    assert np.mean(errors**2) < scipy.stats.chi2.ppf(0.99, fit.edf) / fit.edf
     if "sigma" in fit.family.keywords:
         noise = fit.curve("x", of="sigma").band(0.99, simultaneous=True)
         truth = {"negative_binomial": 0.5, "varying": np.exp(-2 + 2 * noise.index)}.get(kind, 0.3)
@@ -220,8 +232,21 @@ def test_smooths_are_centred():
 
 @pytest.mark.parametrize("kind", ["additive", "random intercepts", "additive reml"])
 def test_a_new_group_adds_the_spread_between_groups(kind):
-    seen, new = (fitted(kind).predict(NEW.assign(site=site)) for site in (1, 99))
-    assert (new["upper"] - new["lower"] > 1.5 * (seen["upper"] - seen["lower"])).all()
+    fit = fitted(kind)
+    new, typical = (
+        fit.predict(NEW.assign(site=99)),
+        fit.training.schema.read(NEW.assign(site=99))[0],
+    )
+    matrix, noise = fit.design.matrix(typical), np.random.default_rng(0).normal(size=(50, 4000))
+    if kind in BAYESIAN:
+        values = (matrix @ fit.draws["coef"].T)[:, None] + fit.draws["tau"][:, -1] * noise
+    else:
+        sd = fit.sigma * np.sqrt(fit.solution.variance(matrix) + 1 / fit.lam["re(site)"])
+        values = (matrix @ fit.solution.coefficients + sd * noise[..., None]).T
+    for end, share in (("lower", 0.025), ("upper", 0.975)):
+        # The share beyond a quantile of 4,000 draws has a standard error of 0.0025.
+        below = (values < new[end].to_numpy()[:, None, None]).mean(axis=(1, 2))
+        assert_allclose(below, share, atol=3 * 0.0025)
 
 
 def test_psis_matches_arviz():
