@@ -1,15 +1,18 @@
 """The package works when installed elsewhere, and the manual's code runs."""
 
+import os
 import re
+import shutil
 import site
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from tests.cases import ROOT, lidar
+from tests.cases import MOTORCYCLE, ROOT, lidar
 
 pytestmark = pytest.mark.slow
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -51,3 +54,23 @@ def test_code_in_the_manual_runs(page, tmp_path, monkeypatch):
     namespace = {}
     exec(compile(code, str(page), "exec"), namespace)
     assert "bs" in namespace
+
+
+def test_the_declared_floors_work_on_the_oldest_python(tmp_path):
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [*map(str, pyenv.glob("versions/3.12*/bin/python3")), shutil.which("python3.12")]
+    if found[0] is None:
+        pytest.skip("Python 3.12 is not installed")
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    floors = [each.split(",")[0].replace(">=", "==") for each in declared]
+    subprocess.run([found[0], "-m", "venv", tmp_path], check=True)
+    subprocess.run([tmp_path / "bin/pip", "install", "--quiet", ROOT, *floors], check=True)
+    MOTORCYCLE.to_csv(tmp_path / "data.csv", index=False)
+    MOTORCYCLE.to_excel(tmp_path / "data.xlsx", index=False)
+
+    def run(*arguments):
+        return subprocess.check_output([tmp_path / "bin/bayes-splines", *arguments], cwd=tmp_path)
+
+    run("fit", "data.xlsx", "accel ~ s(times)", "--sigma", "s(times)", "--out", "out")
+    for saved in ("out/fit.nc", ROOT / "tests/references/format_1/exact.nc"):
+        assert run("predict", saved, "data.csv").count(b"\n") == 134
