@@ -10,12 +10,14 @@ import json
 import re
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
+from benchmarks import everyday
 
 ONE = "y ~ s(x, k=40)"
 FOUR = ONE + " + s(x2, k=40) + s(x3, k=40) + s(x4, k=40)"
@@ -40,15 +42,6 @@ def fitting(formula, **options):
     return lambda data: lambda: bs.fit(formula, data, **QUIET, **options)
 
 
-def more_draws(data):
-    """Seconds for each draw beyond the first thousand: the cost of a draw alone."""
-    start = time.perf_counter()
-    bs.fit(FOUR, data, draws=500, **QUIET)
-    middle = time.perf_counter()
-    bs.fit(FOUR, data, draws=3000, **QUIET)
-    return (time.perf_counter() - 2 * middle + start) / 10_000
-
-
 JOBS = {
     "exact": fitting(ONE),
     "default k": fitting("y ~ s(x)"),
@@ -57,8 +50,10 @@ JOBS = {
     "plot": on_a_fit(lambda fit, data: plotted(fit)),
     "sigma": fitting("y ~ s(x, k=20)", sigma="s(x, k=20)"),
     "four": fitting(FOUR),
-    "draw": lambda data: lambda: more_draws(data),
     "poisson": fitting("y ~ s(x, k=20)", family="poisson"),
+    "binary": fitting("y ~ s(x, k=20) + s(x2, k=20) + s(x3, k=20)", family="binomial"),
+    "groups": fitting("y ~ s(x, k=20) + re(x2)"),
+    "groups of counts": fitting("y ~ s(x, k=20) + re(x2)", family="poisson"),
     "kernel": lambda data: lambda: bs.kernel_smooth("y ~ x", data),
 }
 
@@ -76,7 +71,36 @@ def import_everything():
 
     from bayes_splines.engines.gaussian import condensation  # noqa: F401
     from bayes_splines.engines.kernel import windows  # noqa: F401
-    from bayes_splines.engines.pymc import nuts  # noqa: F401
+
+
+def smallest_ess(fit):
+    """ArviZ's, bulk or tail, over every constant and λ and up to 400 coefficients."""
+    from arviz_stats.base import array_stats
+
+    series = np.dstack([np.atleast_3d(each)[..., :400] for each in fit.draws.variables.values()])
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    tail = array_stats.ess(series, method="tail", prob=(0.05, 0.95), **axes)
+    return float(min(array_stats.ess(series, method="bulk", **axes).min(), tail.min()))
+
+
+def everyday_model(name, sizes, repeats):
+    """The median time of a fit and of its LOO over some seeds, and the least ESS among them."""
+    source, formula, options = (everyday.MODELS | everyday.OTHERS)[name]
+    data, found = everyday.load(source), []
+    if sizes == "given":
+        formula = everyday.with_k(formula)
+        options = {key: everyday.with_k(value) for key, value in options.items()}
+    import_everything()
+    warnings.simplefilter("ignore", bs.FitWarning)
+    for seed in range(1, repeats + 1):
+        start = time.perf_counter()
+        fit = bs.fit(formula, data, seed=seed, progress=False, **options)
+        middle = time.perf_counter()
+        if sizes == "given":
+            fit.loo()
+        found.append([middle - start, time.perf_counter() - middle, smallest_ess(fit)])
+    seconds, loo, ess = np.transpose(found)
+    return {"seconds": np.median(seconds), "loo": np.median(loo), "ess": ess.min()}
 
 
 def measure(job, file, rows, repeats):
@@ -92,13 +116,17 @@ def measure(job, file, rows, repeats):
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before, start = memory("VmRSS"), time.perf_counter()
         result = work()
-        seconds.append(result if job == "draw" else time.perf_counter() - start)
+        seconds.append(time.perf_counter() - start)
         peaks.append(memory("VmHWM") - before)
     health = result.draws.health if isinstance(result, bs.BayesianFit) else None
-    return {"seconds": np.median(seconds), "megabytes": max(peaks), "ess": health and health.ess}
+    return {
+        "seconds": np.median(seconds),
+        "megabytes": max(peaks),
+        "ess": health and smallest_ess(result),
+    }
 
 
-def distributed(folder, rows):
+def distributed(folder, rows, family):
     """Write Parquet files of two million rows, then fit them on two workers with a memory limit."""
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
@@ -108,7 +136,9 @@ def distributed(folder, rows):
             np.random.default_rng(part).uniform(size=2_000_000),
             np.random.default_rng([part, 1]),
         )
-        frame = pd.DataFrame({"x": x, "y": np.sin(2 * np.pi * x) + noise.normal(0, 0.3, len(x))})
+        mean = np.sin(2 * np.pi * x)
+        y = noise.poisson(np.exp(1 + mean)) if family == "poisson" else noise.normal(mean, 0.3)
+        frame = pd.DataFrame({"x": x, "y": y})
         frame.to_parquet(Path(folder, f"{part}.parquet"))
     options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
     with (
@@ -116,13 +146,17 @@ def distributed(folder, rows):
         Client(cluster) as client,
     ):
         start = time.perf_counter()
-        bs.fit(ONE, dd.read_parquet(folder), **QUIET)
+        bs.fit(ONE, dd.read_parquet(folder), family=family, **QUIET)
         seconds = time.perf_counter() - start
         return {"seconds": seconds, "megabytes": max(client.run(memory, "VmHWM").values())}
 
 
 if __name__ == "__main__":
     job, file, rows, repeats = *sys.argv[1:3], *map(int, sys.argv[3:])
-    print(
-        json.dumps(distributed(file, rows) if job == "dask" else measure(job, file, rows, repeats))
-    )
+    if job.startswith("dask"):
+        result = distributed(file, rows, job.split()[1])
+    elif file in ("given", "default"):
+        result = everyday_model(job, file, repeats)
+    else:
+        result = measure(job, file, rows, repeats)
+    print(json.dumps(result))

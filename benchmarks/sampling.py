@@ -1,4 +1,4 @@
-"""How NUTS fares with default settings on real data, from three seeds each.
+"""How the default sampler fares with default settings on real data, from three seeds each.
 
     python -m benchmarks.sampling [NAME ...]
 
@@ -16,8 +16,8 @@ import pandas as pd
 import bayes_splines as bs
 
 MODELS = {
-    "lidar": ("lidar", "logratio ~ s(range)", {"sampler": "nuts"}),
-    "motorcycle": ("motorcycle", "accel ~ s(times)", {"sampler": "nuts"}),
+    "lidar": ("lidar", "logratio ~ s(range)", {"sampler": "hmc"}),
+    "motorcycle": ("motorcycle", "accel ~ s(times)", {"sampler": "hmc"}),
     "lidar, sigma": ("lidar", "logratio ~ s(range)", {"sigma": "s(range)"}),
     "motorcycle, sigma": ("motorcycle", "accel ~ s(times)", {"sigma": "s(times)"}),
     "line, sigma": ("line", "y ~ s(x)", {"sigma": "s(x)"}),
@@ -58,18 +58,22 @@ def load(name: str) -> pd.DataFrame | None:
 
 def main() -> None:
     warnings.simplefilter("ignore", bs.FitWarning)
-    print("| Data | Model | Divergences | Largest R-hat | Smallest ESS |")
-    print("|---|---|---|---|---|")
+    print("| Data | Model | Sampler | Divergences | Largest R-hat | Smallest ESS |")
+    print("|---|---|---|---|---|---|")
     for name in sys.argv[1:] or MODELS:
         source, formula, options = MODELS[name]
         if (data := load(source)) is None:
             continue
-        fits = (bs.fit(formula, data, seed=seed, progress=False, **options) for seed in (1, 2, 3))
+        fits = [bs.fit(formula, data, seed=seed, progress=False, **options) for seed in (1, 2, 3)]
         health = [fit.draws.health for fit in fits]
         model = ", ".join([formula, *(f"{key}={value!r}" for key, value in options.items())])
         divergences = ", ".join(str(each.divergences) for each in health)
         rhat, ess = max(each.rhat for each in health), min(each.ess for each in health)
-        print(f"| {source} | `{model}` | {divergences} | {rhat:.3f} | {ess:,.0f} |", flush=True)
+        samplers = ", ".join(sorted({fit.sampler for fit in fits}))
+        print(
+            f"| {source} | `{model}` | {samplers} | {divergences} | {rhat:.3f} | {ess:,.0f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -13,17 +13,24 @@ import pandas as pd
 import scipy
 
 import bayes_splines as bs
+from bayes_splines.families import FAMILIES
+from bayes_splines.families.family import Parameters
 
 ROWS, DRAWS, BINS = 60, 99, 10
 X = np.linspace(0, 1, ROWS)
 GRID = {"x": X, "z": np.random.default_rng(0).permutation(X) * 0.3 + 0.7 * X}
 ONE, TWO = "y ~ s(x, k=12)", "y ~ s(x, k=12) + s(z, k=8)"
 MILD = bs.priors.HalfNormal(0.5)
+# A cycle has no straight line, so every coefficient has a prior to draw from.
+CYCLE, LEVEL = "y ~ cyclic(x, period=1.02, k=10)", (-0.7, 0.3)
+COUNTS = {"ratio": bs.priors.HalfNormal(1), "coefficients": {"Intercept": bs.priors.Normal(*LEVEL)}}
 MODELS = {
     "exact": (ONE, {"sampler": "exact"}),
     "NUTS": (ONE, {"sampler": "nuts"}),
-    "NUTS, two smooths": (TWO, {}),
-    "NUTS, varying noise": (ONE, {"sigma": "s(x, k=12)", "priors": {"noise_tau": MILD}}),
+    "HMC, two smooths": (TWO, {}),
+    "HMC, varying noise": (ONE, {"sigma": "s(x, k=12)", "priors": {"noise_tau": MILD}}),
+    "HMC, binary": (CYCLE, {"family": "binomial", "priors": COUNTS}),
+    "HMC, low counts": (CYCLE, {"family": "poisson", "priors": COUNTS}),
 }
 
 
@@ -38,19 +45,31 @@ def replicate(task):
         sd = tau @ penalty.weights
         return matrix @ np.where(penalty.penalized, sd * rng.normal(size=len(sd)), 0.3)
 
-    sigma = 0.5
-    tau = sigma * np.abs(rng.standard_cauchy(len(penalty)))
-    mean, noise = curve(tau), np.full(ROWS, sigma)
-    if "sigma" in options:
-        noise *= np.exp(curve(MILD.quantile(rng.uniform(size=1))) - 0.3)
-    data = GRID | {"y": mean + noise * rng.normal(size=ROWS)}
+    if "family" in options:
+        y, sigma = np.zeros(ROWS), None
+        while np.ptp(y) == 0:
+            tau, level = COUNTS["ratio"].quantile(rng.uniform(size=1)), rng.normal(*LEVEL)
+            mean = curve(tau) - 0.3 + level
+            y = FAMILIES[options["family"]].draw(
+                Parameters(FAMILIES[options["family"]], {"mu": mean}), rng
+            )
+    else:
+        sigma = np.full(ROWS, 0.5)
+        tau = 0.5 * np.abs(rng.standard_cauchy(len(penalty)))
+        mean = curve(tau)
+        if "sigma" in options:
+            sigma *= np.exp(curve(MILD.quantile(rng.uniform(size=1))) - 0.3)
+        y = mean + sigma * rng.normal(size=ROWS)
+    data = GRID | {"y": y}
     with warnings.catch_warnings(action="ignore", category=bs.FitWarning):
         # Every fifth draw is kept, so that the draws are nearly independent.
         fit = bs.fit(formula, data, draws=5 * DRAWS, chains=1, seed=seed, progress=False, **options)
     fitted = fit.draws["coef"] @ matrix.T
     pairs = {
         "τ": (tau[0], fit.draws["tau"][:, 0]),
-        "σ": (noise[15], fit.curve("x", of="sigma", grid=X[15:16]).values[0]),
+        "σ, or the level": (level, fit.draws["coef"][:, 0])
+        if sigma is None
+        else (sigma[15], fit.curve("x", of="sigma", grid=X[15:16]).values[0]),
         "curve at the edge": (mean[0], fitted[:, 0]),
         "curve in the middle": (mean[30], fitted[:, 30]),
     }
@@ -80,7 +99,7 @@ def figure(ranks: pd.DataFrame):
     import matplotlib.pyplot as plt
 
     figure, axes = plt.subplots(
-        4, 4, figsize=(10, 7), layout="constrained", sharex=True, sharey=True
+        len(MODELS), 4, figsize=(10, 10), layout="constrained", sharex=True, sharey=True
     )
     groups = ranks.groupby(["sampler", "quantity"], sort=False)["rank"]
     for ax, ((sampler, quantity), each) in zip(axes.flat, groups, strict=True):

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
-from benchmarks import peers
+from benchmarks import everyday, peers
 from benchmarks.tables import markdown
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -29,11 +29,15 @@ PATIENCE = 600
 @cache
 def data_file(kind, rows):
     rng, path = np.random.default_rng(1), Path(SCRATCH.name, f"{kind}-{rows}")
-    x = rng.uniform(size=(4 if kind == "four" else 1, rows))
+    x = rng.uniform(size=({"four": 4, "binary": 3}.get(kind, 1 + ("groups" in kind)), rows))
     mean = np.sin(2 * np.pi * x[0])
-    if kind == "four":
-        mean += np.exp(2 * x[1]) / 3 + np.sin(6 * np.pi * x[2]) / 2 + x[3]
-    y = rng.poisson(np.exp(1 + mean)) if kind == "counts" else mean + rng.normal(0, 0.3, rows)
+    if len(x) > 2:
+        mean += np.exp(2 * x[1]) / 3 + np.sin(6 * np.pi * x[2]) / 2 + (x[3] if len(x) > 3 else -1)
+    if "groups" in kind:
+        x[1] = np.arange(rows) // 10
+        mean += np.repeat(rng.normal(0, 0.5, rows // 10), 10)
+    y = rng.poisson(np.exp(1 + mean)) if "counts" in kind else mean + rng.normal(0, 0.3, rows)
+    y = rng.binomial(1, 1 / (1 + np.exp(-mean))) if kind == "binary" else y
     columns = bs.datasets.lidar().to_numpy(float).T if rows == LIDAR else np.vstack([x, y])
     np.ascontiguousarray(columns).tofile(path)
     return path
@@ -57,7 +61,7 @@ def run(command, *arguments, **environment):
 def ours(job, rows, repeats=5, kind="one", cold=False):
     with tempfile.TemporaryDirectory() as empty:
         caches = {"NUMBA_CACHE_DIR": empty, "PYTENSOR_FLAGS": f"base_compiledir={empty}"}
-        source = empty if job == "dask" else data_file(kind, rows)
+        source = empty if job.startswith("dask") else data_file(kind, rows)
         return run(
             [sys.executable, "-m", "benchmarks.jobs"],
             job,
@@ -124,32 +128,77 @@ def exact():
     yield row("1e5 rows, kernel by CV", ours("kernel", 10**5, 2), "gam", in_r("gam", 10**5), "≥ 1×")
 
 
-def nuts():
-    for work, job, rows, kind, peer, theirs, target in (
-        ("LIDAR, `sigma=`", "sigma", LIDAR, "one", "brms", "brms_sigma", "≥ 20×"),
-        ("1e5 rows, four smooths", "four", 10**5, "four", "gam", "gam_four", "≥ 0.1×"),
-        ("1e4 rows, Poisson", "poisson", 10**4, "counts", "brms", "brms_poisson", "≥ 10×"),
-    ):
-        ours.__wrapped__(job, rows, 1, kind)  # Fills the disk cache.
-        yield row(work, ours(job, rows, 1, kind), peer, in_r(theirs, rows, 1, kind), target)
-        yield row(
-            f"{work}, cold",
-            ours(job, rows, 1, kind, cold=True),
-            peer,
-            in_r(theirs, rows, 1, kind),
-            "",
-        )
+def hmc():
+    brms = in_r("brms_sigma", LIDAR)
+    yield row("LIDAR, `sigma=`", ours("sigma", LIDAR), "brms", brms, "≥ 500×")
+    bam = in_r("bam_binary", 10**5, 3, "binary")
+    yield row(
+        "1e5 binary rows, three smooths", ours("binary", 10**5, 3, "binary"), "bam", bam, "≥ 0.2×"
+    )
+    groups = ours("groups", 50_000, 3, "groups")
+    yield row(
+        "50,000 rows, 5,000 groups", groups, "gamm", in_r("gamm", 50_000, 1, "groups"), "≥ 50×"
+    )
+    counts = ours("groups of counts", 50_000, 1, "groups of counts")
+    yield row(
+        "The same with Poisson counts", counts, "our Gaussian", groups | {"ess": None}, "≥ 0.2×"
+    )
+
+
+def models():
+    """Each everyday model's time beside mgcv's, and those of its default k and of its LOO."""
+    jobs, found = [sys.executable, "-m", "benchmarks.jobs"], {}
+    for name, (source, *_) in (everyday.MODELS | everyday.OTHERS).items():
+        if (data := everyday.load(source)) is None:
+            continue
+        default = run(jobs, name, "default", len(data), 3)
+        found[name] = {"Seconds": default["seconds"], "Smallest ESS": default["ess"]}
+        if name in everyday.MODELS:
+            data.to_csv(file := Path(SCRATCH.name, "everyday.csv"), index=False)
+            mgcv = run(
+                peers.r_command("mgcv", "everyday.R"),
+                name,
+                file,
+                len(data),
+                5,
+                OPENBLAS_NUM_THREADS="1",
+            )
+            given = run(jobs, name, "given", len(data), 5)
+            found[name] = {
+                "Seconds": given["seconds"],
+                "Smallest ESS": given["ess"],
+                "mgcv's seconds": mgcv["seconds"],
+                "Over mgcv's": given["seconds"] / mgcv["seconds"],
+                "Default k, over k = 20": default["seconds"] / given["seconds"],
+                "LOO, over the fit": given["loo"] / given["seconds"],
+            }
+    table = pd.DataFrame(found).T
+    table.loc["Geometric mean"] = np.exp(np.log(table.iloc[:, 3:]).mean())
+    return table.map(
+        lambda value: "" if np.isnan(value) else f"{value:,.0f}" if value > 99 else f"{value:.2g}"
+    )
 
 
 def start():
-    def timed(*arguments):
+    def timed(*arguments, program=(sys.executable,)):
         seconds = []
         for _ in range(9):
-            begun = time.perf_counter()
-            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-            seconds.append(time.perf_counter() - begun)
+            with tempfile.TemporaryDirectory() as empty:
+                caches = {"NUMBA_CACHE_DIR": empty, "PYTENSOR_FLAGS": f"base_compiledir={empty}"}
+                begun = time.perf_counter()
+                subprocess.run(
+                    [*program, *arguments], check=True, capture_output=True, env=os.environ | caches
+                )
+                seconds.append(time.perf_counter() - begun)
         return {"seconds": np.median(seconds)}
 
+    source, formula, options = everyday.MODELS["trade union"]
+    if (data := everyday.load(source)) is not None and (r := peers.r_command("mgcv", "everyday.R")):
+        data.to_csv(file := str(Path(SCRATCH.name, "start.csv")), index=False)
+        fit = f"bs.fit({everyday.with_k(formula)!r}, pandas.read_csv({file!r}), **{options})"
+        mine = timed("-c", f"import pandas, bayes_splines as bs; {fit}")
+        theirs = timed("trade union", file, "0", "1", program=r)
+        yield row("A new process, to a binomial fit", mine, "Rscript and gam", theirs, "≥ 0.33×")
     floor = "pandas and scipy.linalg", timed("-c", "import pandas, scipy.linalg"), "≥ 0.67×"
     yield row("`import bayes_splines`", timed("-c", "import bayes_splines"), *floor)
     yield row("`bayes-splines --help`", timed("-m", "bayes_splines", "--help"), *floor)
@@ -163,19 +212,26 @@ def growth():
         ("Both bands", "predict", 10**5, 2, "one"),
         ("Plot", "plot", 10**5, 2, "one"),
         ("Kernel by CV", "kernel", 10**5, 2, "one"),
-        ("Four smooths, whole fit", "four", 10**5, 1, "four"),
-        ("Four smooths, each draw", "draw", 10**4, 2, "four"),
-        ("Poisson", "poisson", 10**3, 1, "counts"),
-        ("Dask (memory of the largest worker)", "dask", 10**7, 1, "one"),
+        ("Four smooths", "four", 10**5, 1, "four"),
+        ("Binary, three smooths", "binary", 10**5, 1, "binary"),
+        ("Groups of ten rows", "groups", 20_000, 1, "groups"),
+        ("Dask, Gaussian (the largest worker)", "dask gaussian", 10**7, 1, "one"),
     ):
         small, large = (ours(job, count, repeats, kind) for count in (rows, 10 * rows))
         yield (
             work,
-            f"1e{np.log10(rows):.0f}",
+            f"{rows:,}",
             shown(small),
             shown(large),
             f"{large['seconds'] / small['seconds']:.1f}×",
         )
+    yield (
+        "Dask, Poisson (the largest worker)",
+        f"{10**7:,}",
+        shown(ours("dask poisson", 10**7, 1)),
+        "",
+        "",
+    )
 
 
 def figure(path):
@@ -207,16 +263,16 @@ def figure(path):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    everything = ["exact", "nuts", "start", "growth", "figure"]
+    everything = ["exact", "models", "hmc", "start", "growth", "figure"]
     parser.add_argument(
         "sections", nargs="*", choices=everything, metavar="SECTION", help=", ".join(everything)
     )
     wanted = parser.parse_args().sections or everything
-    if rows := [
-        each for part in (exact, nuts, start) if part.__name__ in wanted for each in part()
-    ]:
+    if rows := [each for part in (exact, hmc, start) if part.__name__ in wanted for each in part()]:
         columns = ["Work", "bayes_splines", "Peer", "Speed-up", "Target"]
         print(markdown(pd.DataFrame(rows, columns=columns).set_index("Work")), flush=True)
+    if "models" in wanted:
+        print(markdown(models().rename_axis("Model")), flush=True)
     if "growth" in wanted:
         columns = ["Work", "Rows", "At that size", "At ten times it", "Time grows"]
         print(markdown(pd.DataFrame(growth(), columns=columns).set_index("Work")), flush=True)

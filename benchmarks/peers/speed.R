@@ -18,8 +18,11 @@ run <- switch(job,
   bam = function() bam(y ~ s(x, k = 40), data = data, discrete = TRUE),
   gam_four = function() gam(y ~ s(x, k = 40) + s(x2, k = 40) + s(x3, k = 40) + s(x4, k = 40),
                             data = data, method = "REML"),
-  brms_sigma = function() sample(bf(y ~ s(x, k = 20), sigma ~ s(x, k = 20))),
-  brms_poisson = function() sample(y ~ s(x, k = 20), family = poisson())
+  bam_binary = function() bam(y ~ s(x, k = 20) + s(x2, k = 20) + s(x3, k = 20), data = data,
+                              family = binomial(), discrete = TRUE),
+  gamm = function() gamm(y ~ s(x, k = 20), random = list(x2 = ~1), method = "REML",
+                         data = transform(data, x2 = factor(x2))),
+  brms_sigma = function() sample(bf(y ~ s(x, k = 20), sigma ~ s(x, k = 20)))
 )
 seconds <- c()
 for (each in seq_len(as.integer(arguments[4]))) {

@@ -1,0 +1,33 @@
+"""The everyday models, for which `make speed` sets our time beside mgcv's."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import sampling
+
+# Those of `make sampling` that mgcv can fit, and three more. peers/everyday.R has mgcv's calls.
+FROM_SAMPLING = (
+    *("lidar, sigma", "motorcycle, sigma", "line, sigma", "fossil", "ragweed", "trade union"),
+    *("bone density", "cairo", "chicago"),
+)
+MODELS = {name: sampling.MODELS[name] for name in FROM_SAMPLING} | {
+    "three smooths": ("three", "y ~ s(a) + s(b) + s(c)", {}),
+    "Student-t": ("motorcycle", "accel ~ s(times)", {"family": "student_t"}),
+    "gamma": ("trade_union", "wage ~ s(age) + s(years.experience)", {"family": "gamma"}),
+}
+OTHERS = {name: sampling.MODELS[name] for name in ("lidar, decreasing", "lidar, breaks")}
+
+
+def load(source):
+    if source != "three":
+        return sampling.load(source)
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(size=(111, 3)), columns=list("abc"))
+    return data.assign(y=data.eval("sin(6 * a) + b**2 + c") + rng.normal(0, 0.3, 111))
+
+
+def with_k(text):
+    """The formula with k = 20 in each spline."""
+    return re.sub(r"\b(s|cyclic)\(([\w.]+)", r"\1(\2, k=20", text)
