@@ -27,7 +27,7 @@ lint: .venv/tools
 docs: .venv/tools
 	$(BIN)/mkdocs build --strict
 
-# The manual's code, installs from a wheel and from git, and rare models that compile slowly.
+# The manual's code, installs from a wheel, from git and at the floors, and the tests against NUTS.
 check: .venv/tools
 	$(ONE_THREAD) $(BIN)/pytest -q -n 2 -m slow tests
 

@@ -49,7 +49,7 @@ class Priors:
         Normal priors on unpenalized coefficients of the mean, in the user's units, by the names
         that `summary()` shows.
 
-    A `ratio` of any kind keeps the exact sampler. The others need NUTS.
+    A `ratio` of any kind keeps the exact sampler. The others need Markov chains.
 
     Examples
     --------
