@@ -1,7 +1,7 @@
 """Leave-one-out from the full posterior's draws, in which draw s has the weight 1/p(yᵢ | θₛ).
 
 The largest weights are smoothed by a Pareto fit (PSIS), whose shape k tells where they cannot be
-trusted. There, a row's own random intercept is integrated out, since that is what it most moves.
+trusted. A row that much moves its own random intercept has that intercept integrated out.
 """
 
 import numpy as np
@@ -20,6 +20,9 @@ _IMPOSSIBLE = -1e300
 _FEWEST_FOR_A_TAIL = 25
 _CELLS = 4_000_000
 _NODES = np.linspace(-1, 1, 31)
+# With this share of what is known of its intercept, a row's weights mislead, whatever their k.
+_LEVERAGE = 0.22
+_ROWS_AT_ONCE = 16
 
 
 def by_importance(posterior: Posterior, rough: bool) -> tuple[Validation, Array]:
@@ -112,55 +115,63 @@ def _with_groups_integrated(
     posterior: Posterior, validation: Validation, pareto_k: Array
 ) -> Validation:
     design, table = posterior.regression.design, posterior.training.table
-    failed = pareto_k > good_k(posterior.draws.count)
     terms = [term for term in design.terms if term.indexed]
-    if not terms or not failed.any():
+    if not terms:
         return validation
     term, few = max(terms, key=lambda each: each.width), posterior.thinned(500)
     codes, start = np.asarray(term.codes(table)), design.place(term).start
     tau = few.draws["tau"][:, design.penalty.labels.index(term.label)]
+    own = _information(few.thinned(10).parameters(table)).mean(axis=1)
+    leverage = own / (np.bincount(codes, own)[codes] + np.median(tau) ** -2)
+    wanted = (leverage > _LEVERAGE) | (pareto_k > good_k(posterior.draws.count))
+    if not wanted.any():
+        return validation
 
-    def integrate(group: int) -> None:
-        rows = np.flatnonzero(codes == group)
-        own = failed[rows]
-        found, shape = _integrated(
-            few, table.take(rows), own, few.draws["coef"][:, start + group], tau
-        )
-        good = shape <= good_k(few.draws.count)
-        validation.scores.put(rows[own][good], found.take(good))
-        pareto_k[rows[own][good]] = shape[good]
+    def integrate(rows: Array) -> None:
+        groups, group = np.unique(codes[rows], return_inverse=True)
+        u = few.draws["coef"][:, start + groups].T
+        found, shape = _integrated(few, table.take(rows), group, wanted[rows], u, tau)
+        validation.scores.put(rows[wanted[rows]], found)
+        pareto_k[rows[wanted[rows]]] = np.where(shape <= good_k(few.draws.count), shape, np.inf)
 
-    list(in_parallel(integrate, np.unique(codes[failed]).tolist(), "Integrating over groups"))
+    rows = np.flatnonzero(np.isin(codes, codes[wanted]))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    batch = np.searchsorted(codes[rows], codes[rows]) // _ROWS_AT_ONCE
+    batches = np.split(rows, np.flatnonzero(np.diff(batch)) + 1)
+    list(in_parallel(integrate, batches, "Integrating over groups"))
     return validation.noting("groups integrated out")
 
 
+def _information(at: Parameters) -> Array:
+    return np.broadcast_to(at.family.information("mu", at), at.linear["mu"].shape)
+
+
 def _integrated(
-    posterior: Posterior, group: Table, wanted: Array, u: Array, tau: Array
+    posterior: Posterior, table: Table, group: Array, wanted: Array, u: Array, tau: Array
 ) -> tuple[Scores, Array]:
-    """Scores and Pareto k of some of one group's rows, by quadrature over its intercept u."""
-    at, family = posterior.parameters(group), posterior.regression.family
-    information = np.broadcast_to(family.information("mu", at), at.linear["mu"].shape).sum(axis=0)
+    """Scores and Pareto k of the wanted rows of whole groups, by quadrature over intercepts u."""
+    at, family = posterior.parameters(table), posterior.regression.family
+    firsts = np.searchsorted(group, np.arange(len(u)))
     # The nodes are close about each draw's own u, and spread out to cover the prior.
-    close = 2 / np.sqrt(information + tau**-2)
-    reach = np.arcsinh((np.abs(u) + 6 * tau) / close)[:, None] * _NODES
-    offset = close[:, None] * np.sinh(reach)
-    log_prior = np.log(np.cosh(reach)) - ((u[:, None] + offset) / tau[:, None]) ** 2 / 2
+    close = 2 / np.sqrt(np.add.reduceat(_information(at), firsts) + tau**-2)
+    reach = np.arcsinh((np.abs(u) + 6 * tau) / close)[..., None] * _NODES
+    offset = close[..., None] * np.sinh(reach)
+    log_prior = np.log(np.cosh(reach)) - ((u[..., None] + offset) / tau[:, None]) ** 2 / 2
 
     def repeated(values: Array) -> Array:
-        return (
-            np.repeat(values, len(_NODES), axis=1)
-            if np.ndim(values) and values.shape[1] > 1
-            else values
-        )
+        wide = np.ndim(values) and values.shape[1] > 1
+        return np.repeat(values, len(_NODES), axis=1) if wide else values
 
     at = at.map(repeated)
-    at = at.moved("mu", at.linear["mu"] + offset.ravel())
-    each = family.log_density(group.y[:, None], at).reshape(len(group), *offset.shape)
-    others = scipy.special.log_softmax(log_prior + each.sum(axis=0) - each[wanted], axis=2)
+    at = at.moved("mu", at.linear["mu"] + offset[group].reshape(len(table), -1))
+    each = family.log_density(table.y[:, None], at).reshape(len(table), *offset.shape[1:])
+    each = np.maximum(each, _IMPOSSIBLE)
+    rest = np.add.reduceat(each, firsts)[group[wanted]] - each[wanted]
+    others = scipy.special.log_softmax(log_prior[group[wanted]] + rest, axis=2)
     likelihood = scipy.special.logsumexp(others + each[wanted], axis=2)
     weights, shape = smoothed_weights(likelihood)
     joint = (weights[..., None] * np.exp(others)).reshape(len(weights), -1)
     own = Mixture(at).take(np.flatnonzero(wanted)).parameters
-    scores = _scores(own, joint, group.y[wanted], 200)
+    scores = _scores(own, joint, table.y[wanted], 200)
     scores.log_density[:] = scipy.special.logsumexp(likelihood, axis=1, b=weights)
     return scores, shape

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy
 
 from tests.cases import bayes
 from tests.engines.test_groups import subjects
@@ -30,3 +31,19 @@ def test_scores_match_refits(formula, options, method):
         assert scores.log_density[row] == pytest.approx(np.log(densities.mean()), abs=4 * error)
         assert scores.mean[row] == pytest.approx(predictive.mean[0], abs=0.15 * predictive.sd[0])
         assert scores.up_to[row] == pytest.approx(predictive.cdf(table.y[[row]])[0], abs=0.06)
+
+
+@pytest.mark.parametrize("level", [3, 9])
+def test_an_intercept_for_each_row_is_not_flattered(level):
+    rng = np.random.default_rng(level)
+    y = rng.poisson(np.exp(level + rng.normal(size=150)))
+    fit = bayes("y ~ re(g)", {"g": range(150), "y": y}, family="poisson")
+    intercept, tau = (
+        each[::20, None, None] for each in (fit.draws["coef"][:, 0], fit.draws["tau"][:, 0])
+    )
+    # The Poisson-lognormal density on a fine grid about each count, and its harmonic mean.
+    step = 0.1 / np.sqrt(y + 1)[:, None]
+    eta = np.log(y + 1)[:, None] + step * np.arange(-100, 60)
+    counts = scipy.stats.poisson.pmf(y[:, None], np.exp(eta)) * step
+    density = (counts * scipy.stats.norm.pdf(eta, intercept, tau)).sum(axis=2)
+    assert fit.loo().elpd == pytest.approx(-np.log((1 / density).mean(axis=0)).sum(), abs=1)
