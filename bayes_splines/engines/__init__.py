@@ -61,5 +61,7 @@ def sample(problem: Problem, sampler: str, settings: Settings) -> tuple[str, Dra
             break
         faults = " and ".join(draws.health.faults())
         announce(f"{ENGINES[name].title} left {faults}, so {ENGINES[other].title} takes over")
-        name, draws = other, ENGINES[other].sample(problem, settings)
+        second = ENGINES[other].sample(problem, settings)
+        if not draws.healthier_than(second):
+            name, draws = other, second
     return name, draws

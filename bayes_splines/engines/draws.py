@@ -71,6 +71,11 @@ class Draws:
             self.count < 5 * SMALLEST_ESS or not self.health.faults()
         )
 
+    def healthier_than(self, other: "Draws") -> bool:
+        assert self.health is not None and other.health is not None
+        ours, theirs = ((not each.faults(), each.ess) for each in (self.health, other.health))
+        return ours > theirs
+
     @property
     def count(self) -> int:
         return int(np.prod(self.variables["coef"].shape[:2]))

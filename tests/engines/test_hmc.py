@@ -15,6 +15,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 
 import bayes_splines as bs
 from bayes_splines import engines
+from bayes_splines.engines import hmc
 from bayes_splines.engines.diagnostics import Health, mixing
 from bayes_splines.engines.draws import Draws
 from bayes_splines.engines.gaussian import collapsed
@@ -257,3 +258,16 @@ fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), sigma="s(times)", see
 print(fit.sampler, *{"pymc", "numba", "arviz_stats", "scipy.stats"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "hmc\n"
+
+
+def test_a_second_engine_that_does_worse_is_not_kept(monkeypatch):
+    def engine(ess):
+        def sample(problem, settings):
+            return replace(hmc.sample(problem, settings), health=Health(0, 1.2, ess))
+
+        return engines.ENGINES["hmc"]._replace(sample=sample)
+
+    monkeypatch.setattr(engines, "ENGINES", {"hmc": engine(90), "nuts": engine(9)})
+    formula, options = MODELS["binomial"]
+    with pytest.warns(bs.FitWarning, match="R-hat"):
+        assert bayes(formula, DATA, **options).sampler == "hmc"

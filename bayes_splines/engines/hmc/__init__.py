@@ -14,8 +14,10 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     if collapsed.suits(problem) and (found := collapsed.sample(problem, pilot, settings)):
         return found
     density = Density(problem, pilot)
-    if surrogate.suits(problem):
-        draws = surrogate.sample(density, settings)
-        if draws.efficient or (problem := problem.in_memory()).parts:
-            return draws
-    return Run(density, problem, settings).checked()
+    if not surrogate.suits(problem):
+        return Run(density, problem, settings).checked()
+    cheap = surrogate.sample(density, settings)
+    if cheap.efficient or (problem := problem.in_memory()).parts:
+        return cheap
+    full = Run(density, problem, settings).checked()
+    return cheap if cheap.healthier_than(full) else full

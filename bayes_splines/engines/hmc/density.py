@@ -37,7 +37,7 @@ class Density:
         self.order = [*list(problem.predictors)[1:], "mu"]
         self.dense = {name: Standardized(fit) for name, fit in pilot.fits.items()}
         self.intercepts = mean.grouped and Intercepts(mean.grouped.statistics)
-        self.stick = problem.mean.stick and Stick(mean, bounded=not problem.family.scale)
+        self.stick = Stick(mean, bounded=not problem.family.scale) if problem.mean.stick else None
         starts: dict[Any, tuple[Any, Any]] = {}
         for name in self.order:
             if name not in self.dense:
