@@ -101,15 +101,20 @@ class Gamma(Family):
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         shape, log_y = at["sigma"] ** -2, np.log(np.maximum(y, 1e-300))
-        constant = shape * np.log(shape) - scipy.special.gammaln(shape)
-        density = constant + shape * (log_y - at.linear["mu"] - y / at["mu"]) - log_y
+        # The terms of a large shape cancel to rounding error, so Stirling's series stands in.
+        constant = np.where(
+            shape < 1e4,
+            shape * (np.log(shape) - 1) - scipy.special.gammaln(shape),
+            np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape),
+        )
+        residual = log_y - at.linear["mu"]
+        density = constant + shape * (residual - np.expm1(residual)) - log_y
         return density if (y > 0).all() else np.where(y > 0, density, -np.inf)
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
-        shape, excess = at["sigma"] ** -2, y / at["mu"] - 1
-        gap = np.log(shape) - scipy.special.digamma(shape)
-        deviance = excess + at.linear["mu"] - np.log(y)
-        return {"mu": shape * excess, "sigma": 2 * shape * (deviance - gap)}
+        shape, residual = at["sigma"] ** -2, np.log(y) - at.linear["mu"]
+        excess, gap = np.expm1(residual), np.log(shape) - scipy.special.digamma(shape)
+        return {"mu": shape * excess, "sigma": 2 * shape * (excess - residual - gap)}
 
     def information(self, name: str, at: Parameters) -> Any:
         return (

@@ -106,3 +106,11 @@ def test_draws_without_a_mean_are_summarized_by_their_median():
         [np.random.default_rng(0).normal(size=4000), np.random.default_rng(0).standard_t(2, 4000)]
     )
     assert_allclose(average(draws, LOG), [draws[0].mean(), np.median(draws[1])])
+
+
+def test_a_gamma_response_with_almost_no_noise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=2400)
+    fit = bayes("y ~ x", {"x": x, "y": rng.gamma(1e12, np.exp(x) * 1e-12)}, family="gamma")
+    assert fit.sampler == "hmc"
+    assert fit.draws["sigma"].mean() == pytest.approx(1e-6, rel=0.05)
