@@ -226,6 +226,8 @@ def describe(name: str, series: pd.Series, role: Role) -> Column:
     if np.isfinite(as_floats(series[:100])).all():
         return Column(name)
     text = pd.Series(series.unique()).astype(str)
+    if role == "any" and 2 * len(text) <= len(series) and text.str.match(times.COARSE).any():
+        return Column(name, "factor", labels.levels_of(series))
     if times.holds_dates(text, may_be_labels=role == "any"):
         return Column(name, "time", zone=times.zone_of(series))
     if isinstance(series.iloc[0], datetime.timedelta) or text.str.match(times.DURATION).any():

@@ -12,8 +12,13 @@ OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _YEAR_FIRST = r"\d{4}([-/.])\d\d?\1\d\d?(?:[ T]|$)"
 _YEAR_LAST = r"\d\d?([-/.])\d\d?\1\d{4}(?: |$)"
 _MONTH = r"\d{4}[-/](?:0[1-9]|1[0-2])$"
-_MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH_NAME = (
+    r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|january|february|march|april|june|july"
+    r"|august|september|october|november|december)\.?"
+)
 _NAMED = rf"(?:\d\d?[- /]{_MONTH_NAME}|{_MONTH_NAME}(?: \d\d?)?),?[- /]\d{{4}}(?:,? \d\d?:|$)"
+# Months and whole days, which name groups as often as they measure time.
+COARSE = rf"\s*(?:{_MONTH}|{_MONTH_NAME},?[- /]\d{{4}}\s*$|-?\d+ days?\s*$)"
 
 
 def holds_dates(text: pd.Series, may_be_labels: bool) -> bool:
@@ -34,7 +39,8 @@ def read_dates(text: pd.Series) -> pd.Series:
     rest = text[dates.isna() & text.notna()]
     if len(rest):
         plain = rest.str.match(_NAMED) | rest.str.match(_YEAR_FIRST)
-        found = _day_and_month_in_order(rest)
+        # Beside cells that something else has read, perhaps in the other order, none is guessed.
+        found = None if dates.notna().any() else _day_and_month_in_order(rest)
         if found is None:
             found = pd.to_datetime(rest.where(plain), format="mixed", utc=True, errors="coerce")
         dates = dates.dt.as_unit("us").mask(dates.isna() & text.notna(), found)

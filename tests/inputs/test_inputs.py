@@ -374,9 +374,20 @@ def test_dates_that_can_be_read_one_way_only(times, spelling):
     assert fit.data["x"].tolist() == times.tolist()
 
 
-def test_seasons_are_not_months():
-    fit = bs.least_squares("y ~ g", DATA.assign(g=["2009-10", "2010-11"] * 100))
-    assert fit.coefficients.index[1] == "g[2010-11]"
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["2009-10", "2010-11"],
+        ["1001-01", "1002-01"],
+        ["Feb 2020", "Jan 2020"],
+        ["14 days", "7 days"],
+        ["7 days", "control"],
+        ["Martin 2020", "Smith 2019"],
+    ],
+)
+def test_labels_that_look_like_times_are_levels(levels):
+    fit = bs.least_squares("y ~ g", DATA.assign(g=levels * 100))
+    assert fit.coefficients.index[1] == f"g[{levels[1]}]"
 
 
 def test_a_fixed_offset_with_a_name_of_its_own(smooth):
