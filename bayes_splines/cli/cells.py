@@ -11,7 +11,7 @@ from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import as_floats
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
-_TOTAL = r"(?i)(?:grand )?(?:totals?|sum):?"
+_TOTAL = r"(?i:(?:grand )?totals?):?|Sum:?|SUM:?"
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ def _refuse_totals(cells: pd.DataFrame, table: pd.DataFrame) -> None:
     )
     last = {name: pd.to_numeric(str(table[name].iloc[-1]), errors="coerce") for name in table}
     sums = [_adds_up(table[name][:-1], total) for name, total in last.items() if np.isfinite(total)]
-    if named or (len(table) > 6 and any(sums) and (all(sums) or sum(sums) > 1)):
+    # In a short table, one column may add up by chance.
+    if named or (len(table) > 6 and sum(sums) > 1) or (len(table) > 20 and sums == [True]):
         raise InputError(
             f"Row {table.index[-1]} holds the totals of the rows above it, and is no observation. "
             "Remove it."

@@ -17,20 +17,23 @@ from bayes_splines.inputs.labels import tidy
 
 # The last two are for aligned columns: wide gaps, which leave a cell its own spaces, and any gaps.
 SEPARATORS = (",", ";", "\t", "|", "  ", " ")
+# A row ends with its line, unless a quoted cell holds the line break.
+ROW = re.compile(r'((?:(?<![^,;\t|\r\n])"(?:[^"]|"")*+"|[^\r\n])*+)(?:\r\n|\r|\n|$)')
 
 
 class Header(NamedTuple):
     """One reading of a line as the header. Of two, the likelier sorts first."""
 
-    unlikely: tuple[bool, bool, int]
+    unlikely: tuple[bool, bool, bool, int]
     row: int
     separator: str
     names: list[str]
+    row_names: bool
 
 
 def headers(lines: dict[int, str], given: str | None) -> Iterator[Header]:
     """Each reading of these lines, which are keyed by their row."""
-    filled = [(row, line) for row, line in lines.items() if line.strip()]
+    filled = [(row, " ".join(line.splitlines())) for row, line in lines.items() if line.strip()]
     for rank, separator in enumerate([given] if given else SEPARATORS):
         for (row, line), (_, below) in zip(filled, [*filled[1:], (0, "")], strict=False):
             names, first = _cells(line.removeprefix("# "), separator), _cells(below, separator)
@@ -38,8 +41,12 @@ def headers(lines: dict[int, str], given: str | None) -> Iterator[Header]:
             counted = separator == " " and len(names) > 1 and first[:1] == ["1"]
             from_r = below.startswith('"') or separator == "\t" or counted
             row_names = from_r and len(first) == len(names) + 1 and first[-1] != ""
-            unlikely = line.startswith("#"), not row_names, rank
-            yield Header(unlikely, row, separator, ["", *names] if row_names else names)
+            unlikely = line.startswith("#"), could_be_title(names), not row_names, rank
+            yield Header(unlikely, row, separator, [""] * row_names + names, row_names)
+
+
+def could_be_title(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) == 1
 
 
 def rows(text: str, header: Header) -> pd.DataFrame:
@@ -71,10 +78,7 @@ def rows(text: str, header: Header) -> pd.DataFrame:
     except pyarrow.ArrowInvalid as error:
         if not (ragged := re.search(r"Row #(\d+)", str(error))):
             raise
-        raise InputError(
-            f"Row {header.row + int(ragged[1])} differs in its number of cells from the header in "
-            f"row {header.row}. Mend or remove it, or give --separator."
-        ) from None
+        raise _ragged(header.row + int(ragged[1]), header) from None
     numbers = pd.RangeIndex(len(table) + len(uneven)) + header.row + 1
     table.index = numbers.difference(list(uneven))
     if '"' in text and text.count("\n") >= len(numbers) + text.endswith("\n"):
@@ -83,7 +87,17 @@ def rows(text: str, header: Header) -> pd.DataFrame:
         table = pd.concat(
             [table, pd.DataFrame(uneven.values(), list(uneven), columns)]
         ).sort_index()
+    # R writes NA in an empty cell. So these are not its row names, but a row with a cell too many.
+    if header.row_names and ((table.iloc[:, -1] == "") & (table.iloc[:, 0] != "")).any():
+        raise _ragged(header.row + 1, header)
     return table.set_axis(header.names, axis="columns")[: len(table) if text else 0]
+
+
+def _ragged(row: int, header: Header) -> InputError:
+    return InputError(
+        f"Row {row} differs in its number of cells from the header in row {header.row}. "
+        "Mend or remove it, or give --separator."
+    )
 
 
 def _require_closed_quotes(text: str, separator: str, row: int) -> None:

@@ -1,10 +1,10 @@
 """Finding the table in a user's file: under the row that names the wanted columns."""
 
 import codecs
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -52,13 +52,15 @@ def _workbook(path: Path, names: set[str], layout: Layout) -> pd.DataFrame:
     sheets = pd.read_excel(
         path.resolve(), wanted, header=None, keep_default_na=False, dtype=object, engine="calamine"
     )
-    tables, seen = {}, []
+    tables, seen = {}, list[list[str]]()
     for name, sheet in sheets.items():
-        for row, cells in sheet[layout.skip :][:HEADER_WITHIN].iterrows():
-            seen.append(_spelt_as(names, list(map(tidy, cells))))
-            if name not in tables and names <= set(seen[-1]):
-                table = sheet.set_axis(sheet.index + 1).set_axis(seen[-1], axis="columns")
-                tables[name] = table.iloc[row + 1 :]
+        top = sheet[layout.skip :][:HEADER_WITHIN]
+        rows = {row: _spelt_as(names, list(map(tidy, cells))) for row, cells in top.iterrows()}
+        seen += rows.values()
+        if headers := [row for row in rows if names <= set(rows[row])]:
+            row = min(headers, key=lambda row: delimited.could_be_title(rows[row]))
+            table = sheet.set_axis(sheet.index + 1).set_axis(rows[row], axis="columns")
+            tables[name] = table.iloc[row + 1 :]
     if len(tables) > 1:
         raise InputError(f"{path} has the sheets {list(tables)}. Choose one with --sheet.")
     if not tables:
@@ -73,14 +75,14 @@ def _text(path: Path, names: set[str], layout: Layout) -> pd.DataFrame:
     with pyarrow.input_stream(path, compression="detect") as stream:
         encoding = webencodings.Encoding(layout.encoding, codecs.lookup(layout.encoding))
         text = webencodings.decode(stream.read(), encoding, errors="strict")[0]
-    lines = re.split("\r\n|\r|\n", text, maxsplit=layout.skip + HEADER_WITHIN)
-    top = dict(enumerate(lines[layout.skip :][:HEADER_WITHIN], layout.skip + 1))
+    lines = list(islice(delimited.ROW.finditer(text), layout.skip + HEADER_WITHIN))
+    top = {row: line[1] for row, line in enumerate(lines, 1) if row > layout.skip}
     found, faults = sorted(delimited.headers(top, layout.separator)), []
     headers = [header._replace(names=_spelt_as(names, header.names)) for header in found]
     for header in headers:
         if names <= set(header.names):
             try:
-                return delimited.rows("\n".join(lines[header.row :]), header)
+                return delimited.rows(text[lines[header.row - 1].end() :], header)
             except InputError as fault:
                 faults.append(fault)
     raise faults[0] if faults else _no_header([header.names for header in headers], names)

@@ -45,6 +45,8 @@ def ordered(labels: set[str]) -> tuple[str, ...]:
 def positions(values: Iterable[object], levels: tuple[str, ...]) -> list[int | None]:
     """Each value's place among the levels. If their numbers all differ, 6.5 finds '6.50'."""
     places: dict[object, int] = {label(level): code for code, level in enumerate(levels)}
+    flags = {level.title(): code for code, level in enumerate(levels)}
+    places |= {flag: flags[flag] for flag in ("True", "False") if flag in flags}
     places |= {level: code for code, level in enumerate(levels)}
     numbers: dict[object, int] = {_number(level): code for code, level in enumerate(levels)}
     if len(numbers) == len(levels):

@@ -70,6 +70,9 @@ FILES = {
     "blank.csv": ("\n" + CLEAN.replace("\n8.8,", "\n\n,\n8.8,") + ",\n\n", ()),
     "title.csv": ("Crash tests\n\n" + CLEAN, ()),
     "padded title.csv": ("Crash tests,\n,\n" + CLEAN, ()),
+    "titled as a column.csv": ("Times,\n" + CLEAN, ()),
+    "two-line header.csv": ('"Note\n(free)",times\n' + by_row("a,{1}"), ()),
+    "old Mac.csv": (CLEAN.replace("\n", "\r"), ()),
     "spaces [1].csv": (CLEAN.replace(",", " , "), ()),
     "one column.csv": (MOTORCYCLE[["times"]].to_csv(index=False), ()),
     "one with commas.csv": (
@@ -98,7 +101,7 @@ def test_files_give_the_clean_result(run, tmp_path, name):
     if name.endswith("xlsx"):
         with pd.ExcelWriter(name) as book:
             MOTORCYCLE.to_excel(book, index=False, startrow=2)
-            book.sheets["Sheet1"]["A1"] = "Crash tests"
+            book.sheets["Sheet1"]["A1"] = "Times"
             book.book.create_sheet("Empty", 0)
             book.book.create_chartsheet("Chart", 0).add_chart(openpyxl.chart.BarChart())
     elif name == "folder":
@@ -124,6 +127,7 @@ def test_files_give_the_clean_result(run, tmp_path, name):
         (CLEAN.replace("\n8.8,", '\n8.8,"').encode(), "never closed"),
         (CLEAN.replace("\n8.8,-1.3", "\n8.8").encode(), "Row 12 differs"),
         (f"{CLEAN}{MOTORCYCLE['times'].sum():.1f},\n".encode(), "Row 135 holds the totals"),
+        (b'"id","times","z"\n"a",3,5,9\n"b",4,6,\n', "Row 2 differs"),
         (b"site,times\na,3\nb,4\nc,5\nTotal,12\n", "Row 5 holds the totals"),
     ],
 )
@@ -238,3 +242,28 @@ def test_blank_lines_in_a_file_of_one_column(run, tmp_path):
     _, output, errors = run("predict", "fit.nc", "new.csv")
     assert means(output).isna().tolist() == [False, True, False]
     assert "Row 3 is blank" in errors
+
+
+@pytest.mark.parametrize(
+    "content", ["times\n5\n5\n6\n7\n8\n9\n40\n", "times,season\n3,win\n4,spr\n7,sum\n"]
+)
+def test_a_chance_likeness_to_totals_is_an_ordinary_row(run, tmp_path, content):
+    (tmp_path / "data.csv").write_text(content)
+    assert len(means(run("predict", "fit.nc", "data.csv")[1])) == content.count("\n") - 1
+
+
+def test_a_wrong_date_format_is_not_patched_by_a_guess(run, tmp_path):
+    dates = pd.date_range("2023", periods=60)
+    pd.DataFrame({"t": dates.strftime("%d/%m/%Y"), "y": dates.day}).to_csv("data.csv", index=False)
+    status, _, errors = run(
+        "fit", "data.csv", "y ~ s(t)", "--date-format", "%m/%d/%Y", "--out", "o"
+    )
+    assert status == 1
+    assert "'13/01/2023' in row 14" in errors
+
+
+def test_levels_that_are_spelt_true_and_false(run, tmp_path):
+    fit = bs.least_squares("y ~ k", {"k": ["TRUE", "FALSE"] * 3, "y": [1, 5, 2, 6, 3, 7]})
+    fit.save("flags.nc")
+    (tmp_path / "data.csv").write_text("k\nTRUE\nFALSE\n")
+    assert_allclose(means(run("predict", "flags.nc", "data.csv")[1]), [2, 6])
