@@ -113,7 +113,7 @@ class Gamma(Family):
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         shape, residual = at["sigma"] ** -2, np.log(y) - at.linear["mu"]
-        excess, gap = np.expm1(residual), np.log(shape) - scipy.special.digamma(shape)
+        excess, gap = np.exp(residual) - 1, np.log(shape) - scipy.special.digamma(shape)
         return {"mu": shape * excess, "sigma": 2 * shape * (excess - residual - gap)}
 
     def information(self, name: str, at: Parameters) -> Any:

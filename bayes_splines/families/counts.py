@@ -34,7 +34,7 @@ class Poisson(Counts):
     remedies = {"overdispersion": "try family='negative_binomial'"}
 
     def log_density(self, y: Array, at: Parameters) -> Array:
-        constant = y * np.log(at.size) - scipy.special.gammaln(y + 1)
+        constant = y * np.log(at.size) - _log_factorial(y)
         return y * at.linear["mu"] - self.mean(at) + constant
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
@@ -141,6 +141,13 @@ class Binomial(Counts):
 
     def rough_mean(self, y: Array, size: Array) -> Array:
         return (y + 0.5) / (size + 1)
+
+
+def _log_factorial(y: Array) -> Array:
+    """From a table where the counts are small, since samplers ask again and again."""
+    if not y.size or y.max() >= y.size:
+        return scipy.special.gammaln(y + 1)
+    return scipy.special.gammaln(np.arange(y.max() + 1, dtype=y.dtype) + 1)[y.astype(int)]
 
 
 def _by_count(function: Callable[[Array, Array], Array], y: Array, shape: Array) -> Array:

@@ -25,7 +25,7 @@ def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T], task: str = ""
     if getattr(_local, "working", False):
         yield from map(work, items)
         return
-    results = _pool(os.getpid()).map(run, items) if len(items) > 2 else map(work, items)
+    results = _pool(os.getpid()).map(run, items) if len(items) > 1 else map(work, items)
     for _ in tracked(items, task) if task else items:
         yield next(results)
 

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.threads import in_parallel
 
 FAMILIES = 8
 _PATH = 1.2, 2.6
+_ORBIT = 1.2, 1.9
 _MOST_STEPS = 64
 _DIVERGENT = 1000.0
 _FINER = 4
@@ -29,6 +31,8 @@ class Chains:
     """States with a row for each chain, and the `scale` and `step` by which they move.
 
     The scale is a root of the posterior's covariance: a vector if diagonal, or else a matrix.
+    With a `centre`, the normal that has it and a diagonal scale is integrated exactly, and only
+    the rest of the density limits the step. Thousands of coordinates then need few steps.
     """
 
     target: Target
@@ -37,6 +41,7 @@ class Chains:
     scale: Array
     rng: np.random.Generator
     step: float
+    centre: Array | None = None
 
     def __post_init__(self) -> None:
         self.refresh()
@@ -47,7 +52,14 @@ class Chains:
     def advance(self, careful: bool) -> dict[str, Array]:
         """One transition of every chain, and its statistics."""
         count = len(self.state)
-        steps = min(int(np.ceil(self.rng.uniform(*_PATH) / self.step - 0.3)), _MOST_STEPS)
+        steps = min(
+            int(
+                np.ceil(
+                    self.rng.uniform(*(_PATH if self.centre is None else _ORBIT)) / self.step - 0.3
+                )
+            ),
+            _MOST_STEPS,
+        )
         # Now and then a chain takes short steps, which free it from where the posterior is narrow.
         short = self.rng.uniform(size=(count, 1)) < _SHORT_SHARE
         step = self.step * np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.85, 1.1))
@@ -113,16 +125,60 @@ class Chains:
         step: Array,
         steps: int,
     ) -> tuple[Array, ...]:
-        """Leapfrog steps. Returns the state, momentum, gradient, log density and energy error."""
-        scale, times = self.scale, np.multiply if self.scale.ndim == 1 else np.matmul
+        """Returns the state, momentum, gradient, log density and energy error."""
+        if self.centre is None:
+            end = self._leapfrog(state, momentum, gradient, positions, step, steps)
+        else:
+            halves = np.array_split(np.arange(len(state)), min(len(state), 2))
+
+            def follow(rows: Array) -> tuple[Array, ...]:
+                own = None if positions is None else positions[rows]
+                return self._orbit(
+                    state[rows], momentum[rows], gradient[rows], own, step[rows], steps
+                )
+
+            end = tuple(map(np.concatenate, zip(*in_parallel(follow, halves), strict=True)))
         with np.errstate(all="ignore"):
-            momentum = momentum + step / 2 * times(gradient, scale.T)
-            for left in reversed(range(steps)):
-                state = state + step * times(momentum, scale)
-                log_density, gradient = self.target(state, positions, left == 0, True)
-                momentum += (step if left else step / 2) * times(gradient, scale.T)
-            error = _kinetic(momentum) - log_density - energy
-        return state, momentum, gradient, log_density, np.where(np.isfinite(error), error, np.inf)
+            error = _kinetic(end[1]) - end[3] - energy
+        return *end, np.where(np.isfinite(error), error, np.inf)
+
+    @np.errstate(all="ignore")
+    def _leapfrog(
+        self,
+        state: Array,
+        momentum: Array,
+        gradient: Array,
+        positions: Any,
+        step: Array,
+        steps: int,
+    ) -> tuple[Array, ...]:
+        scale, times = self.scale, np.multiply if self.scale.ndim == 1 else np.matmul
+        momentum = momentum + step / 2 * times(gradient, scale.T)
+        for left in reversed(range(steps)):
+            state = state + step * times(momentum, scale)
+            log_density, gradient = self.target(state, positions, left == 0, True)
+            momentum += (step if left else step / 2) * times(gradient, scale.T)
+        return state, momentum, gradient, log_density
+
+    @np.errstate(all="ignore")
+    def _orbit(
+        self,
+        state: Array,
+        momentum: Array,
+        gradient: Array,
+        positions: Any,
+        step: Array,
+        steps: int,
+    ) -> tuple[Array, ...]:
+        """The normal turns place + i·momentum about the origin, and the rest kicks the momentum."""
+        point, turn = (state - self.centre) / self.scale + 1j * momentum, np.exp(-1j * step)
+        point.imag += step / 2 * (gradient * self.scale + point.real)
+        for left in reversed(range(steps)):
+            point *= turn
+            state = self.centre + point.real * self.scale
+            log_density, gradient = self.target(state, positions, left == 0, True)
+            point.imag += (step if left else step / 2) * (gradient * self.scale + point.real)
+        return state, point.imag, gradient, log_density
 
     def _retry(
         self,

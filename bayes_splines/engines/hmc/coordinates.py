@@ -94,27 +94,29 @@ class Intercepts:
 
     def __init__(self, statistics: Grouped) -> None:
         self.weights, self.size = statistics.weights, statistics.groups.count
-        self.sums = statistics.means * statistics.weights[:, None]
+        # Each group's score at u = 0 is [θ 1] times its column.
+        self.scores = np.ascontiguousarray(-statistics.means.T * self.weights)
+        self.scores[-1] *= -1
 
     def forward(self, z: Array, lam: Array, theta: Array, value: bool) -> Forward:
-        variance = 1 / (self.weights + lam)
-        sd, centre = np.sqrt(variance), variance * (self.sums[:, -1] - theta @ self.sums[:, :-1].T)
-        u = centre + sd * z
-        squares = np.einsum("ij,ij->i", u, u)
-        log_density = (
-            (np.log(variance * lam).sum(axis=1) - lam[:, 0] * squares) / 2 if value else 0 * squares
-        )
+        # The arrays are large, so each step reuses one where it can.
+        variance = np.reciprocal(self.weights + lam)
+        sd, centre = np.sqrt(variance), np.hstack([theta, np.ones_like(lam)]) @ self.scores
+        centre *= variance
+        u = sd * z
+        u += centre
+        squares, log_density = np.vecdot(u, u), np.zeros(1)
+        if value:
+            log_density = (np.log(variance * lam).sum(axis=1) - lam[:, 0] * squares) / 2
 
         def backward(slope: Array) -> tuple[Array, ...]:
             """The slopes along z, λ and the other coefficients."""
-            slope = slope - lam * u
-            shrunk = slope * variance
-            through = np.einsum("ij,ij->i", shrunk, u + centre) + variance.sum(axis=1)
-            return (
-                slope * sd,
-                (self.size / lam[:, 0] - squares - through) / 2,
-                -shrunk @ self.sums[:, :-1],
-            )
+            slope -= lam * u
+            slope *= sd
+            shrunk = slope * sd
+            through = np.vecdot(shrunk, u) + np.vecdot(shrunk, centre) + variance.sum(axis=1)
+            of_lam = (self.size / lam[:, 0] - squares - through) / 2
+            return slope, of_lam, shrunk @ self.scores[:-1].T
 
         return u, log_density, backward
 

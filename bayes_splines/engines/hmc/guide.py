@@ -46,18 +46,23 @@ class Guided:
         self.slope = scores(0 * self.reach) @ apart
         self.curvature = apart.T * family.information("mu", problem.at({"mu": eta})) @ apart
 
+        self.means, self.u, self.reach = (
+            each.astype(np.float32) for each in (self.means, self.u, self.reach)
+        )
+
     def __call__(
         self, theta: Coefficients, value: bool, gradient: bool
     ) -> tuple[Array, dict[str, Array]]:
         offset = theta["mu"] - self.theta
-        together = (theta["groups"] - self.u + offset @ self.means.T) / self.reach
-        place, score = (
-            np.clip(together.astype(np.float32), -1, 1),
-            np.tile(self.powers[0], (len(offset), 1)),
-        )
+        place = offset.astype(np.float32) @ self.means.T
+        place += theta["groups"]
+        place -= self.u
+        place /= self.reach
+        np.clip(place, -1, 1, out=place)
+        score = np.tile(self.powers[0], (len(offset), 1))
         for coefficient in self.powers[1:]:
             score *= place
             score += coefficient
         slopes = {"groups": score.astype(float)}
-        slopes["mu"] = slopes["groups"] @ self.means + self.slope - offset @ self.curvature
+        slopes["mu"] = score @ self.means + self.slope - offset @ self.curvature
         return self.likelihood(theta, True, False)[0] if value else np.zeros(len(offset)), slopes

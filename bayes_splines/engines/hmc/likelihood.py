@@ -12,7 +12,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.support.threads import in_parallel
 
 # So many numbers fit in a core's cache, with the temporaries that a family makes of them.
-BLOCK_CELLS = 40_000
+BLOCK_CELLS = 120_000
 
 # Coefficients by parameter, with a row for each chain. "groups" are the mean's random intercepts,
 # and "bend" is what a broken stick adds at each row.

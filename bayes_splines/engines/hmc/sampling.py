@@ -22,9 +22,10 @@ TARGET_ACCEPTANCE = (0.85, 0.93, 0.97, 0.99)
 ROUNDING = 0.003
 _WARM_UP = 24
 _RESCALED_AT = 7, 12, 18
-_MOST_THINNING = 8
+_MOST_THINNING = 12
 _CRAWLING = 40
 _MANY, _FEW = 64, 16
+_ORBITS_FROM = 1000
 _JUMPS = 3
 
 
@@ -37,7 +38,8 @@ class Run:
         self.density, self.settings = density, settings
         self.rng = rng = np.random.default_rng(settings.seed)
         # Few chains spend less on warming up, and many share NumPy's overhead.
-        count = _MANY if len(rows.y) + len(density.centre) < 4000 else _FEW
+        orbits = len(density.centre) >= _ORBITS_FROM
+        count = _FEW if orbits or len(rows.y) + len(density.centre) >= 4000 else _MANY
         self.length = 2 * max(-(-settings.chains * settings.draws // (2 * count)), 6)
         self.variables: dict[str, Array] = {}
         self.stats: dict[str, Array] = {}
@@ -62,7 +64,13 @@ class Run:
         self.likelihood: LogLikelihood = likelihood if extra is None else extra.added_to(likelihood)
         step = 1.2 * len(density.centre) ** -0.25
         self.chains = Chains(
-            partial(density, self.likelihood), state, positions, density.scale, rng, step
+            partial(density, self.likelihood),
+            state,
+            positions,
+            density.scale,
+            rng,
+            step,
+            density.centre if orbits else None,
         )
 
     def checked(self) -> Draws:
@@ -70,7 +78,7 @@ class Run:
         wanted, caution = self.settings.chains * self.settings.draws, 0
         for attempt in range(1, self.settings.attempts + 1):
             self._warm_up(TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)])
-            draws, thinning = self._extend(0, 1), 1
+            draws, thinning = self._extend(0, 1), 1.0
             # A run that was asked to be short is not lengthened, nor one that is only crawling.
             moving = self.stats["n_steps"].mean() < _CRAWLING
             while (
@@ -78,10 +86,12 @@ class Run:
             ):
                 if thinning > 1:
                     self.chains.step *= 0.7  # Some chains must be sticking.
+                factor = 1.5 if thinning == 1 else 2
+                kept = (np.arange(1, self.length // factor + 1) * factor).astype(int) - 1
                 for values in (*self.variables.values(), *self.stats.values()):
-                    values[:, : self.length // 2] = values[:, 1::2]
-                thinning *= 2
-                draws = self._extend(self.length // 2, thinning)
+                    values[:, : len(kept)] = values[:, kept]
+                thinning *= factor
+                draws = self._extend(len(kept), thinning)
             assert draws.health is not None
             if not (draws.health.divergences and moving) or attempt == self.settings.attempts:
                 break
@@ -98,15 +108,16 @@ class Run:
             if iteration in _RESCALED_AT and len(chains.state) == _MANY:
                 chains.rescale(np.concatenate(states[iteration // 2 :]))
 
-    def _extend(self, first: int, thinning: int) -> Draws:
+    def _extend(self, first: int, thinning: float) -> Draws:
         """Fill the short chains from this draw on, and join them."""
         chains, count = self.chains, len(self.chains.state)
         for rows in tracked(
             row_chunks(self.length - first, count * chains.state.shape[1], 1), "Sampling"
         ):
             states, positions, stats = [], [], []
-            for _ in range(rows.stop - rows.start):
-                found = [self._advance(careful=True) for _ in range(thinning)]
+            for draw in range(rows.start, rows.stop):
+                steps = int((draw + 1) * thinning) - int(draw * thinning)
+                found = [self._advance(careful=True) for _ in range(steps)]
                 stats.append(
                     found[-1] | {"diverging": np.any([each["diverging"] for each in found], axis=0)}
                 )
