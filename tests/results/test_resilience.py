@@ -20,12 +20,15 @@ from tests.cases import MOTORCYCLE, ROOT, bayes, motorcycle_fit, sine
 
 def interrupted(work, after):
     timer = threading.Timer(after, os.kill, [os.getpid(), signal.SIGINT])
+    # A process that was started in the background ignores the signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             work()
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
 
 @pytest.mark.filterwarnings("ignore::bayes_splines.FitWarning")
