@@ -5,7 +5,7 @@ exactly. The largest block of coefficients is made diagonal, as random intercept
 then costs no factorization: given its λ, its row j has the weight λ/(nⱼ + λ) in a small problem.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -13,6 +13,7 @@ import scipy
 from bayes_splines.engines.diagnostics import Health
 from bayes_splines.engines.draws import Draws, Settings, independence_chains, watched
 from bayes_splines.engines.gaussian.groups import Grouped
+from bayes_splines.engines.gaussian.proposals import Proposal, Separate, efficiency
 from bayes_splines.engines.gaussian.reduction import triangular
 from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.pilot import Pilot
@@ -22,8 +23,7 @@ from bayes_splines.support.threads import in_parallel
 
 # Past this many other columns, a factorization for each draw costs more than Hamiltonian steps.
 _WIDEST = 90
-# Edges, in log λ about the pilot's. Beyond them lies under a hundred-thousandth of the prior.
-_OFFSETS = 0.02 * np.sinh(np.linspace(-7.8, 7.8, 121))
+_ATTEMPTS = 4
 
 
 def suits(problem: Problem) -> bool:
@@ -34,32 +34,63 @@ def suits(problem: Problem) -> bool:
 
 
 def sample(problem: Problem, pilot: Pilot, settings: Settings) -> Draws | None:
-    """None if the λ depend on each other too much for independent proposals."""
-    rng, count = np.random.default_rng(settings.seed), settings.chains * settings.draws
+    """None if no proposal serves."""
+    rng = np.random.default_rng(settings.seed)
     centre = np.log(pilot.fits["mu"].lam) + 2 * pilot.typical("sigma")
     marginal = Marginal.of(problem, np.exp(centre))
     try:
-        log_lam, log_proposal = _proposals(marginal, centre, max(count, 500), rng)
-        trial = marginal.log_density(log_lam[:200]) - log_proposal[:200]
-        if 1 / (scipy.special.softmax(trial) ** 2).sum() < 100:
-            return None
-        theta, sigma, density = marginal.draw(log_lam[:count], rng)
+        proposal: Proposal = Separate.of(marginal.log_density, centre)
+        for attempt in range(_ATTEMPTS):
+            log_lam, log_proposal = proposal.draw(1000 if attempt else 200, rng)
+            log_weights = marginal.log_density(log_lam) - log_proposal
+            if (share := efficiency(log_weights)) > (0.5, 0.6, 0.4, 0.1)[attempt]:
+                thinning = 1 if share > 0.5 else int(np.ceil(0.8 / share))
+                draws = _run(marginal, proposal, thinning, pilot, settings, rng)
+                if (
+                    draws.efficient
+                    or (
+                        draws := _run(marginal, proposal, 3 * thinning, pilot, settings, rng)
+                    ).efficient
+                ):
+                    return draws
+            proposal = proposal.improved(log_lam, log_weights, rng)
     except np.linalg.LinAlgError:
-        return None
-    order, accepted = independence_chains(density - log_proposal[:count], settings, rng)
-    # A chain that stays at its λ draws the rest afresh.
+        pass
+    return None
+
+
+def _run(
+    marginal: "Marginal",
+    proposal: Proposal,
+    thinning: int,
+    pilot: Pilot,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Draws:
+    problem, longer = marginal.problem, replace(settings, draws=settings.draws * thinning)
+    log_lam, log_proposal = proposal.draw(longer.chains * longer.draws, rng)
+    if thinning == 1:
+        theta, sigma, density = marginal.draw(log_lam, rng)
+    else:
+        density = marginal.log_density(log_lam)
+    order, accepted = (
+        each[:, ::thinning] for each in independence_chains(density - log_proposal, longer, rng)
+    )
     log_lam, stayed = log_lam[order.ravel()], ~accepted.ravel()
-    again, sigma[stayed], _ = marginal.draw(log_lam[stayed], rng)
-    for name, values in again.items():
-        theta[name][stayed] = values
+    if thinning == 1:
+        # A chain that stays at its λ draws the rest afresh.
+        again, sigma[stayed], _ = marginal.draw(log_lam[stayed], rng)
+        for name, values in again.items():
+            theta[name][stayed] = values
+    else:
+        theta, sigma, _ = marginal.draw(log_lam, rng)
     lam = np.exp(log_lam)
     theta["sigma"], geometries = np.log(sigma), {"mu": Geometry.of(pilot.fits["mu"])}
     variables = Draws.in_chains(
         pilot.variables(problem, geometries, theta, {"mu": lam / sigma**2}), settings
     ).variables
     stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}
-    draws = Draws(variables, stats, Health.of(watched(variables, coefficients=8), 0))
-    return draws if draws.efficient else None
+    return Draws(variables, stats, Health.of(watched(variables, coefficients=8), 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +167,10 @@ class Marginal:
 
     def log_density(self, log_lam: Array, lower: Array | None = None) -> Array:
         """log p(y | λ) + log p(log λ) for each row, up to a constant."""
+        if lower is None and len(chunks := row_chunks(len(log_lam), self.terms.shape[1])) > 1:
+            return np.concatenate(
+                list(in_parallel(lambda rows: self.log_density(log_lam[rows]), chunks))
+            )
         mean, lam = self.problem.mean, np.exp(log_lam)
         diagonal = np.log(
             np.diagonal(self._factors(lam) if lower is None else lower, axis1=1, axis2=2)
@@ -193,25 +228,3 @@ def _diagonal_blocks(problem: Problem) -> dict[int, int]:
     weights = problem.mean.penalty.weights
     alone = (weights == 1) & ((weights > 0).sum(axis=0) == 1)
     return {n: int(each.sum()) for n, each in enumerate(alone) if (each == (weights[n] > 0)).all()}
-
-
-def _proposals(
-    marginal: Marginal, centre: Array, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Draws of log λ and their log density. Each follows its posterior at the others' centre."""
-    log_lam, log_proposal, widths = (
-        np.empty((count, len(centre))),
-        np.zeros(count),
-        np.diff(_OFFSETS),
-    )
-    for position, unit in enumerate(np.eye(len(centre))):
-        at_edges = marginal.log_density(centre + _OFFSETS[:, None] * unit)
-        # Flattened a little, so that its tails outreach the posterior's.
-        height = np.exp(0.85 * (at_edges - at_edges.max())) + 1e-7
-        shares = (height[1:] + height[:-1]) * widths
-        cell = rng.choice(len(widths), count, p=shares / shares.sum())
-        log_lam[:, position] = (
-            centre[position] + _OFFSETS[cell] + widths[cell] * rng.uniform(size=count)
-        )
-        log_proposal += np.log(shares / widths)[cell]
-    return log_lam, log_proposal
