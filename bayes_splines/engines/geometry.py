@@ -53,7 +53,8 @@ class Geometry:
     @classmethod
     def of(cls, working: Working) -> "Geometry":
         penalty, precision = working.predictor.penalty, working.solution.precision
-        blocks = sorted(penalty.blocks, key=lambda block: -block.sum())
+        # A block is integrated out at the pilot's τ, so those whose τ is best known go first.
+        blocks = sorted(penalty.blocks, key=lambda block: -working.solution.column_edf[block].sum())
         order = np.concatenate([np.flatnonzero(each) for each in (~penalty.penalized, *blocks)])
         free, count = int((~penalty.penalized).sum()), int(penalty.penalized.sum())
         triangle = triangular(working.reduced.triangle[:, [*order, -1]])
