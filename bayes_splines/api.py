@@ -13,8 +13,10 @@ from bayes_splines.errors import InputError, require_choice, require_count, requ
 from bayes_splines.families import FAMILIES, GAUSSIAN
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
+from bayes_splines.model import copies
+from bayes_splines.model.choices import chosen
 from bayes_splines.model.regression import Regression
-from bayes_splines.model.sizing import sized
+from bayes_splines.model.serial import with_rho
 from bayes_splines.model.training import read_training
 from bayes_splines.posterior.checks import sampler_findings
 from bayes_splines.priors import Priors
@@ -41,6 +43,7 @@ def fit(
     exposure: str | None = None,
     trials: str | None = None,
     priors: Priors | Mapping[str, Any] | None = None,
+    errors: str = "auto",
     sampler: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -69,6 +72,9 @@ def fit(
         A column that multiplies the mean of a count, or holds a binomial's number of trials.
     priors
         A `Priors`, or a dict of its fields.
+    errors
+        "auto" adds `ar()` where a smooth's x orders the rows and the data ask for it.
+        "independent" never does.
     sampler
         "exact", "hmc" or "nuts". By default the first of them that can sample the model.
     draws, chains
@@ -88,6 +94,7 @@ def fit(
     distribution, formulas = FAMILIES[family], {} if sigma is None else {"sigma": sigma}
     _check_options(distribution, sigma=sigma, weights=weights, exposure=exposure, trials=trials)
     require_choice("sampler", sampler, ["auto", *engines.ENGINES])
+    require_choice("kind of errors", errors, ["auto", "independent"])
     require_count("draws", draws, 10)
     require_count("chains", chains)
     if not isinstance(seed, np.random.Generator | None):
@@ -111,8 +118,9 @@ def fit(
             raise _needs_every_row(
                 "A model with breaks(), or of counts with shape= or many groups,"
             )
-        regression = sized(regression, training)
-        limits.check_draw_cells(draws * chains, regression.design.width)
+        regression = chosen(regression, training, spots=sampler != "exact", errors=errors == "auto")
+        states = training.count if regression.design.clock and not distribution.conjugate else 0
+        limits.check_draw_cells(draws * chains, regression.design.width + states)
         problem = regression.problem(training.readable)
         sampler, found = engines.sample(problem, sampler, settings)
     for finding in sampler_findings(found.health):
@@ -159,9 +167,16 @@ def least_squares(
     regression = Regression.of(training, GAUSSIAN, {}, Priors())
     if not regression.design.linear:
         raise InputError("breaks() and shape= have no closed form. Use fit() for them.")
-    design = sized(regression, training).design
+    regression = chosen(regression, training, spots=False, errors=False)
+    design = regression.design
     if edf is not None:
-        lam = lam_for_edf(training.readable, design, edf)
+        plugged = with_rho(design, training.table) if design.clock else design
+        lam = lam_for_edf(training.readable, plugged, edf)
+    elif regression.copies and isinstance(lam, str):
+        distinct = training.on(regression.counted(training.table))
+        lam = (
+            LeastSquaresFit.of(distinct, design, lam).solution.lam * training.count / distinct.count
+        )
     return LeastSquaresFit.of(
         training, design, lam if isinstance(lam, str) else lambdas(lam, design)
     )
@@ -202,6 +217,10 @@ def kernel_smooth(
     if not isinstance(bandwidth, str) or bandwidth != "cv":
         width = x.span(bandwidth)
         require_positive("bandwidth", width)
+    elif copies.has_copies(training.table):
+        distinct = training.on(copies.distinct(training.table))
+        warn(f"{copies.remark(training.count, distinct.count)} in the choice of bandwidth.")
+        width = KernelFit.of(distinct, kernel, int(degree), None).bandwidth
     return KernelFit.of(training, kernel, int(degree), width)
 
 

@@ -12,10 +12,11 @@ from bayes_splines.inputs.columns import Column, describe
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.priors import HalfCauchy, Prior
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms import TERMS
 from bayes_splines.terms.spline import Spline
 
 type Tensor = Any
+
+_KEYWORDS = "k", "basis", "degree", "knots", "penalty", "shape"
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,7 @@ def spline_prior(
     from bayes_splines.engines.pymc.model import distribution
 
     for keyword in keywords:
-        require_choice("keyword of spline_prior():", keyword, TERMS["s"].keywords)
+        require_choice("keyword of spline_prior():", keyword, _KEYWORDS)
     require_positive("scale", scale)
     require_positive("informed", informed)
     if pm.Model.get_context(error_if_none=False) is None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 
 import bayes_splines as bs
 from bayes_splines.priors.penalties import Penalty
@@ -49,6 +50,15 @@ def sine(rows=200, noise=0.2, seed=0, cycles=1):
     rng = np.random.default_rng(seed)
     x = rng.uniform(size=rows)
     return pd.DataFrame({"x": x, "y": np.sin(2 * np.pi * cycles * x) + rng.normal(0, noise, rows)})
+
+
+def series(rho, rows=300, seed=0):
+    """A sine at the times 0, 1, ..., with AR(1) noise."""
+    innovations = np.random.default_rng(seed).normal(0, 0.3, rows)
+    innovations[1:] *= np.sqrt(1 - rho**2)
+    t = np.arange(rows)
+    noise = scipy.signal.lfilter([1], [1, -rho], innovations)
+    return pd.DataFrame({"t": t, "y": np.sin(2 * np.pi * t / rows) + noise})
 
 
 def script(path):

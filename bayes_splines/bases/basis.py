@@ -176,7 +176,7 @@ def cyclic(
     require_positive("period", period)
     require_choice("penalty for a cyclic spline", penalty, ["auto", "curvature", None])
     profile = _profile(x)
-    size = _size(k, distinct_phases(profile, period), smallest=4)
+    size = _size(k, distinct_phases(profile, period), 4, penalty)
     splines = BSplines(profile.lower + np.linspace(0, period, size + 1), 3, "periodic")
     wrapped = np.eye(size)[np.arange(splines.size) % size]
     return Basis("cyclic", splines, wrapped, penalty and "curvature")
@@ -216,7 +216,7 @@ def _bsplines(
     smallest = spare + (penalty is not None and (penalty == "ridge" or spare == 2))
     if knots is None or isinstance(knots, str):
         rule = knots or ("even" if penalty == "difference" else "quantile")
-        count = _size(k, profile.distinct, smallest) - spare
+        count = _size(k, profile.distinct, smallest, penalty) - spare
         breakpoints = placement.place(profile, count, rule, as_in_r=penalty is None)
     else:
         breakpoints = placement.given(profile, knots)
@@ -229,7 +229,7 @@ def _bsplines(
     return BSplines(breakpoints, degree, "open" if penalty == "difference" else "clamped")
 
 
-def _size(k: int | None, distinct: int, smallest: int) -> int:
+def _size(k: int | None, distinct: int, smallest: int, penalty: str | None) -> int:
     if k is None:
         if distinct < 3:
             raise InputError(
@@ -239,10 +239,10 @@ def _size(k: int | None, distinct: int, smallest: int) -> int:
         return max(min(DEFAULT_K, distinct), smallest)
     require_count("k", k, smallest)
     limits.check_coefficients(k)
-    if k > distinct:
+    if k > distinct and penalty is None:
         raise InputError(
             f"k={k} is more than the {distinct} distinct values can support. "
-            "Lower k, or leave it out."
+            "Lower k, or keep the penalty."
         )
     return k
 

@@ -26,7 +26,12 @@ def place(profile: Profile, count: int, rule: str, *, as_in_r: bool = False) -> 
         breakpoints = np.concatenate([[profile.lower], inner, [profile.upper]])
         if (np.diff(breakpoints) > 0).all():
             return breakpoints
-    return profile.quantiles(probabilities)
+    # A band can widen only where there are knots, so a void gets a share of them.
+    voids = np.diff(profile.landmarks) / (profile.upper - profile.lower)
+    shares = np.maximum(1 / len(voids), np.where(voids > 0.15, voids / 5, 0) * (not as_in_r))
+    return np.interp(
+        probabilities, np.cumsum([0, *shares]) / np.cumsum(shares)[-1], profile.landmarks
+    )
 
 
 def given(profile: Profile, knots: Sequence[float] | Array) -> Array:

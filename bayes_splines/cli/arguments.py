@@ -105,6 +105,12 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--exposure", metavar="COLUMN", help="multiplies the mean of a count")
     fit.add_argument("--trials", metavar="COLUMN", help="the binomial's number of trials")
     fit.add_argument(
+        "--errors",
+        default="auto",
+        metavar="KIND",
+        help="independent, to add no ar() (default: auto)",
+    )
+    fit.add_argument(
         "--draws", type=int, default=1000, metavar="N", help="for each of 4 chains (default: 1000)"
     )
 

@@ -19,7 +19,8 @@ from bayes_splines.results.base import Fit
 from bayes_splines.selection import comparison
 from bayes_splines.support.atomic import replacing
 from bayes_splines.support.progress import announce
-from bayes_splines.terms.formula import columns_used, parse, parse_terms, quote
+from bayes_splines.terms.formula import columns_used, parse, parse_terms
+from bayes_splines.terms.term import quote
 
 type Writer = Callable[[Path], object]
 
@@ -77,7 +78,9 @@ def fit(options: Namespace) -> None:
     )
     _prepare(options.out)
 
-    settings = {name: getattr(options, name) for name in ("family", "sigma", "draws", "seed")}
+    settings = {
+        name: getattr(options, name) for name in ("family", "sigma", "errors", "draws", "seed")
+    }
     result = api.fit(options.formula, data, **settings, **columns)
     summary, curved = result.summary(), bool(result.training.numeric)
     drawings = (

@@ -18,10 +18,12 @@ from bayes_splines.engines.gaussian.groups import (
     reml_grouped,
     solve_grouped,
 )
-from bayes_splines.engines.gaussian.penalized import Solution, reml, solve
+from bayes_splines.engines.gaussian.penalized import LogPrior, Solution, reml, solve
 from bayes_splines.engines.gaussian.reduction import Reduced, merge
+from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, most_likely
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.families.family import Parameters
+from bayes_splines.priors.series import Series
 from bayes_splines.support.arrays import Array
 
 _ITERATIONS = 40
@@ -45,6 +47,8 @@ class Working:
         What the parameter that has the `tau_prior` is multiplied by to give τ.
     grouped
         The fit with the random intercepts that have no columns. The rest has them integrated out.
+    serial
+        The fit of any ar(), which the rest is given.
     """
 
     predictor: Predictor
@@ -57,6 +61,7 @@ class Working:
     weights: Array = field(default_factory=lambda: np.empty(0))
     bend: Array | float = 0.0
     grouped: GroupedSolution | None = None
+    serial: SerialFit | None = None
 
     @property
     def lam(self) -> Array:
@@ -133,7 +138,13 @@ def run_pilot(problem: Problem) -> Pilot:
     if problem.parts is not None:
         return _in_passes(problem)
     if problem.reduced and problem.conjugate:
-        return _from_statistics(problem)
+        return _from_statistics(problem, problem.reduced)
+    if errors := problem.serial_errors:
+        prior = _log_prior(problem.mean, problem.typical_weight**-0.5)
+        serial = most_likely(errors, problem.mean.penalty, prior)
+        pilot = _from_statistics(problem, serial.reduced.with_rss(problem.extra_rss))
+        pilot.fits["mu"] = replace(pilot.fits["mu"], serial=serial)
+        return pilot
     pilot, (_, *others) = Pilot(_start(problem)), problem.predictors.values()
     stages = [(False, 0.02)] if all(p.constant for p in others) else [(False, 1.0), (True, 0.02)]
     for varying, tolerance in stages:
@@ -141,10 +152,10 @@ def run_pilot(problem: Problem) -> Pilot:
             moved = _move_mean(problem, pilot, robustly=True)
             for each in others:
                 move = _move_terms if varying and not each.constant else _move_constant
-                moved += move(problem, pilot, each)
-            if moved < tolerance:
+                moved += move(_with_innovations(problem, pilot), pilot, each)
+            if moved < tolerance * (25 if problem.series else 1):
                 break
-    if problem.family.scale and not problem.family.conjugate:
+    if problem.family.scale and not (problem.family.conjugate or problem.series):
         _move_mean(problem, pilot, robustly=False)
     return pilot
 
@@ -176,10 +187,19 @@ def _working_statistics(part: Problem, theta: Array | None) -> Reduced:
     return Reduced.of(part.mean.matrix, *working_rows(part, theta))
 
 
-def _from_statistics(problem: Problem) -> Pilot:
+def _with_innovations(problem: Problem, pilot: Pilot) -> Problem:
+    """With each correlated error replaced by its own new part, which is what tells of σ."""
+    serial = pilot.fits["mu"].serial
+    if serial is None or serial.noise.series.latent:
+        return problem
+    mean, sd = pilot.at["mu"], problem.family.sd(pilot.at)
+    errors = serial.noise.series.whitened(((problem.y - mean) / sd)[:, None], serial.hyper[0])
+    return replace(problem, y=mean + sd * errors[:, 0])
+
+
+def _from_statistics(problem: Problem, data: Reduced | Grouped) -> Pilot:
     """The pilot of a Gaussian model, for which REML finds λ and σ together."""
-    mean, data = problem.mean, problem.reduced
-    assert data is not None
+    mean = problem.mean
     fit = _fit(mean, data, problem.typical_weight**-0.5, None, known_scale=False)
     dof = problem.count - (~mean.penalty.penalized).sum()
     variance = fit.solution.penalized_rss / dof
@@ -241,6 +261,8 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
         # The EM algorithm's weights, which take far fewer steps to shake off an outlier.
         weights = np.divide(score, problem.y - eta, out=weights.copy(), where=score != 0)
     response = eta + score / weights
+    if problem.series and not family.discrete:
+        response = family.link.forward(problem.y)  # Where σ is small, the states follow y itself.
     bend: Array | float = 0.0
     if mean.stick is not None:
         bend = _best_bend(mean, response - (last.penalized_part() if last else 0), weights)
@@ -248,10 +270,12 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
     if mean.relative:
         unit = np.exp(pilot.typical(str(family.scale))) / np.sqrt(problem.typical_weight)
     fit = pilot.fits["mu"] = replace(
-        _fit_rows(mean, response - bend, weights, unit, last), bend=bend
+        _fit_rows(mean, response - bend, weights, unit, last, problem.series), bend=bend
     )
     step = mean.matrix @ fit.theta + bend - eta
     step += fit.grouped.intercepts[mean.codes] if fit.grouped else 0
+    if fit.serial and isinstance(states := fit.serial.noise, States):
+        step += (states.shrunk(fit.serial.hyper) @ np.append(-fit.theta, 1))[mean.codes]
     pilot.at = pilot.at.moved("mu", eta + (step if family.scale else _shortened(step)))
     return float(weights @ step**2)
 
@@ -292,7 +316,11 @@ def _move_constant(problem: Problem, pilot: Pilot, predictor: Predictor) -> floa
 
 def _leverage(pilot: Pilot) -> Array:
     mean = pilot.fits["mu"]
-    if mean.predictor.rectifiers:
+    if mean.serial and isinstance(states := mean.serial.noise, States):
+        codes, hyper = mean.predictor.codes, mean.serial.hyper
+        rest = mean.solution.variance(mean.predictor.matrix - states.shrunk(hyper)[codes, :-1])
+        return mean.weights * (rest + states.variances(hyper)[codes])
+    if mean.predictor.rectifiers or mean.serial:
         return np.full(len(mean.weights), mean.solution.edf / len(mean.weights))
     if mean.grouped is not None:
         return mean.weights * mean.grouped.at_rows(mean.predictor.matrix, mean.predictor.codes)[1]
@@ -305,14 +333,31 @@ def _absorbed(at: Parameters, leverage: Array) -> Array:
 
 
 def _fit_rows(
-    predictor: Predictor, response: Array, weights: Array, unit: float, last: Working | None
+    predictor: Predictor,
+    response: Array,
+    weights: Array,
+    unit: float,
+    last: Working | None,
+    series: Series | None = None,
 ) -> Working:
     data: Reduced | Grouped
-    if predictor.groups is not None and predictor.codes is not None:
+    serial, matrix, codes = None, predictor.matrix, predictor.codes
+    if series is not None:
+        noise = (
+            Errors.of(matrix, response, weights, series)
+            if codes is None
+            else States.of(matrix, response, weights, codes, series)
+        )
+        prior, start = _log_prior(predictor, unit), last.serial if last else None
+        serial = most_likely(noise, predictor.penalty, prior, known_scale=series.latent, last=start)
+        data = serial.reduced
+    elif predictor.groups is not None and predictor.codes is not None:
         data = Grouped.of(predictor.matrix, predictor.codes, response, weights, predictor.groups)
     else:
         data = Reduced.of(predictor.matrix, response, weights)
-    return replace(_fit(predictor, data, unit, last), response=response, weights=weights)
+    return replace(
+        _fit(predictor, data, unit, last), response=response, weights=weights, serial=serial
+    )
 
 
 def _fit(
@@ -324,10 +369,6 @@ def _fit(
 ) -> Working:
     """Choose λ and the coefficients. A rectifier is linearized, as in Gauss–Newton."""
 
-    def log_prior(log_lam: Array) -> Array:
-        log_density = predictor.tau_prior.log_density_of_log(-log_lam / 2 - np.log(unit))
-        return np.maximum(log_density, -1e100)
-
     def fit(reduced: Any, start: Array | None) -> Any:
         choose = reml_grouped if isinstance(reduced, Grouped) else reml
         return choose(
@@ -335,7 +376,7 @@ def _fit(
             predictor.penalty,
             start,
             known_scale=known_scale,
-            log_prior=log_prior,
+            log_prior=_log_prior(predictor, unit),
             tolerance=0.02,
         )
 
@@ -368,6 +409,14 @@ def _fit(
         latent = trials[_objective(predictor, data, solution.precision, trials).argmin()]
     theta = predictor.rectified(latent)
     return Working(predictor, reduced, solution, latent, theta, unit)
+
+
+def _log_prior(predictor: Predictor, unit: float) -> LogPrior:
+    def log_prior(log_lam: Array) -> Array:
+        log_density = predictor.tau_prior.log_density_of_log(-log_lam / 2 - np.log(unit))
+        return np.maximum(log_density, -1e100)
+
+    return log_prior
 
 
 def _objective(predictor: Predictor, data: Reduced, precision: Array, latent: Array) -> Array:

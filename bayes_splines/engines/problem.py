@@ -8,9 +8,11 @@ import numpy as np
 
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.engines.gaussian.serial import Errors
 from bayes_splines.families.family import Family, Parameter, Parameters
-from bayes_splines.priors import Prior
+from bayes_splines.priors import HalfNormal, Prior
 from bayes_splines.priors.penalties import Penalty
+from bayes_splines.priors.series import Series
 from bayes_splines.priors.shapes import BrokenStick, Rectifier
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
@@ -90,6 +92,8 @@ class Problem:
     parts
         For rows that are too many to hold: it applies a function to the problem on each part of
         them. The arrays here then have no rows, and `extra_rows` counts them.
+    series
+        The order of correlated errors, or of latent states, whose codes are then the mean's.
     """
 
     family: Family
@@ -102,6 +106,7 @@ class Problem:
     extra_rows: int = 0
     extra_rss: float = 0.0
     parts: Callable[[Callable[["Problem"], Any]], list[Any]] | None = None
+    series: Series | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Problem"]) -> "Problem":
@@ -156,6 +161,26 @@ class Problem:
         return self.mean.relative and not stated and not self.mean.rectifiers
 
     @property
+    def serial_errors(self) -> Errors | None:
+        """For a Gaussian model with constant noise, any correlated errors' rows."""
+        plain = all(each.constant for each in list(self.predictors.values())[1:])
+        if (
+            not self.series
+            or self.series.latent
+            or not plain
+            or self.mean.stick
+            or self.mean.rectifiers
+        ):
+            return None
+        errors = Errors.of(self.mean.matrix, self.y, self.weight, self.series)
+        return replace(errors, weight=self.typical_weight * self.count)
+
+    @property
+    def state_prior(self) -> Prior:
+        """On latent states' sd. Binary rows say little of it, so under a link its tail is light."""
+        return self.mean.tau_prior if self.family.scale else HalfNormal(1.0)
+
+    @property
     def mean(self) -> Predictor:
         return self.predictors["mu"]
 
@@ -178,6 +203,8 @@ class Problem:
         each = self.predictors.values()
         names = [p.parameter.name if p.constant else p.parameter.coef for p in each]
         names += ["lam", "tau", "edf"] if self.labels else []
+        if self.series:
+            names += ["rho", "ar_tau", "ar_coef"] if self.series.latent else ["rho"]
         return names + (["changepoint", "slope_change"] if self.mean.stick else [])
 
     def at(self, linear: dict[str, Any]) -> Parameters:

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 import pandas as pd
 
 from bayes_splines.support.arrays import Array, row_chunks
+
+type Given = Literal["nothing", "last", "before", "neighbours", "own"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,9 @@ class Table:
         The response. Empty for rows that are only to be predicted.
     weights, size
         Precision weights, and the exposure or number of trials. None where not given.
+    given
+        Under ar(), which training rows inform these: "nothing", the "last" for rows that come after
+        them all, the one "before" each, its two "neighbours", or for a latent state its "own".
     """
 
     values: dict[str, Array]
@@ -32,6 +37,7 @@ class Table:
     y: Array
     weights: Array | None = None
     size: Array | None = None
+    given: Given = "nothing"
 
     @classmethod
     def of(cls, values: dict[str, Array], rows: int) -> "Table":
@@ -59,6 +65,7 @@ class Table:
             self.y[rows] if len(self.y) else self.y,
             None if self.weights is None else self.weights[rows],
             None if self.size is None else self.size[rows],
+            self.given,
         )
 
     def owned(self) -> "Table":
@@ -78,6 +85,9 @@ class Table:
 
     def with_response(self, y: Array, weights: Array | None) -> "Table":
         return replace(self, y=y, weights=weights)
+
+    def knowing(self, given: Given) -> "Table":
+        return replace(self, given=given)
 
     def map[T](self, summarize: Callable[["Table"], T]) -> list[T]:
         return [summarize(self)]

@@ -11,14 +11,17 @@ from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.model import copies
+from bayes_splines.model.serial import condensed_errors, series_of
 from bayes_splines.model.statistics import Statistics, pooled, reduce_checked, rounding_rss
 from bayes_splines.model.training import Training
-from bayes_splines.priors import Priors
+from bayes_splines.priors import HalfNormal, Priors
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.threads import in_parallel
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.formula import parse, parse_terms
+from bayes_splines.terms.term import Clock
 
 # In standard deviations of the response over the range of x: the prior sd of a monotone spline's
 # average slope.
@@ -30,7 +33,9 @@ STREAM_FROM = 20_000
 class Regression:
     """A family, a design for each of its parameters, and the priors.
 
-    `formulas` holds the right-hand sides that the user wrote for parameters beside the mean.
+    `formulas` holds the right-hand sides that the user wrote for parameters beside the mean, and
+    `choices` a sentence on each thing that the fit decided by itself. With `copies`, equal rows
+    count once.
     """
 
     family: Family
@@ -38,6 +43,8 @@ class Regression:
     formulas: Mapping[str, str]
     priors: Priors
     typical_weight: float
+    choices: tuple[str, ...] = ()
+    copies: bool = False
 
     @classmethod
     def of(
@@ -47,6 +54,8 @@ class Regression:
         designs = {"mu": training.design(parse(training.formula).terms)}
         for name in (each.name for each in family.parameters[1:]):
             designs[name] = training.design(parse_terms(formulas[name]) if name in formulas else ())
+            if designs[name].clock:
+                raise InputError(f"{name}= cannot hold ar(). Put it in the formula.")
             if designs[name].extra_parameters:
                 raise InputError(f"{name}= cannot hold breaks(). Use s() or piecewise() there.")
         return cls(family, designs, formulas, priors, training.typical_weight)
@@ -72,6 +81,10 @@ class Regression:
     @property
     def reducible(self) -> bool:
         """Whether sufficient statistics can stand in for the rows."""
+        return self._plain_gaussian and not self.design.clock
+
+    @property
+    def _plain_gaussian(self) -> bool:
         return (
             self.family.conjugate and len(self.modelled) == 1 and not self.design.extra_parameters
         )
@@ -83,7 +96,8 @@ class Regression:
         """Refuse any of these fields of `Priors` that would play no part."""
         causes = {name: f"the {self.family.name} family has no {name}" for name in ("sigma", "nu")}
         causes = {name: cause for name, cause in causes.items() if name not in self.designs}
-        if not self.design.penalty:
+        latent = self.design.clock and self.family.scale and not self.family.conjugate
+        if not (self.design.penalty or latent):
             causes |= dict.fromkeys(["ratio", "tau"], "it has no penalized term")
         elif self.priors.tau:
             causes["ratio"] = "the prior on tau takes its place"
@@ -101,17 +115,25 @@ class Regression:
     def streamable(self) -> bool:
         """Whether a few passes over the rows will do, so that they need not be held."""
         alone = len(self.family.parameters) == 1 and self.design.linear and not self.design.groups
-        return self.reducible or alone
+        return self.reducible or (alone and not self.design.clock)
 
     def problem(self, rows: Rows | Statistics) -> Problem:
         """The problem on some rows, through their sufficient statistics if that can be."""
         if isinstance(rows, Reduced | Grouped):
             return self._reduced(rows)
+        if isinstance(rows, Table):
+            rows = self.counted(rows)
+            if self._plain_gaussian and self.design.clock and self.design.linear:
+                return self._serial(rows, self.design.clock)
         if self.reducible:
             return self._reduced(reduce_checked(rows, self.design))
         if not isinstance(rows, Table) or (self.streamable and len(rows) >= STREAM_FROM):
             return self._streamed(rows)
         return self.row_by_row(rows)
+
+    def counted(self, table: Table) -> Table:
+        """The rows that enter the likelihood."""
+        return copies.distinct(table) if self.copies else table
 
     def row_by_row(self, table: Table) -> Problem:
         """The problem with a likelihood term for each row."""
@@ -129,12 +151,13 @@ class Regression:
         sticks = [stick for term in self.design.terms if (stick := term.stick(table))]
         predictors["mu"] = replace(predictors["mu"], stick=sticks[0] if sticks else None)
         floor = rounding_rss(checked["mu"]) if self.family.scale else 0.0
-        return self.at_rows(
-            Problem(
-                self.family, table.y, 1.0, 1.0, predictors, self.typical_weight, extra_rss=floor
-            ),
-            table,
-        )
+        problem = Problem(self.family, table.y, 1.0, 1.0, predictors, self.typical_weight)
+        problem = self.at_rows(replace(problem, extra_rss=floor), table)
+        if (clock := self.design.clock) is None:
+            return problem
+        series, timeline = series_of(clock, table, latent=not self.family.conjugate)
+        mean = replace(problem.mean, codes=timeline.places if series.latent else None)
+        return replace(problem, series=series, predictors=problem.predictors | {"mu": mean})
 
     def at_rows(self, problem: Problem, table: Table) -> Problem:
         """A problem's priors, with these rows."""
@@ -160,6 +183,20 @@ class Regression:
         return Problem(
             self.family, rows[:, -1], weight, 1.0, predictors, self.typical_weight, *extra
         )
+
+    def _serial(self, table: Table, clock: Clock) -> Problem:
+        reduced = pooled(reduce_checked(table, self.design))
+        errors = condensed_errors(clock, self.design, table)
+        rows, ones = errors.rows, np.ones((len(errors.rows), 1))
+        predictors = {
+            "mu": replace(self._predictor("mu", reduced, 0.0), matrix=rows[:, :-1]),
+            "sigma": replace(self._predictor("sigma", None, 0.0), matrix=ones),
+        }
+        extra = None, len(table) - len(rows), rounding_rss(reduced)
+        problem = Problem(
+            self.family, rows[:, -1], 1.0, 1.0, predictors, self.typical_weight, *extra
+        )
+        return replace(problem, series=errors.series)
 
     def _streamed(self, rows: Rows) -> Problem:
         total, size = np.sum(rows.map(lambda table: (table.y.sum(), table.sizes.sum())), axis=0)
@@ -191,6 +228,8 @@ class Regression:
         spread = np.sqrt(reduced.total_squares / reduced.weight) if scaled and reduced else 1.0
         rectifiers = [r for term, at in design.places() for r in term.rectifiers(at.start, spread)]
         prior = getattr(priors, name, None) or parameter.prior
+        if name == "sigma" and self.design.clock and not self.family.scale:
+            prior = prior or HalfNormal(1.0)  # The states could take all of the noise.
 
         rows = [np.empty((0, width + 1))]
         if parameter.spread is not None and reduced is not None:

@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced, merge, rounding_noise
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.model.serial import condensed_errors
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks, subdivided
 from bayes_splines.support.threads import in_parallel
@@ -22,6 +24,11 @@ type Statistics = Reduced | Grouped
 
 def reduce_rows(rows: Rows, design: Design) -> Statistics:
     """The sufficient statistics of a Gaussian model."""
+    if (clock := design.clock) and clock.rho is not None and isinstance(rows, Table):
+        logit = scipy.special.logit([clock.rho])
+        whitened, determinant = condensed_errors(clock, design, rows).given(logit)
+        whitened = replace(whitened, log_weight=np.log(rows.w).sum() - determinant)
+        return whitened.with_rss(rounding_rss(whitened))
     condensed = None
     if len(rows) >= CONDENSE_FROM and (pieces := design.pieces()) is not None:
         from bayes_splines.engines.gaussian.condensation import condense

@@ -18,8 +18,8 @@ from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.design import Design
-from bayes_splines.terms.formula import columns_used, parse, quote, taken_as_written
-from bayes_splines.terms.term import Call, Setting
+from bayes_splines.terms.formula import columns_used, parse, taken_as_written
+from bayes_splines.terms.term import Call, Setting, quote
 
 MIN_ROWS = 4
 
@@ -153,7 +153,7 @@ class Training:
         return table.w * (self.typical_weight if table.weights is None else 1)
 
     def design(self, calls: tuple[Call, ...]) -> Design:
-        return Design.of(calls, Setting(self.schema, self.profiles))
+        return Design.of(calls, Setting(self.schema, self.profiles, self.stored))
 
 
 def read_training(

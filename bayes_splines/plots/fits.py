@@ -40,7 +40,7 @@ def bands(
     column, held = training.axis(x), training.held(at)
     factors = [
         each
-        for each in training.schema.predictors
+        for each in fit.explaining
         if each.kind == "factor"
         and each.name not in (*at, column.name)
         and len(each.levels) <= len(COLOURS)
@@ -76,9 +76,9 @@ def bands(
         if predictive and training.schema.size is None and np.isinf(fit.family.bounds[1]):
             label = f"{style.percent(prob)} predictive band"
             style.ribbon(ax, band.index, band["pred_lower"], band["pred_upper"], BLUE, 0.12, label)
-    style.label_axes(ax, column, tables.response_label(fit))
+    style.label_axes(ax, column, tables.response_label(fit), fit.log_axis(column))
     drawn = {column.name, *(each.name for each in factors)}
-    others = (each for each in training.schema.predictors if each.name not in drawn)
+    others = (each for each in fit.explaining if each.name not in drawn)
     if settings := dict.fromkeys(_setting(fit, each, held[each.key], at) for each in others):
         note = f"({'curves and data' if adjusted else 'curve'} at {', '.join(settings)})"
         ax.set_xlabel(f"{ax.get_xlabel()}\n{style.plain(note, 80)}")
@@ -102,7 +102,7 @@ def overlay(fits: Mapping[str, Fit], ax: "Axes | None" = None, *, x: str | None 
         # The first is broad and lies lowest, so that it shows beside any that agree with it.
         width, height = (2.6, 2.0) if fit is first else (1.2, 3 - len(ax.lines) / 100)
         line.set(linewidth=width, zorder=height)
-    style.label_axes(ax, column, tables.response_label(first))
+    style.label_axes(ax, column, tables.response_label(first), first.log_axis(column))
     style.legend(ax)
     return ax
 
@@ -154,7 +154,7 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
             ax.autoscale(axis="y")
         marks = np.full(len(rug), 0.015)
         ax.plot(rug, marks, "|", color=GREY, alpha=0.4, transform=ax.get_xaxis_transform())
-        style.label_axes(ax, x, quantity)
+        style.label_axes(ax, x, quantity, term.axis)
     return panels
 
 

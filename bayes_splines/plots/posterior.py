@@ -67,7 +67,7 @@ def curve(
                 )
     if curve.reference is not None:
         style.reference_line(ax, curve.reference)
-    style.label_axes(ax, curve.x, curve.name)
+    style.label_axes(ax, curve.x, curve.name, curve.log_axis)
     style.legend(ax)
     return ax
 
@@ -81,7 +81,7 @@ def draws(source: BayesianFit | Curve, ax: "Axes | None" = None, *, count: int =
     some = shown.values[:, :: max(shown.values.shape[1] // count, 1)][:, :count]
     lines = ax.plot(shown.grid, some, color=BLUE, alpha=0.3, linewidth=0.7)
     lines[0].set_label(f"{len(lines)} draws of the curve")
-    style.label_axes(ax, shown.x, shown.name)
+    style.label_axes(ax, shown.x, shown.name, shown.log_axis)
     style.legend(ax)
     return ax
 
@@ -150,18 +150,19 @@ def diagnostics(check: Check, axes: Any = None) -> "list[Axes]":
     training = check.posterior.training
     column = training.axis(None)
     x, edge = training.table.values[column.key], scipy.special.ndtri((1 + BAND) / 2)
+    axis = check.posterior.regression.design.axis(column)
     along, coverage, normal, lags = panels = style.panels(axes, 4)
     expected: dict[str, Any] = {"color": BLUE, "alpha": 0.12, "linewidth": 0, "zorder": 0}
 
     style.scatter(along, x, np.asarray(check.residuals))
     along.axhspan(-edge, edge, **expected)
-    style.label_axes(along, column, "leave-one-out residual (normal score)")
+    style.label_axes(along, column, "leave-one-out residual (normal score)", axis)
 
     shares = 100 * check.coverage()
     coverage.axhspan(*shares[["lower", "upper"]].iloc[0], **expected)
     style.reference_line(coverage, 100 * BAND)
     coverage.plot(shares["share"], "o-", color=GREY)
-    style.label_axes(coverage, column, f"coverage of the {BAND:.0%} band (%)")
+    style.label_axes(coverage, column, f"coverage of the {BAND:.0%} band (%)", axis)
 
     quantiles = check.quantiles()
     normal.fill_between(quantiles.index, quantiles["lower"], quantiles["upper"], **expected)

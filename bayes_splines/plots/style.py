@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.support.arrays import Array
@@ -56,10 +57,12 @@ def plain(text: object, width: int = 0) -> str:
     return textwrap.fill(escaped, width) if width else escaped
 
 
-def label_axes(ax: "Axes", x: Column, y: str) -> None:
+def label_axes(ax: "Axes", x: Column, y: str, axis: LogAxis | None = None) -> None:
     """Name the axes. Encoded times are matplotlib's own date numbers, and need only a format."""
     ax.set_xlabel(plain(x.name))
     ax.set_ylabel(plain(y, 45))
+    if axis is not None and x.kind == "number":
+        _log_scale(ax, axis)
     if x.kind == "duration":
         from matplotlib.ticker import MaxNLocator
 
@@ -79,6 +82,23 @@ def label_axes(ax: "Axes", x: Column, y: str) -> None:
         locator = dates.AutoDateLocator(zone, maxticks=8)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+
+
+def _log_scale(ax: "Axes", axis: LogAxis) -> None:
+    """The axis along which the curve is smooth, marked at round numbers that lie well apart."""
+    ax.set_xscale("function", functions=(axis.forward, axis.inverse))
+    ends = axis.forward(ax.dataLim.intervalx)
+    ax.set_xlim(*axis.inverse(ends + np.ptp(ends) * np.array([-0.04, 0.04])))
+    powers, ticks = 10.0 ** np.arange(20, -21, -1), list[float]()
+    for lead in (1, 3):
+        for tick in [0, *(lead * powers), *(-lead * powers)] if len(ticks) < 4 else ():
+            place = axis.forward(np.array([tick, *ticks]))
+            inside = abs(place[0] - ends.mean()) < 0.54 * np.ptp(ends) and tick > axis.origin
+            if inside and (abs(place[1:] - place[0]) > np.ptp(ends) / 14).all():
+                ticks.append(tick)
+    if len(ticks) > 2:
+        ax.set_xticks(sorted(ticks), [f"{tick:g}" for tick in sorted(ticks)])
+    ax.set_xlabel(f"{ax.get_xlabel()} (log scale)")
 
 
 def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY, label: str | None = "data") -> None:

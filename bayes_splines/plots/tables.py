@@ -49,7 +49,7 @@ def observed(
             table = table.take(table.values[each.key] == held[each.key])
     along, rate = table.values[x.key], table.y / table.sizes
     moved = table.with_values(fit.training.along(x, along, held).values)
-    if all(np.array_equal(moved.values[key], values) for key, values in table.values.items()):
+    if all(np.array_equal(moved.values[x.key], table.values[x.key]) for x in fit.explaining):
         return Points(along, rate, False)
 
     (mean, sd), (held_mean, held_sd) = (fit.moments(each) / table.sizes for each in (table, moved))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError, require_choice, require_fraction
 from bayes_splines.families.links import IDENTITY, LOG, Link
 from bayes_splines.inputs.columns import Column
@@ -75,6 +76,10 @@ class Curve:
     def dense_values(self) -> Array:
         """The same at the points of `dense`."""
         return self._at(self.dense)
+
+    @property
+    def log_axis(self) -> LogAxis | None:
+        return self.posterior.regression.design.axis(self.x)
 
     def evaluate(self, x: Array, order: int) -> Array:
         """The curve, or its derivative of this order, in each draw.

@@ -56,7 +56,7 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
     solutions = [solve_any(statistics, penalty, lam) for lam in posterior.draws["lam"][chosen]]
     squares = np.array([each.penalized_rss for each in solutions])
     nodes = Nodes(
-        np.full(count, -np.log(count)), squares, len(table) - int((~penalty.penalized).sum())
+        np.full(count, -np.log(count)), squares, solutions[0].rows - int((~penalty.penalized).sum())
     )
 
     def curves(part: Table) -> tuple[Array, Array]:

@@ -29,6 +29,6 @@ def grid(
     for edges in knots:
         narrow = np.diff(edges) < 2 * fineness * spacing
         added = edges[:-1][narrow, None] + np.diff(edges)[narrow, None] * fractions
-        points = np.union1d(points, np.append(added, edges[1:][narrow]))
+        points = np.union1d(points, np.clip(np.append(added, edges[1:][narrow]), lower, upper))
     # Points that differ only by rounding would hide which side of them a peak is on.
     return points[np.diff(points, prepend=-np.inf) > 8 * np.spacing(np.abs(points))]

@@ -4,6 +4,8 @@ The largest weights are smoothed by a Pareto fit (PSIS), whose shape k tells whe
 trusted. A row that much moves its own random intercept has that intercept integrated out.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -27,7 +29,9 @@ _ROWS_AT_ONCE = 16
 
 def by_importance(posterior: Posterior, rough: bool) -> tuple[Validation, Array]:
     """The scores, and the rows at which they fail. `rough` ones only truncate their weights."""
-    table = posterior.training.table
+    table = posterior.own_rows
+    if rough and posterior.noise and not posterior.noise.latent:
+        table = table.knowing("before")  # Checks need residuals that are independent.
     # Among many rows each moves the posterior little, so fewer draws weigh it as well.
     posterior = posterior.thinned(1000 if rough else max(_CELLS // len(table), 1000))
     count = posterior.draws.count
@@ -114,23 +118,20 @@ def _scores(at: Parameters, weights: Array, y: Array, components: int) -> Scores
 def _with_groups_integrated(
     posterior: Posterior, validation: Validation, pareto_k: Array
 ) -> Validation:
-    design, table = posterior.regression.design, posterior.training.table
-    terms = [term for term in design.terms if term.indexed]
-    if not terms:
+    table, few = posterior.own_rows, posterior.thinned(500)
+    if (found := _effects(few)) is None:
         return validation
-    term, few = max(terms, key=lambda each: each.width), posterior.thinned(500)
-    codes, start = np.asarray(term.codes(table)), design.place(term).start
-    tau = few.draws["tau"][:, design.penalty.labels.index(term.label)]
+    codes, prior, what = found
     own = _information(few.thinned(10).parameters(table)).mean(axis=1)
-    leverage = own / (np.bincount(codes, own)[codes] + np.median(tau) ** -2)
+    typical = np.median(prior(np.arange(0, codes.max() + 1, codes.max() // 50 + 1))[1])
+    leverage = own / (np.bincount(codes, own)[codes] + typical**-2)
     wanted = (leverage > _LEVERAGE) | (pareto_k > good_k(posterior.draws.count))
     if not wanted.any():
         return validation
 
     def integrate(rows: Array) -> None:
         groups, group = np.unique(codes[rows], return_inverse=True)
-        u = few.draws["coef"][:, start + groups].T
-        found, shape = _integrated(few, table.take(rows), group, wanted[rows], u, tau)
+        found, shape = _integrated(few, table.take(rows), group, wanted[rows], *prior(groups))
         validation.scores.put(rows[wanted[rows]], found)
         pareto_k[rows[wanted[rows]]] = np.where(shape <= good_k(few.draws.count), shape, np.inf)
 
@@ -139,7 +140,33 @@ def _with_groups_integrated(
     batch = np.searchsorted(codes[rows], codes[rows]) // _ROWS_AT_ONCE
     batches = np.split(rows, np.flatnonzero(np.diff(batch)) + 1)
     list(in_parallel(integrate, batches, "Integrating over groups"))
-    return validation.noting("groups integrated out")
+    return validation.noting(f"{what} integrated out")
+
+
+def _effects(
+    posterior: Posterior,
+) -> tuple[Array, Callable[[Array], tuple[Array, Array]], str] | None:
+    """Each row's code, and for some codes their effects less the prior mean, and the prior sd."""
+    design, table, draws, noise = (
+        posterior.regression.design,
+        posterior.training.table,
+        posterior.draws,
+        posterior.noise,
+    )
+    if noise is not None:
+
+        def given_neighbours(moments: Array) -> tuple[Array, Array]:
+            rows = table.take(noise.timeline.rows[moments]).knowing("neighbours")
+            (mean, share), tau = noise.expected(rows), draws["ar_tau"]
+            return draws["ar_coef"][:, moments].T - tau * mean, tau * np.sqrt(share)
+
+        return (noise.timeline.places, given_neighbours, "states") if noise.latent else None
+    if not (terms := [term for term in design.terms if term.indexed]):
+        return None
+    term = max(terms, key=lambda each: each.width)
+    intercepts = draws["coef"][:, design.place(term)]
+    tau = draws["tau"][:, design.penalty.labels.index(term.label)]
+    return np.asarray(term.codes(table)), lambda groups: (intercepts[:, groups].T, tau), "groups"
 
 
 def _information(at: Parameters) -> Array:
@@ -156,7 +183,7 @@ def _integrated(
     close = 2 / np.sqrt(np.add.reduceat(_information(at), firsts) + tau**-2)
     reach = np.arcsinh((np.abs(u) + 6 * tau) / close)[..., None] * _NODES
     offset = close[..., None] * np.sinh(reach)
-    log_prior = np.log(np.cosh(reach)) - ((u[..., None] + offset) / tau[:, None]) ** 2 / 2
+    log_prior = np.log(np.cosh(reach)) - ((u[..., None] + offset) / tau[..., None]) ** 2 / 2
 
     def repeated(values: Array) -> Array:
         wide = np.ndim(values) and values.shape[1] > 1

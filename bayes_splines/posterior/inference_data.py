@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 
 from bayes_splines.posterior.loo import plain_labels
 from bayes_splines.posterior.summaries import parametric
@@ -65,4 +66,12 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
             positions = (draws["changepoint"] - each.stick.lower) / each.stick.width
             variables["gaps"] = np.diff(positions, prepend=0, append=1)
     shape = draws.variables["coef"].shape[:2]
-    return {name: values.reshape(*shape, -1) for name, values in variables.items()}
+    variables = {name: values.reshape(*shape, -1) for name, values in variables.items()}
+    if (series := problem.series) and series.latent:
+        phi, share, _ = series.steps(scipy.special.logit(draws.variables["rho"])[..., None])
+        states = draws.variables["ar_coef"] / draws.variables["ar_tau"][..., None]
+        variables["innovations"] = (states - phi * states[..., series.previous]) / np.sqrt(share)
+        if problem.mean.relative:
+            scale = np.exp(posterior.coefficients(str(problem.family.scale))[:, 0]).reshape(shape)
+            variables["ar_ratio"] = draws.variables["ar_tau"] / scale
+    return variables

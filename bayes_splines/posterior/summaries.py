@@ -21,7 +21,9 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
         for position, label in enumerate(regression.labels)
         for name in ("lam", "tau", "edf")
     }
-    series |= {name: variables[name] for name in regression.designs if name in draws}
+    series |= {
+        name: variables[name] for name in (*regression.designs, "rho", "ar_tau") if name in draws
+    }
     names, beta = parametric(posterior)
     rows = [*series.items(), *zip(names, np.moveaxis(beta, -1, 0), strict=True)]
     stacked = np.stack([values for _, values in rows], axis=-1)
@@ -43,7 +45,7 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
     }
     notes = [f"Intervals hold {100 * prob:g}%." + (f" Bases: {', '.join(sizes)}." if sizes else "")]
     notes += [remark for term in terms for remark in term.remarks(draws, prob)]
-    return Report.of(table, title, notes)
+    return Report.of(table, title, notes, opening=regression.choices)
 
 
 def changepoints(posterior: Posterior, prob: float) -> Report:
@@ -63,7 +65,8 @@ def slopes(posterior: Posterior, prob: float) -> pd.DataFrame:
     design, training, draws = posterior.regression.design, posterior.training, posterior.draws
     term = _segmented(posterior)
     x = term.predictors[0]
-    edges = term.basis.splines.breakpoints if term.basis else training.percentiles[x.key][[0, -1]]
+    percentiles = training.percentiles[x.key]
+    edges = term.knots(x, percentiles) if term.basis else percentiles[[0, -1]]
     at_edges = design.matrix(training.along(x, edges, training.held(None)))
     chords = np.diff(at_edges, axis=0).T / np.diff(edges)
     if term.basis:

@@ -15,6 +15,7 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.bias import debiased
+from bayes_splines.posterior.carried import Noise
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import reporting
@@ -72,7 +73,36 @@ class Posterior:
             values += self.draws["tau"][:, position] * scores * new
         return values
 
-    def parameters(self, table: Table, rng: np.random.Generator | None = None) -> Parameters:
+    def parameters(self, table: Table, expected: bool = False) -> Parameters:
+        """Those of new observations or, if `expected`, with a latent state at its mean."""
+        at = self.without_noise(table)
+        if self.noise is None:
+            return at
+        scores = None if expected else _normal_scores(self.draws.count, len(self.regression.labels))
+        return self.noise.added_to(at, table, scores)
+
+    def simulated(self, table: Table, rng: np.random.Generator) -> Array:
+        at = self.without_noise(table, rng)
+        return (
+            self.noise.simulated(at, table, rng)
+            if self.noise and len(table)
+            else at.family.draw(at, rng)
+        )
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        clock = self.regression.design.clock
+        return clock and Noise(self, clock)
+
+    @property
+    def own_rows(self) -> Table:
+        """The training rows, each with the density whose inverse weighs the draws without it."""
+        return self.training.table.knowing(
+            "own" if self.noise and self.noise.latent else "neighbours"
+        )
+
+    def without_noise(self, table: Table, rng: np.random.Generator | None = None) -> Parameters:
+        """The parameters as if there were no ar()."""
         linear = {}
         for name, design in reversed(self.regression.designs.items()):
             varies = design.terms or name == "mu"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError, require_choice, require_fraction
 from bayes_splines.families.family import Parameter
 from bayes_splines.inputs.columns import Column
@@ -19,7 +20,7 @@ from bayes_splines.results.base import Fit
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
-from bayes_splines.terms.term import Term
+from bayes_splines.terms.term import Term, quote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +36,18 @@ class AdditiveFit(Fit):
     @abstractmethod
     def design(self) -> Design:
         """The frozen terms of the mean. `design.smooths[0].basis` is the first smooth's basis."""
+
+    @property
+    def full_formula(self) -> str:
+        """The formula with every automatic choice written out, which gives this fit again.
+
+        Examples
+        --------
+        >>> bs.fit("accel ~ s(times)", bs.datasets.motorcycle()).full_formula
+        "accel ~ s(times, k=40, axis='linear')"
+        """
+        terms = " + ".join(term.written for term in self.design.terms)
+        return f"{quote(self.training.schema.response)} ~ {terms or 1}"
 
     def design_matrix(self, new: Data | None = None) -> Array:
         """C at the training rows or at new ones: the intercept, then each term's columns."""
@@ -66,6 +79,14 @@ class AdditiveFit(Fit):
     def modelled(self) -> list[tuple[Parameter, Design]]:
         """The mean, and any other parameter that has terms, with their designs."""
         return [(self.family.parameters[0], self.design)]
+
+    @property
+    def explaining(self) -> list[Column]:
+        keys = {key for _, design in self.modelled for key in design.keys}
+        return [x for x in self.training.schema.predictors if x.key in keys]
+
+    def log_axis(self, x: Column) -> LogAxis | None:
+        return self.design.axis(x)
 
     def term_effects(self, prob: float) -> Iterator[Effect]:
         require_fraction("prob", prob)

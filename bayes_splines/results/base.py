@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError, require_fraction, warn
 from bayes_splines.families import GAUSSIAN
 from bayes_splines.families.family import Family
@@ -89,6 +90,7 @@ class Fit(ABC):
         """
         require_fraction("prob", prob)
         table, complete, beyond = self.read(new, response=False)
+        table = table.knowing("last")
         if complete.all():
             values = self.bands(table, prob)
         else:
@@ -148,6 +150,10 @@ class Fit(ABC):
         """Whether the knots were picked from candidates by how well they fit."""
         return False
 
+    def with_choices_held(self, validation: Validation) -> Validation:
+        """The scores, with a note if the fit made choices that no fold makes again."""
+        return validation
+
     @abstractmethod
     def refit(self, table: Table) -> Self:
         """The same model, with the same knots, fitted afresh to other rows."""
@@ -156,7 +162,7 @@ class Fit(ABC):
     def validation(self) -> Validation:
         """The leave-one-out scores."""
         with self.working():
-            validation = self._leave_one_out()
+            validation = self.with_choices_held(self._leave_one_out())
         if (unscored := ~np.isfinite(validation.scores.log_density)).any():
             raise InputError(
                 f"The other rows give row {self.training.table.index[unscored.argmax()]} no finite "
@@ -169,7 +175,9 @@ class Fit(ABC):
         if not len(table):
             return Scores(*np.empty((4, 0)))
         with self.working():
-            return Scores.joined([self._score(part) for part in self._parts(table, "Scoring")])
+            return Scores.joined(
+                [self._score(part) for part in self._parts(table.knowing("neighbours"), "Scoring")]
+            )
 
     def fitted(self, table: Table) -> Array:
         """The mean at complete rows."""
@@ -184,6 +192,14 @@ class Fit(ABC):
                 self._rough_predictive(part, len(table)) for part in self._parts(table, "Fitting")
             )
             return np.hstack([[each.mean, each.sd] for each in predictive])
+
+    @property
+    def explaining(self) -> list[Column]:
+        """The predictors, but for any that only order the noise."""
+        return list(self.training.schema.predictors)
+
+    def log_axis(self, x: Column) -> LogAxis | None:
+        return None
 
     def grid(self, x: Column, count: int) -> Array:
         """At least `count` points over the data, which resolve all that the fit can do along x."""
@@ -244,17 +260,22 @@ class Fit(ABC):
         """Edges between which the bands are smooth in the one predictor, if a table would pay."""
         return None
 
+    def _with_copies(self, rows: Array) -> Array:
+        """All that must be left out with some training rows."""
+        return rows
+
     def _overview(self) -> Report:
         return self.summary()
 
     def _parts(self, table: Table, task: str) -> Any:
         return map(table.take, tracked(row_chunks(len(table), self._row_cost), task))
 
-    def rescore(self, scores: Scores, rows: Array) -> None:
-        """Replace the scores of some training rows by those of a refit without them."""
+    def rescore(self, scores: Scores, rows: Array, unseen: Array | None = None) -> None:
+        """Replace some training rows' scores by those of a refit without them, or `unseen`."""
+        unseen = self._with_copies(rows if unseen is None else unseen)
         table = self.training.table
         try:
-            scores.put(rows, self.refit(table.without(rows)).score(table.take(rows)))
+            scores.put(rows, self.refit(table.without(unseen)).score(table.take(rows)))
         except InputError as error:
             raise InputError(
                 f"Row {table.index[rows[0]]} cannot be predicted from the other rows. {error}"

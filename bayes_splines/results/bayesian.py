@@ -15,6 +15,7 @@ from bayes_splines.errors import require_fraction
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
+from bayes_splines.model import copies
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
@@ -98,10 +99,8 @@ class BayesianFit(AdditiveFit):
                 problem = self.regression.problem(self.reduced)
                 rows = pd.RangeIndex(len(problem.y))
             else:
-                problem, rows = (
-                    self.regression.row_by_row(self.training.table),
-                    self.training.table.index,
-                )
+                counted = self.regression.counted(self.training.table)
+                problem, rows = self.regression.row_by_row(counted), counted.index
             return build(problem, run_pilot(problem), plain_labels(rows)).model
 
     @cached_property
@@ -115,7 +114,9 @@ class BayesianFit(AdditiveFit):
             tree = data_tree(self.posterior, model_variables(self.posterior)).copy(deep=True)
         table = self.training.stored
         if table is not None and len(table) * self.draws.count <= POINTWISE_CELLS:
-            likelihood = self.posterior.predictive(table).component_log_densities(table.y)
+            likelihood = self.posterior.predictive(self.posterior.own_rows).component_log_densities(
+                table.y
+            )
             tree["log_likelihood"] = self._by_draw(likelihood, table).to_dataset(name="y")
             tree["posterior_predictive"] = self.posterior_predictive().to_dataset(name="y")
         return tree
@@ -179,8 +180,7 @@ class BayesianFit(AdditiveFit):
         limits.check_draw_cells(self.draws.count, len(table))
         rng = np.random.default_rng(self.settings.seed if seed is None else seed)
         simulated = np.full((len(table), self.draws.count), np.nan)
-        parameters = self.posterior.parameters(table.take(complete), rng)
-        simulated[complete] = self.family.draw(parameters, rng)
+        simulated[complete] = self.posterior.simulated(table.take(complete).knowing("last"), rng)
         return self._by_draw(simulated, table)
 
     def changepoints(self, prob: float = 0.95) -> Report:
@@ -202,6 +202,9 @@ class BayesianFit(AdditiveFit):
     def __getstate__(self) -> dict[str, Any]:
         """A `pm.Model` cannot be pickled, and is built again when it is asked for."""
         return {name: value for name, value in vars(self).items() if name != "model"}
+
+    def with_choices_held(self, validation: Validation) -> Validation:
+        return validation.noting("choices held") if self.regression.choices else validation
 
     def refit(self, table: Table) -> Any:
         with reporting(False):
@@ -259,7 +262,7 @@ class BayesianFit(AdditiveFit):
         return self.posterior.thinned(max(POINTWISE_CELLS // rows, 50)).predictive(table)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
-        values = self.family.mean(self.posterior.parameters(table))
+        values = self.family.mean(self.posterior.parameters(table, expected=True))
         return average(values, self.family.link), *pointwise(values, prob)
 
     def _predictive(self, table: Table) -> Mixture:
@@ -267,6 +270,12 @@ class BayesianFit(AdditiveFit):
 
     def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
         return self._thinned.predictive(table).interval(prob)
+
+    def _with_copies(self, rows: Array) -> Array:
+        if not self.regression.copies:
+            return rows
+        originals = copies.originals(self.training.table)
+        return np.flatnonzero(np.isin(originals, originals[rows]))
 
     def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
         return self.posterior.labelled(values, "obs", plain_labels(table.index))

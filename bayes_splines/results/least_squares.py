@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from bayes_splines.engines.gaussian.penalized import Solution, lam_grid
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.model.serial import less_carried, with_rho
 from bayes_splines.model.statistics import dense, pooled, reduce_checked
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
@@ -54,6 +56,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     @classmethod
     def of(cls, training: Training, design: Design, lam: str | Array) -> "LeastSquaresFit":
         rows, penalty = training.readable, design.ungrouped_penalty
+        if design.clock:
+            reduce_checked(rows, design)
+            design = with_rho(design, training.table)
         if isinstance(lam, str) and penalty:
             reduced = reduce_checked(rows, design)
             weighted = _weighted(design, training.table) if lam == "cv" else list
@@ -87,6 +92,11 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         return self.solution.sigma
 
     @property
+    def rho(self) -> float | None:
+        """Under ar(), the errors' correlation at the median spacing, by REML."""
+        return self.design.clock and self.design.clock.rho
+
+    @property
     def rss(self) -> float:
         """The weighted residual sum of squares."""
         return self.solution.rss
@@ -100,12 +110,12 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     @property
     def aic(self) -> float:
         """−2 log L + 2(edf + 1), as R's `AIC`, which counts σ."""
-        return -2 * self.log_likelihood + 2 * (self.edf + 1)
+        return -2 * self.log_likelihood + 2 * self._parameters
 
     @property
     def bic(self) -> float:
         """−2 log L + (edf + 1) log n, as R's `BIC`."""
-        return -2 * self.log_likelihood + float(np.log(self.training.count)) * (self.edf + 1)
+        return -2 * self.log_likelihood + float(np.log(self.training.count)) * self._parameters
 
     @property
     def r2_adjusted(self) -> float:
@@ -132,7 +142,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
             x := self.design.smooths[0].predictors[0]
         ):
             raise InputError("slopes() needs a model with one piecewise() or s() curve.")
-        edges = self.design.smooths[0].basis.splines.breakpoints  # type: ignore[union-attr]
+        edges = self.design.smooths[0].knots(x, self.training.percentiles[x.key])
         at_edges = self.design.matrix(self.training.along(x, edges, self.training.held(None)))
         names = [f"segment {number}" for number in range(1, len(edges))]
         table = self._inference(Reading(names, np.diff(at_edges, axis=0) / np.diff(edges)[:, None]))
@@ -141,8 +151,13 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     @property
     def leverage(self) -> pd.Series:
-        chunks = _weighted(self.design, self.training.table)()
-        values = np.concatenate([self.solution.variance(c) for c, _ in chunks])
+        def diagonal(part: Table) -> Array:
+            matrix, _, w = self._rows(part.knowing("neighbours"))
+            if self.rho is None:
+                return self.solution.variance(matrix) * w
+            return np.vecdot(self.solution.solved(matrix), self.design.matrix(part)) * w
+
+        values = np.concatenate([*map(diagonal, self.training.table.chunks(self.design.width))])
         return pd.Series(values, self.training.table.index, name="leverage")
 
     def summary(self) -> Report:
@@ -152,6 +167,8 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         for label, *values in zip(penalty.labels, self.solution.lam, edf, strict=True):
             table.loc[f"lam[{label}]", "estimate"], table.loc[f"edf[{label}]", "estimate"] = values
         table.loc["sigma", "estimate"] = self.sigma
+        if self.rho is not None:
+            table.loc["rho", "estimate"] = self.rho
         chosen = f", λ by {self.criterion.upper()}" if self.criterion else ""
         note = (
             f"edf {self.edf:.4g}, AIC {self.aic:.1f}, BIC {self.bic:.1f}, "
@@ -194,6 +211,10 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def _row_cost(self) -> int:
         return len(self.design.ungrouped_penalty.penalized)
 
+    @property
+    def _parameters(self) -> float:
+        return self.edf + 1 + (self.rho is not None)
+
     def _spectrum(self, table: Table) -> Spectrum:
         if len(self.design.penalty) != 1:
             raise InputError(f"This needs a fit with just one λ, which {self.formula!r} is not.")
@@ -229,23 +250,36 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         )
 
     def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
-        matrix = self.design.sparse(table)
+        matrix, offset, _ = self._rows(table)
         variance = self.solution.variance(matrix)
         for position, groups in self.design.unseen(table):
             variance += (groups > 0) / max(self.solution.lam[position], 1e-300)
-        return matrix @ self.solution.coefficients, variance
+        return matrix @ self.solution.coefficients + offset, variance
+
+    def _noise_weights(self, table: Table) -> Array:
+        return self.training.weights(table) if self.rho is None else self._rows(table)[2]
+
+    def _rows(self, table: Table) -> tuple[Any, Any, Array]:
+        """C, an offset and the weights, given whatever training rows inform these under ar()."""
+        w = self.training.weights(table)
+        if self.rho is None:
+            return self.design.sparse(table), 0.0, w
+        matrix, offset, w = less_carried(self.design, self.training.table, table, w)
+        return matrix, offset, w
 
     def _weights_on_y(self, table: Table) -> Array:
         solved = self.solution.solved(self.design.sparse(table))
-        parts = self.training.table.chunks(self.design.width)
-        return np.hstack([solved @ self.design.sparse(part).T * part.w for part in parts])
+        parts = self.training.table.knowing("neighbours").chunks(self.design.width)
+        return np.hstack([solved @ matrix.T * w for matrix, _, w in map(self._rows, parts)])
 
     def _leave_one_out(self) -> Validation:
         if self.selection is not None:
             return self.selection
         table, several = self.training.table, len(self.solution.lam) > 1
-        affordable = len(table) <= RETUNE_ROWS and (
-            not several or self.design.width <= RETUNE_COEFFICIENTS
+        affordable = (
+            self.rho is None
+            and len(table) <= RETUNE_ROWS
+            and (not several or self.design.width <= RETUNE_COEFFICIENTS)
         )
         if self.criterion is not None and not affordable:
             return replace(self, criterion=None).validation.noting("λ not chosen again in folds")
@@ -254,12 +288,15 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         # Several λ have no downdate that chooses them again, so every fold is then a refit.
         refitted = folds.cancelled(self.rss) | (several and self.criterion is not None)
         dof = np.where(refitted, 1.0, len(table) - 1 - folds.edf)
-        scale = np.sqrt(np.where(refitted, 1.0, folds.rss / dof / folds.left) / table.w)
-        mean = table.y - folds.error / np.sqrt(table.w)
+        parts = table.knowing("neighbours").chunks(self.design.width)
+        w = np.concatenate([*map(self._noise_weights, parts)])
+        scale = np.sqrt(np.where(refitted, 1.0, folds.rss / dof / folds.left) / w)
+        mean = table.y - folds.error / np.sqrt(w)
         scores = Scores.of(Mixture.student(mean, scale, dof), table.y)
         for row in tracked(list(np.flatnonzero(refitted)), "Refitting"):
             self.rescore(scores, np.array([row]))
         method = "exact; λ chosen in each fold" if self.criterion else "exact"
+        method += "" if self.rho is None else " given ρ"
         return Validation(scores, method, self.fitted_density())
 
     def _downdated(self) -> criteria.Deleted:
@@ -287,9 +324,15 @@ def lam_for_edf(rows: Rows, design: Design, edf: float) -> float:
 
 
 def _weighted(design: Design, table: Table) -> criteria.WeightedRows:
-    """A way to pass over √W [C y] in chunks, any number of times."""
+    """A way to pass over √W [C y] in chunks, any number of times.
+
+    Under ar() each row is less what its neighbours carry, so that leaving it out is a downdate.
+    """
 
     def scaled(part: Table) -> tuple[Array, Array]:
+        if design.clock:
+            matrix, offset, w = less_carried(design, table, part.knowing("neighbours"), part.w)
+            return matrix * np.sqrt(w)[:, None], (part.y - offset) * np.sqrt(w)
         matrix = design.sparse(part) * np.sqrt(part.w)[:, None]
         return matrix.tocsr() if design.groups else matrix, part.y * np.sqrt(part.w)
 

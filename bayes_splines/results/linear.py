@@ -89,7 +89,10 @@ class LinearSmoother(Fit):
 
     def _predictive(self, table: Table) -> Mixture:
         mean, variance = self._mean_and_variance(table)
-        return self._student(mean, variance + 1 / self.training.weights(table))
+        return self._student(mean, variance + 1 / self._noise_weights(table))
+
+    def _noise_weights(self, table: Table) -> Array:
+        return self.training.weights(table)
 
     def _student(self, mean: Array, variance: Array) -> Mixture:
         dof = self.training.count - self.edf

@@ -36,6 +36,8 @@ def anova(*fits: LeastSquaresFit) -> Report:
             "anova takes two or more fits from least_squares(). For others, use compare()."
         )
     for fit in fits:
+        if fit.rho is not None:
+            raise InputError(f"{fit.formula!r} has ar(), so its F is not exact. Use compare().")
         if fit.solution.lam.any():
             raise InputError(
                 f"{fit.formula!r} is penalized, so its F has no F distribution. Use compare()."

@@ -12,7 +12,7 @@ from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.results.base import Fit
-from bayes_splines.selection.folds import k_folds
+from bayes_splines.selection.folds import forecast_folds, k_folds
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
 from bayes_splines.support.report import Report
@@ -38,6 +38,7 @@ def compare(
     folds: int | None = None,
     groups: Any = None,
     blocks: str | bool = False,
+    forecast: str | bool = False,
     prob: float = 0.95,
     seed: int = 0,
 ) -> Report:
@@ -50,11 +51,13 @@ def compare(
     test
         Held-out rows to score, in place of leave-one-out.
     folds
-        A number of folds, in place of leave-one-out. It is 10 if `groups` or `blocks` is given.
+        A number of folds, in place of leave-one-out. It is 10 with any of the next three.
     groups
         A predictor's name, or a value for each row. A group's rows are left out together.
     blocks
         A predictor's name, or True for the first. Consecutive stretches of it are left out.
+    forecast
+        The same for a time. Each stretch of its later half is predicted from earlier rows alone.
     prob
         The probability of the intervals whose `coverage` is reported.
     seed
@@ -87,7 +90,12 @@ def compare(
         )
     _require_one_measure(fits)
     in_folds = folds is not None or groups is not None or bool(blocks)
-    if test is not None:
+    if forecast:
+        if test is not None or groups is not None or blocks:
+            raise InputError("Give forecast without test, groups or blocks.")
+        y, validations = _forecasts(fits, forecast, 10 if folds is None else folds)
+        title = f"Log predictive density of forecasts of the last {len(y):,} rows"
+    elif test is not None:
         if in_folds:
             raise InputError("Give test rows or folds, not both.")
         y, validations = _held_out(fits, test)
@@ -223,10 +231,26 @@ def _held_out(fits: Mapping[str, Fit], test: Data) -> tuple[Array, dict[str, Val
     return tables[first].y, scored
 
 
+def _forecasts(
+    fits: Mapping[str, Fit], along: str | bool, count: int
+) -> tuple[Array, dict[str, Validation]]:
+    orders, first = _orders(fits), next(iter(fits.values())).training
+    split, validations = forecast_folds(first, count, along), {}
+    for name, fit in fits.items():
+        folds = [orders[name][rows] for rows in split]
+        scores = Scores(*np.empty((4, fit.training.count)))
+        with fit.working():
+            for start in tracked(range(count), "Refitting"):
+                fit.rescore(scores, folds[start], np.concatenate(folds[start:]))
+        validation = Validation(scores.take(np.concatenate(folds)), f"{count} forecasts")
+        validations[name] = fit.with_choices_held(validation)
+    return first.table.y[np.concatenate(split)], validations
+
+
 def _in_folds(fit: Fit, folds: list[Array], kind: str) -> Validation:
     scores = Scores(*np.empty((4, fit.training.count)))
     with fit.working():
         for rows in tracked(folds, "Refitting"):
             fit.rescore(scores, rows)
-    validation = Validation(scores, f"{len(folds)}-fold{kind}")
+    validation = fit.with_choices_held(Validation(scores, f"{len(folds)}-fold{kind}"))
     return validation.noting("knots not chosen again in folds") if fit.chose_knots else validation

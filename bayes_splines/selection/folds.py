@@ -1,4 +1,4 @@
-"""Splitting the training rows for validation: at random, by group, or in blocks."""
+"""Splitting the training rows for validation: at random, by group, in blocks, or as forecasts."""
 
 from typing import Any
 
@@ -37,6 +37,17 @@ def k_folds(
         raise InputError(f"folds={count} is more than the {units} rows or groups. Lower folds.")
     fold = unit * count // units
     return [np.flatnonzero(fold == each) for each in range(count)]
+
+
+def forecast_folds(training: Training, count: int, along: str | bool) -> list[Array]:
+    """The later half of the times, in consecutive stretches."""
+    require_count("folds", count)
+    x = training.table.values[training.axis(None if along is True else str(along)).key]
+    times = np.unique(x)
+    later = times[(len(times) + 1) // 2 :]
+    if count > len(later):
+        raise InputError(f"folds={count} is more than the {len(later)} later times. Lower folds.")
+    return [np.flatnonzero(np.isin(x, stretch)) for stretch in np.array_split(later, count)]
 
 
 def _group_codes(training: Training, groups: Any) -> Array:

@@ -19,7 +19,8 @@ from bayes_splines.results.least_squares import LeastSquaresFit
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import Report
 from bayes_splines.support.threads import single_threaded
-from bayes_splines.terms.formula import parse, quote
+from bayes_splines.terms.formula import parse
+from bayes_splines.terms.term import quote
 
 CRITERIA = ("aic", "bic", "cv", "r2_adjusted")
 

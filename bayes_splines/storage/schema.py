@@ -174,6 +174,8 @@ def _bayesian(fit: BayesianFit) -> Document:
         "family": regression.family.name,
         "terms": {name: _terms(design) for name, design in regression.designs.items()},
         "formulas": dict(regression.formulas),
+        "choices": list(regression.choices),
+        "copies": regression.copies,
         "priors": {name: _part(getattr(regression.priors, name), keys) for name in _PRIORS},
         "coefficient_priors": {
             name: _part(each, keys) for name, each in regression.priors.coefficients.items()
@@ -201,7 +203,15 @@ def _restore_bayesian(document: Document, training: Training) -> BayesianFit:
         each.name: _design(document["terms"].get(each.name, []), training)
         for each in family.parameters
     }
-    regression = Regression(family, designs, document["formulas"], priors, weight)
+    regression = Regression(
+        family,
+        designs,
+        document["formulas"],
+        priors,
+        weight,
+        tuple(document["choices"]),
+        document["copies"],
+    )
     exact = document["quadrature"]
     exact = exact and ExactPosterior(
         _whole(Spectrum, exact, _SPECTRUM), priors.ratio, weight, exact["log_lam"]

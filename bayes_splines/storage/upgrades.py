@@ -75,6 +75,8 @@ def _from_1(fit: Document) -> Document:
             "sigma": _terms(model["noise"], parse_terms(noise or "1"), data),
         },
         "formulas": {"sigma": noise} if noise else {},
+        "choices": [],
+        "copies": False,
         "priors": {name: priors[name] for name in ("ratio", "tau", "sigma", "noise_tau", "nu")},
         "coefficient_priors": priors["coefficients"],
         "draws": draws["variables"],
@@ -118,6 +120,7 @@ def _smooth(old: Document, call: Call) -> Document:
         "options": options,
     }
     spline = {"x": old["x"]["name"], "basis": old["basis"]["kind"], "wall_clock": False}
+    spline |= {"axis": None, "spots": []}
     return old | old["basis"] | old["basis"]["splines"] | own | spline | {"shared": "nothing"}
 
 

@@ -13,7 +13,7 @@ from bayes_splines.support.arrays import Array
 class Report(pd.DataFrame):
     """An ordinary DataFrame, unrounded. Only its display is shortened and annotated.
 
-    `attrs` holds its "title", its "notes", and the "shown" columns with their formats.
+    `attrs` holds its "title", "opening" lines, "notes", and the "shown" columns with their formats.
     """
 
     @classmethod
@@ -23,23 +23,32 @@ class Report(pd.DataFrame):
         title: str,
         notes: Sequence[str] = (),
         shown: dict[str, str] | None = None,
+        opening: Sequence[str] = (),
     ) -> "Report":
         report = cls(table)
-        report.attrs = {"title": title, "notes": list(notes), "shown": shown}
+        report.attrs = {
+            "title": title,
+            "notes": list(notes),
+            "shown": shown,
+            "opening": list(opening),
+        }
         return report
 
     def __repr__(self) -> str:
         parts = (
-            wrapped([self._title()]),
+            wrapped([self._title(), *self.attrs.get("opening", [])]),
             "" if self.empty else self._formatted().to_string(max_rows=80),
             wrapped(self._notes()),
         )
         return "\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
+        opening, notes = (
+            "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+            for lines in (self.attrs.get("opening", []), self._notes())
+        )
         table = self._formatted().to_html(max_rows=80, border=0)
-        return f"<p><strong>{html.escape(self._title())}</strong></p>{table}{notes}"
+        return f"<p><strong>{html.escape(self._title())}</strong></p>{opening}{table}{notes}"
 
     def _title(self) -> str:
         return str(self.attrs.get("title", ""))

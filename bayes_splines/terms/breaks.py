@@ -15,7 +15,7 @@ from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.shapes import BrokenStick
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.linear import Linear
-from bayes_splines.terms.term import Call, Reading, Record, Setting, Term, product_of
+from bayes_splines.terms.term import Call, Reading, Record, Setting, Term, product_of, quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,10 @@ class Breaks(Term):
     @property
     def label(self) -> str:
         return f"breaks({self.x.name})"
+
+    @property
+    def written(self) -> str:
+        return f"breaks({quote(self.x.name)}, n={self.count})"
 
     @property
     def predictors(self) -> tuple[Column, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
@@ -16,7 +17,7 @@ from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Groups
 from bayes_splines.terms import TERMS
-from bayes_splines.terms.term import Call, Cycle, Reading, Setting, Term, product_of
+from bayes_splines.terms.term import Call, Clock, Cycle, Reading, Setting, Term, product_of
 
 # Fewer groups than this are quicker as ordinary columns.
 INDEXED_FROM = 100
@@ -64,7 +65,7 @@ class Design:
             if term.indexed and term.width >= (largest.count + 1 if largest else INDEXED_FROM):
                 largest = Groups(columns.start, term.width, position)
             position += len(term.penalty)
-        return largest if largest and self.linear else None
+        return largest if largest and self.linear and not self.clock else None
 
     @cached_property
     def ungrouped_penalty(self) -> Penalty:
@@ -81,11 +82,19 @@ class Design:
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(key for term in self.terms for key in term.keys))
+        """Those of the columns on which the predictor depends."""
+        return tuple(
+            dict.fromkeys(key for term in self.terms if not term.clock for key in term.keys)
+        )
 
     @property
     def extra_parameters(self) -> int:
         return sum(term.extra_parameters for term in self.terms)
+
+    @property
+    def clock(self) -> Clock | None:
+        """That of its ar() term."""
+        return next((term.clock for term in self.terms if term.clock), None)
 
     @property
     def linear(self) -> bool:
@@ -168,10 +177,19 @@ class Design:
 
     def pieces(self) -> tuple[str, Array] | None:
         """The one predictor and the edges between which every column is a cubic in it, if so."""
-        splines = [term.basis.splines for term in self.terms if term.basis]
-        if len(self.keys) != 1 or not splines or any(each.ends == "periodic" for each in splines):
+        if (
+            len(self.keys) != 1
+            or self.clock
+            or not self.smooths
+            or not all(term.cubic for term in self.terms)
+        ):
             return None
-        return self.keys[0], np.unique(np.concatenate([each.breakpoints for each in splines]))
+        edges = [term.knots(term.predictors[0], np.empty(0)) for term in self.smooths]
+        return self.keys[0], np.unique(np.concatenate(edges))
+
+    def axis(self, x: Column) -> LogAxis | None:
+        """The log axis of a smooth of x, if one has it."""
+        return next((t.axis for t in self.terms if t.axis and t.predictors[0] == x), None)
 
     def unseen(self, table: Table) -> Iterator[tuple[int, Array]]:
         """For each term with new groups among the rows, the number of its λ and `Term.unseen`."""
@@ -218,7 +236,7 @@ def _with_main_effects(calls: tuple[Call, ...], setting: Setting) -> tuple[Call,
     simple = (call for call in calls if len(call.uses) == 1)
     held = {mark for call in simple for mark in TERMS[call.function].holds(call, schema)}
     for call in calls:
-        if "by" in call.options:
+        if "by" in call.options and TERMS[call.function].by_role != "group":
             by = schema.column(*call.options["by"])
             if product_of(by) not in held and not (by.categorical and ("levels", by.name) in held):
                 complete.append(Call("C", (call.options["by"],)))

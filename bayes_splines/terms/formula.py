@@ -69,11 +69,6 @@ def taken_as_written(terms: tuple[Call, ...]) -> set[str]:
     return groups | {name for name, role in columns_used(terms) if role == "factor"}
 
 
-def quote(name: str) -> str:
-    """A column's name as it is written in a formula."""
-    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
-
-
 class _Reader:
     """Rewrites a formula as Python syntax for `ast`, with a placeholder for each name."""
 
@@ -174,6 +169,8 @@ class _Reader:
             if name in options:
                 raise self.refusal(f"{function}() is given {name}= twice")
             options[name] = (self._by if name == "by" else self._literal)(keyword.value)
+            if name == "by" and options[name][1] == "any":
+                options[name] = options[name][0], kind.by_role
         for name in kind.required:
             if options.get(name) is None:
                 raise self.refusal(f"{function}() needs {name}=")

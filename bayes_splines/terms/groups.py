@@ -12,7 +12,7 @@ from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.term import Call, Reading, Record, Setting, Term, View
+from bayes_splines.terms.term import Call, Reading, Record, Setting, Term, View, quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,10 @@ class RandomIntercepts(Term):
     @property
     def label(self) -> str:
         return f"re({self.group.name})"
+
+    @property
+    def written(self) -> str:
+        return f"re({quote(self.group.name)})"
 
     @property
     def predictors(self) -> tuple[Column, ...]:

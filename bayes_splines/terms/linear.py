@@ -13,7 +13,16 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.term import Call, Reading, Record, Setting, Term, View, product_of
+from bayes_splines.terms.term import (
+    Call,
+    Reading,
+    Record,
+    Setting,
+    Term,
+    View,
+    product_of,
+    written_column,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +82,10 @@ class Linear(Term):
     @property
     def label(self) -> str:
         return ":".join(column.name for column in self.multiplied)
+
+    @property
+    def written(self) -> str:
+        return ":".join(map(written_column, self.multiplied))
 
     @property
     def predictors(self) -> tuple[Column, ...]:

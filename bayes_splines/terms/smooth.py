@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_splines.bases import Basis
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.bases.basis import distinct_phases
 from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import Column
@@ -17,8 +18,19 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.shapes import Rectifier
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.spline import Spline
-from bayes_splines.terms.term import Call, Cycle, Reading, Record, Setting, Term, View, product_of
+from bayes_splines.terms.spline import Spline, roomy_size
+from bayes_splines.terms.term import (
+    Call,
+    Cycle,
+    Reading,
+    Record,
+    Setting,
+    Term,
+    View,
+    product_of,
+    quote,
+    written_column,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +63,9 @@ class Smooth(Term):
         "penalty",
         "by",
         "shape",
+        "axis",
+        "origin",
+        "adaptive",
     )
 
     @classmethod
@@ -61,6 +76,13 @@ class Smooth(Term):
         try:
             if by == x:
                 raise InputError("by= must name another column.")
+            if options.get("adaptive", "auto") not in ("auto", False) and (
+                by
+                or options.get("shape")
+                or options.get("penalty", "auto") is None
+                or options.get("basis") == "truncated"
+            ):
+                raise InputError("adaptive= needs a penalized B-spline, without by= or shape=.")
             spline = cls._spline(x, by, options, setting.profiles)
         except InputError as error:
             raise InputError(f"In {name}: {error}") from None
@@ -104,11 +126,17 @@ class Smooth(Term):
     def basis(self) -> Basis:
         return self.spline.basis
 
+    @property
+    def axis(self) -> LogAxis | None:
+        return self.spline.axis
+
     @cached_property
     def penalty(self) -> Penalty:
         width, free = self.spline.width, self.spline.free
         if self._levels is None:
-            return Penalty.identity(self.label, width, free)
+            spots = [Penalty.identity(*each) for each in self._spots()]
+            width -= sum(spot.width for spot in self.spline.spots)
+            return Penalty.joined([Penalty.identity(self.label, width, free), *spots])
         labels = self._curve_labels
         first = Penalty.identity(labels[0], width - self._dropped, max(free - self._dropped, 0))
         if not first.weights.size and len(labels) == 2:
@@ -139,13 +167,34 @@ class Smooth(Term):
         return [Rectifier(slice(each, each + width), slopes) for each in starts]
 
     def largest_size(self, profiles: Mapping[str, Profile], even_if_given: bool = False) -> int:
-        placed = self.options.get("knots") in (None, "quantile", "even")
+        placed = self.options.get("knots") in (None, "quantile", "even") and not self.spline.spots
         ours = even_if_given or self.options.get("k") is None
-        return self._distinct(profiles) if placed and ours and self.basis.penalty else 0
+        return self._roomy_size(profiles) if placed and ours and self.basis.penalty else 0
 
-    def resized(self, k: int, profiles: Mapping[str, Profile]) -> "Smooth":
-        spline = self._spline(self.spline.x, self.by, {**self.options, "k": k}, profiles)
-        return replace(self, spline=spline)
+    def setting(self, keyword: str) -> Any:
+        """Whoever states the basis gets that basis. A given k leaves only the axis open."""
+        stated = self.options.keys() - {"axis", "adaptive"}
+        if keyword == "axis":
+            ours = stated <= {"k", "shape"} and self.spline.x.kind != "time"
+            ours &= not self.spline.spots
+        else:
+            ours = stated <= {"origin"} and self.by is None
+        given = self.options.get(keyword, "auto")
+        return None if given == "auto" and not ours else given
+
+    def rebuilt(self, profiles: Mapping[str, Profile], **keywords: Any) -> "Smooth":
+        options = {**self._settled, **keywords}
+        spline = self._spline(self.spline.x, self.by, options, profiles)
+        stretches = {"adaptive": options["adaptive"]} if spline.spots else {}
+        return replace(self, spline=spline, options={**self.options, **stretches})
+
+    @property
+    def written(self) -> str:
+        keywords = [
+            f"{key}={value!r}" for key, value in self._settled.items() if key in self.keywords
+        ]
+        by = [f"by={written_column(self.by)}"] if self.by else []
+        return f"{self.function}({', '.join([quote(self.spline.x.name), *keywords, *by])})"
 
     def reading(self) -> Reading:
         if (textbook := self.spline.textbook(self.name)) is None:
@@ -174,7 +223,11 @@ class Smooth(Term):
         return [View(label, self.spline.x, {self.by.key: value}) for label, value in pairs]
 
     def knots(self, x: Column, percentiles: Array) -> Array:
-        return self.basis.splines.breakpoints if x == self.spline.x else np.empty(0)
+        return self.spline.edges if x == self.spline.x else np.empty(0)
+
+    @property
+    def cubic(self) -> bool:
+        return not (self.periodic or self.axis)
 
     @classmethod
     def _name(cls, call: Call, setting: Setting) -> str:
@@ -200,8 +253,29 @@ class Smooth(Term):
         size = np.hypot(profiles[by.key].mean, profiles[by.key].sd)
         return replace(spline, coefficients=spline.coefficients / size)
 
-    def _distinct(self, profiles: Mapping[str, Profile]) -> int:
-        return profiles[self.spline.x.key].distinct
+    def _roomy_size(self, profiles: Mapping[str, Profile]) -> int:
+        return roomy_size(profiles[self.spline.x.key])
+
+    @property
+    def _settled(self) -> dict[str, Any]:
+        """The keywords that give this very spline, and leave nothing to be chosen."""
+        settled = dict(self.options)
+        if self.options.get("knots") in (None, "quantile", "even"):
+            settled = {"k": None} | settled | {"k": self.basis.size}
+        if self.axis:
+            return settled | {"axis": "log", "origin": self.axis.origin}
+        return settled | {"axis": "linear"} if self.setting("axis") else settled
+
+    def _spots(self) -> list[tuple[str, int]]:
+        """The label and the width of each rough spot."""
+        spline, found = self.spline, dict[str, int]()
+        for spot in spline.spots:
+            start, middle = spline.in_x(spot.ends.mean() - spot.spacing * np.array([1, 0]))
+            label = f"{self.label} near {spline.x.show(middle, 4 * (middle - start))}"
+            while label in found:
+                label += "′"
+            found[label] = spot.width
+        return list(found.items())
 
     @property
     def _levels(self) -> int | None:
@@ -268,7 +342,7 @@ class Cyclic(Smooth):
         period = f", period={call.options['period']!r}" if len(periods) > 1 else ""
         return f"cyclic({call.columns[0][0]}{period})"
 
-    def _distinct(self, profiles: Mapping[str, Profile]) -> int:
+    def _roomy_size(self, profiles: Mapping[str, Profile]) -> int:
         profile = profiles[self.spline.x.key].mapped(self.spline.clock)
         return distinct_phases(profile, self.basis.splines.width)
 

@@ -1,5 +1,6 @@
 """What a term is. Nothing outside a term asks which kind it is."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bayes_splines.bases import Basis
+from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.profile import Profile
@@ -35,10 +37,11 @@ class Call:
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What a term binds to: the columns, where their values lie, and the other terms."""
+    """What a term binds to: the columns, where their values lie, any rows, and the other terms."""
 
     schema: Schema
     profiles: Mapping[str, Profile]
+    table: Table | None = None
     calls: tuple[Call, ...] = ()
     held: frozenset[Hashable] = frozenset()
 
@@ -50,6 +53,15 @@ class Setting:
                 "Remove it from the formula."
             )
         return column
+
+
+def quote(name: str) -> str:
+    """A column's name as it is written in a formula."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+
+
+def written_column(column: Column) -> str:
+    return f"C({quote(column.name)})" if column.categorical else quote(column.name)
 
 
 def product_of(*columns: Column) -> Hashable:
@@ -100,6 +112,18 @@ class Cycle(NamedTuple):
         return start + (self.clock(x) - self.clock(np.array([start]))) % self.period
 
 
+class Clock(NamedTuple):
+    """What orders correlated noise: a time, within any levels, and its median `spacing`.
+
+    `rho` is the correlation at that spacing, where it is plugged in.
+    """
+
+    t: Column
+    by: Column | None
+    spacing: float
+    rho: float | None = None
+
+
 class Term(ABC):
     """Some columns of a design matrix, bound to the training data, and the prior on them.
 
@@ -113,6 +137,8 @@ class Term(ABC):
         Whether it repeats along its main column, and so has no edge to pass.
     indexed
         Whether it has `codes`.
+    by_role
+        That of a bare column in `by=`. A group brings no main effect with it.
     """
 
     keywords: ClassVar[tuple[str, ...]] = ()
@@ -120,6 +146,7 @@ class Term(ABC):
     roles: ClassVar[tuple[Role, ...]] = ("number",)
     periodic: ClassVar[bool] = False
     indexed: ClassVar[bool] = False
+    by_role: ClassVar[Role] = "any"
     # Among terms of as many columns, the lower binds first and keeps what they could both fit.
     precedence: ClassVar[int] = 0
 
@@ -184,6 +211,10 @@ class Term(ABC):
         """The shapes of its curves, given its first column and the response's spread."""
         return []
 
+    @property
+    def clock(self) -> Clock | None:
+        return None
+
     def stick(self, table: Table) -> BrokenStick | None:
         return None
 
@@ -196,20 +227,49 @@ class Term(ABC):
         """How many parameters it has besides its coefficients and λ."""
         return 0
 
-    # How it grows.
+    # What the fit may choose for it.
 
     @property
     def basis(self) -> Basis | None:
         return None
 
+    @property
+    def axis(self) -> LogAxis | None:
+        """The axis along which it is smooth, unless that is its main column itself."""
+        return None
+
+    def along_axis(self, x: Array) -> Array:
+        return self.axis.forward(x) if self.axis else x
+
     def largest_size(self, profiles: Mapping[str, Profile], even_if_given: bool = False) -> int:
         """The largest k that the data could support, or 0 if its k is not ours to choose."""
         return 0
 
-    def resized(self, k: int, profiles: Mapping[str, Profile]) -> "Term":
+    def setting(self, keyword: str) -> Any:
+        """The value of its "axis" or "adaptive", which is "auto" if that is ours to choose."""
+        return None
+
+    def rebuilt(self, profiles: Mapping[str, Profile], **keywords: Any) -> "Term":
+        """With some keywords changed."""
         return self
 
+    def stretch(self, ends: Array) -> list[Any]:
+        """Two places on its axis, rounded, as a formula would give them."""
+        x, places = self.predictors[0], self.axis.inverse(ends) if self.axis else ends
+        finest = (
+            np.diff(self.axis.inverse(ends[0] + np.diff(ends) * [0, 0.05]))
+            if self.axis
+            else np.diff(ends) / 20
+        )
+        shown = [x.show(each, finest[0]) for each in places]
+        return list(map(float, shown)) if x.kind == "number" else shown
+
     # How it is shown.
+
+    @property
+    def written(self) -> str:
+        """It as a formula would state it, with every choice written out."""
+        return self.label
 
     def reading(self) -> Reading:
         return Reading([f"{self.label}.{n + 1}" for n in range(self.width)], np.eye(self.width))
@@ -220,6 +280,11 @@ class Term(ABC):
     def knots(self, x: Column, percentiles: Array) -> Array:
         """Points between which it is one smooth piece along x, unless it is a cycle."""
         return np.empty(0)
+
+    @property
+    def cubic(self) -> bool:
+        """Whether it is a cubic in its main column between its `knots`, and straight beyond."""
+        return self.basis is None
 
     def cycle(self, x: Column) -> Cycle | None:
         return None

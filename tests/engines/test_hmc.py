@@ -22,6 +22,7 @@ from bayes_splines.engines.gaussian import collapsed
 from bayes_splines.engines.hmc import chains, sampling, surrogate
 from bayes_splines.engines.hmc.density import Density
 from bayes_splines.engines.hmc.likelihood import Likelihood
+from bayes_splines.engines.hmc.serial import SerialLikelihood
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.families import FAMILIES
 from bayes_splines.posterior.inference_data import model_variables
@@ -29,6 +30,8 @@ from tests.cases import ADDITIVE, SIMULATED, assert_same_draws, bayes, sine
 
 DATA = SIMULATED.assign(subject=np.arange(len(SIMULATED)) % 110, rounded=SIMULATED["x"].round(1))
 DATA["rising"] = DATA["gaussian"] + 7 * DATA["x"]
+DATA["t"] = DATA["z"].rank(method="first") ** 1.1
+DATA["day"] = np.arange(len(DATA))
 MILD = bs.priors.HalfNormal(1)
 MODELS = {
     **{
@@ -51,6 +54,14 @@ MODELS = {
         "gaussian ~ s(x, k=6) + z",
         {"priors": {"tau": MILD, "coefficients": {"z": bs.priors.Normal(1, 0.1)}}},
     ),
+    "rough spot": ("gaussian ~ s(x, k=6, axis='log', adaptive=[[0.2, 0.6]])", {}),
+    "series": ("gaussian ~ s(x, k=6) + ar(day, by=g)", {"weights": "size"}),
+    "series with noise": ("varying ~ breaks(x) + ar(t)", {"sigma": "s(x, k=5)"}),
+    "latent series": (
+        "negative_binomial ~ s(x, k=6) + ar(subject)",
+        {"family": "negative_binomial"},
+    ),
+    "latent series with a scale": ("student_t ~ x + ar(rounded, by=g)", {"family": "student_t"}),
     "many groups": ("additive ~ re(subject) + s(x, k=6)", {}),
     "many groups of counts": ("poisson ~ x + re(subject)", {"family": "poisson"}),
 }
@@ -66,7 +77,8 @@ def test_density_and_gradient_are_those_of_the_pymc_model(name):
     )
     problem = fit.regression.problem(fit.training.table)
     density = Density(problem, run_pilot(problem))
-    ours = partial(density, Likelihood.of(problem, 64))
+    serial = problem.series and not problem.series.latent
+    ours = partial(density, SerialLikelihood(problem) if serial else Likelihood.of(problem, 64))
     model = remove_value_transforms(fit.model)
     theirs = model.compile_fn(model.logp(), mode="FAST_COMPILE")
 
@@ -108,6 +120,8 @@ def test_density_and_gradient_are_those_of_the_pymc_model(name):
                 "shape",
                 "breaks",
                 "departures",
+                "series",
+                "latent series",
                 "many groups",
                 "many groups of counts",
             )

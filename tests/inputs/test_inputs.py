@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.terms.formula import quote
+from bayes_splines.terms.term import quote
 from tests.cases import bayes, sine
 
 DATA = sine()
@@ -167,7 +167,7 @@ def test_refusals_name_the_cause(smooth, message):
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
-        ("s(few, k=10)", "k=10 is more than the 4 distinct"),
+        ("s(few, k=10, penalty=None)", "k=10 is more than the 4 distinct"),
         ("x + s(x)", "collinear.*s\\(x\\)"),
         ("x + twice", "collinear.*twice"),
         ("piecewise(x, knots=[0.5, 2])", "knot 2 is outside the data"),
@@ -192,6 +192,7 @@ CLUMPED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The sampler left")  # A rough spot makes chains of 50 draws.
 @pytest.mark.parametrize("x", CLUMPED.values(), ids=list(CLUMPED))
 def test_clumped_x_gives_a_sensible_fit(smooth, x):
     truth = np.sin(2 * np.pi * x)

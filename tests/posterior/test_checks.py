@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy
 
-from tests.cases import SIMULATED, bayes, lidar, sine
+from tests.cases import SIMULATED, bayes, lidar, public, series, sine
 
 X = np.linspace(0, 1, 400)
 NOISE = np.random.default_rng(0).normal(0, 0.2, 400)
@@ -12,7 +12,7 @@ FAULTS = {
     "coverage": ("s(x)", NOISE * np.exp(2 * X), "sigma='s(x)'"),
     "tails": ("s(x)", 0.2 * np.random.default_rng(0).standard_t(2.5, 400), "student_t"),
     "basis": ("s(x, k=8)", NOISE + np.sin(40 * X), "try k=32"),
-    "autocorrelation": ("s(x, k=8)", scipy.signal.lfilter([1], [1, -0.4], NOISE), "blocks="),
+    "autocorrelation": ("s(x, k=8)", scipy.signal.lfilter([1], [1, -0.4], NOISE), "add ar(x)"),
 }
 
 
@@ -23,7 +23,7 @@ def findings(fit):
 @pytest.mark.parametrize("topic", FAULTS)
 def test_fault_is_found(topic):
     term, noise, remedy = FAULTS[topic]
-    fit = bayes(f"y ~ {term}", {"x": X, "y": np.sin(2 * np.pi * X) + noise})
+    fit = bayes(f"y ~ {term}", {"x": X, "y": np.sin(2 * np.pi * X) + noise}, errors="independent")
     assert remedy in findings(fit)[topic]
     assert remedy in repr(fit.summary())
 
@@ -61,3 +61,43 @@ def test_remedies_suit_the_model():
     assert "try s(x)" in findings(bayes("y ~ x", sine()))["autocorrelation"]
     data = {"b": X > 0.5, "y": NOISE * (1 + 3 * (X > 0.5))}
     assert "sigma='C(b)'" in findings(bayes("y ~ b", data))["coverage"]
+
+
+def test_correlation_is_found_where_a_large_k_has_absorbed_it():
+    fit = bayes("y ~ s(t)", series(0.9), errors="independent")
+    assert fit.edf > 30
+    assert "add ar(t)" in findings(fit)["autocorrelation"]
+    assert bayes("y ~ s(t)", series(0.9)).check().passed
+
+
+@pytest.mark.parametrize("errors", ["auto", "independent"])
+def test_advice_on_a_small_basis_pulls_one_way(errors):
+    found = findings(bayes("value ~ s(time, k=10)", public("lake_huron"), errors=errors))
+    assert list(found) == ["autocorrelation"] * (errors == "independent")
+    wave = {"x": X, "y": np.sin(40 * X) + NOISE}
+    assert list(findings(bayes("y ~ s(x, k=8)", wave, errors=errors))) == ["basis"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
+def test_dependence_within_subjects_is_found(family):
+    found = findings(bayes("Reaction ~ Days + re(Subject)", public("sleep_study"), family=family))
+    assert "add ar(Days, by=Subject)" in found["groups"]
+    assert "tails" not in found
+
+
+def test_structural_zeros_and_gross_counts_are_found():
+    rng = np.random.default_rng(0)
+    x, counts = rng.uniform(size=300), rng.negative_binomial(20, 0.6, 300)
+
+    def found(y):
+        return findings(bayes("y ~ s(x)", {"x": x, "y": y}, family="negative_binomial"))
+
+    assert not found(counts)
+    assert "About 30%" in found(counts * (np.arange(300) >= 90))["zeros"]
+    assert "row 0 holds 90" in found(np.append(90, counts[1:]))["outliers"]
+
+
+def test_a_missing_interaction_and_mimicking_terms_are_found():
+    assert "add s(x, by=C(g))" in findings(bayes("grouped ~ s(x) + g", SIMULATED))["interaction"]
+    data = sine().assign(z=lambda d: np.exp(d["x"]) + NOISE[:200] / 10)
+    assert "s(x) and s(z) mimic" in findings(bayes("y ~ s(x) + s(z)", data))["concurvity"]

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_splines as bs
-from bayes_splines.terms.formula import parse, quote
-from bayes_splines.terms.term import Call
+from bayes_splines.terms.formula import parse
+from bayes_splines.terms.term import Call, quote
 
 
 def test_terms_and_literals():

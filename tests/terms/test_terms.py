@@ -23,12 +23,14 @@ def written(function):
 
 
 EXAMPLES = [*map(written, TERMS), "x:z:g", "s(x, by=g)", "s(x, by=z)", "s(x, shape='increasing')"]
+EXAMPLES += ["s(x, axis='log', origin=-0.1)", "s(x, adaptive=[[0.2, 0.6], [0.9, 1.1]])"]
+DATA = SIMULATED.drop_duplicates("x")
 every_term = pytest.mark.parametrize("text", EXAMPLES)
 
 
 @cache
 def fitted(text):
-    return bayes(f"grouped ~ {text}", SIMULATED)
+    return bayes(f"grouped ~ {text}", DATA)
 
 
 @every_term
@@ -47,7 +49,7 @@ def test_columns_match_the_penalty_and_their_own_derivatives(text):
 @every_term
 def test_readings_are_named_once_each(text):
     names, matrix, _ = fitted(text).design.reading()
-    assert len(set(names)) == len(names) == len(matrix)
+    assert len(set(names)) == len(names) == matrix.shape[0]
     assert np.linalg.matrix_rank(matrix @ np.eye(matrix.shape[1])) == fitted(text).design.width
 
 
@@ -55,7 +57,7 @@ def test_readings_are_named_once_each(text):
 def test_a_term_grows_only_within_what_it_allows(text):
     term, profiles = fitted(text).design.terms[-1], fitted(text).training.profiles
     if term.largest_size(profiles):
-        larger = term.resized(term.basis.size + 3, profiles)
+        larger = term.rebuilt(profiles, k=term.basis.size + 3)
         assert (larger.label, larger.basis.size) == (term.label, term.basis.size + 3)
     else:
         assert term.largest_size(profiles, even_if_given=True) == 0
@@ -64,7 +66,8 @@ def test_a_term_grows_only_within_what_it_allows(text):
 @every_term
 def test_a_fit_is_shown_and_saved(text, tmp_path):
     fit = fitted(text)
-    assert len(fit.plot_terms()) == len(fit.effects())
+    assert len(fit.plot_terms() if fit.design.width > 1 else []) == len(fit.effects())
+    assert_allclose(bayes(fit.full_formula, DATA).design_matrix(), fit.design_matrix())
     fit.save(tmp_path / "fit.nc")
     again = bs.load(tmp_path / "fit.nc")
     assert again.predict().equals(fit.predict())
@@ -76,8 +79,8 @@ def test_the_closed_form_agrees_with_the_posterior(text):
     fit = fitted(text)
     if not fit.design.linear:
         with pytest.raises(bs.InputError, match="no closed form"):
-            bs.least_squares(fit.formula, SIMULATED)
+            bs.least_squares(fit.formula, DATA)
         return
-    band, closed = fit.predict(), bs.least_squares(fit.formula, SIMULATED).predict()
+    band, closed = fit.predict(), bs.least_squares(fit.full_formula, DATA).predict()
     # Averaging over λ moves the mean by a small part of its sd, which is a quarter of the band.
     assert ((closed["mean"] - band["mean"]).abs() < (band["upper"] - band["lower"]) / 8).all()

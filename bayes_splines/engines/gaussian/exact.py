@@ -1,14 +1,23 @@
-"""Independent draws from a Gaussian model that has at most one λ, or one broken stick."""
+"""Independent draws from a Gaussian model with at most one λ and an ar(), or one broken stick."""
+
+from functools import cache
 
 import numpy as np
+import scipy
 
 from bayes_splines.engines.draws import Draws, Settings
 from bayes_splines.engines.gaussian.changepoints import Hinges, draw_exactly
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior
+from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.engines.gaussian.serial import LOGIT_RANGE, Errors
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.engines.problem import Problem
+from bayes_splines.priors import series
 from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array
+
+_LARGEST_SHARE = 0.06
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -17,6 +26,7 @@ def obstacle(problem: Problem) -> str | None:
         f"the {problem.family.name} family": not problem.family.conjugate,
         "sigma=": not all(each.constant for each in others),
         "more than one smooth": len(mean.penalty) + bool(mean.stick) > 1,
+        "breaks() beside ar()": mean.stick and problem.series,
         "shape=": mean.rectifiers,
         "a prior on tau, sigma or coefficients": not problem.conjugate,
         "over 4,000 groups": mean.groups
@@ -45,17 +55,65 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         }
         return Draws.in_chains({"coef": theta, "sigma": sigma} | breaks, settings)
 
-    reduced, weights = problem.reduced, mean.penalty.weights.sum(axis=0)
+    if errors := problem.serial_errors:
+        return Draws.in_chains(_over_rho(problem, errors, count, rng), settings)
+    assert problem.reduced is not None
+    exact = _posterior(problem, problem.reduced)
+    return Draws.in_chains(_variables(problem, exact, count, rng), settings, quadrature=exact)
+
+
+def _posterior(problem: Problem, reduced: Reduced | Grouped) -> ExactPosterior:
+    weights = problem.mean.penalty.weights.sum(axis=0)
     if isinstance(reduced, Grouped):
         weights = reduced.groups.joined(weights, np.ones(reduced.groups.count))
         reduced = reduced.dense()
-    assert reduced is not None
     spectrum = Spectrum.of(reduced, weights)
-    exact = ExactPosterior.of(spectrum, mean.tau_prior, problem.typical_weight)
+    return ExactPosterior.of(spectrum, problem.mean.tau_prior, problem.typical_weight)
+
+
+def _variables(
+    problem: Problem, exact: ExactPosterior, count: int, rng: np.random.Generator
+) -> dict[str, Array]:
     lam, sigma, theta = exact.draw(count, rng)
-    variables = {"coef": theta, "sigma": sigma}
-    if mean.penalty:
-        edf = spectrum.edf(lam) - spectrum.free + mean.penalty.free[0]
+    variables, penalty = {"coef": theta, "sigma": sigma}, problem.mean.penalty
+    if penalty:
+        edf = exact.spectrum.edf(lam) - exact.spectrum.free + penalty.free[0]
         per_smooth = {"lam": lam, "tau": sigma / np.sqrt(lam), "edf": edf}
         variables |= {name: values[:, None] for name, values in per_smooth.items()}
-    return Draws.in_chains(variables, settings, quadrature=exact)
+    return variables
+
+
+def _over_rho(
+    problem: Problem, errors: Errors, count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """By quadrature over logit ρ too, on cells that are cut until none holds much of its mass."""
+
+    @cache
+    def at(logit: float) -> tuple[ExactPosterior, float]:
+        reduced, determinant = errors.given(np.array([logit]))
+        exact = _posterior(problem, reduced.with_rss(problem.extra_rss))
+        # The unpenalized columns differ with ρ, so their part of the evidence counts here.
+        free = exact.spectrum.transform[~problem.mean.penalty.penalized, : exact.spectrum.free]
+        evidence = exact.log_evidence() + np.linalg.slogdet(free)[1] - determinant / 2
+        return exact, evidence + series.log_prior(logit)
+
+    middles, widths = np.arange(LOGIT_RANGE[0] + 1, LOGIT_RANGE[1], 2), np.full(11, 2.0)
+    for _ in range(20):
+        shares = scipy.special.softmax([at(each)[1] for each in middles] + np.log(widths))
+        nearby = scipy.ndimage.maximum_filter1d(shares / widths, 3) * widths
+        if not (coarse := nearby > _LARGEST_SHARE).any():
+            break
+        thirds = (middles[coarse, None] + widths[coarse, None] * [-1 / 3, 1 / 3]).ravel()
+        widths[coarse] /= 3
+        order = np.argsort(middles := np.append(middles, thirds))
+        middles, widths = middles[order], np.append(widths, np.repeat(widths[coarse], 2))[order]
+    counts = rng.multinomial(count, shares)
+    cells = np.flatnonzero(counts)
+    parts = [_variables(problem, at(middles[cell])[0], counts[cell], rng) for cell in cells]
+    variables = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    logit = np.repeat(middles, counts) + np.repeat(widths, counts) * rng.uniform(-0.5, 0.5, count)
+    order = rng.permutation(count)
+    return {
+        name: each[order]
+        for name, each in (variables | {"rho": scipy.special.expit(logit)}).items()
+    }

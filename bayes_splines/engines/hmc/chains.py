@@ -115,6 +115,14 @@ class Chains:
             variances, axes = np.linalg.eigh(correlation)
             self.scale = np.sqrt(np.maximum(variances, 0.1))[:, None] * axes.T * sd
 
+    def widen(self, states: Array, among: Array) -> None:
+        """The same for a few coordinates alone, whose tails can be far longer than the pilot's."""
+        self.scale = self.scale.copy()
+        self.scale[among] = np.maximum(1.3 * states[:, among].std(axis=0), self.scale[among])
+        if self.centre is not None:
+            self.centre = self.centre.copy()
+            self.centre[among] = states[:, among].mean(axis=0)
+
     def _path(
         self,
         state: Array,

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_splines.engines.hmc.coordinates import Intercepts, Standardized, Stick
 from bayes_splines.engines.hmc.likelihood import Coefficients
+from bayes_splines.engines.hmc.serial import SeriesCoordinates
 from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.problem import Problem
 from bayes_splines.support.arrays import Array
@@ -38,7 +39,8 @@ class Density:
         self.dense = {name: Standardized(fit) for name, fit in pilot.fits.items()}
         self.intercepts = mean.grouped and Intercepts(mean.grouped.statistics)
         self.stick = Stick(mean, bounded=not problem.family.scale) if problem.mean.stick else None
-        starts: dict[Any, tuple[Any, Any]] = {}
+        self.series = mean.serial and SeriesCoordinates(mean.serial, problem)
+        starts: dict[Any, tuple[Any, Any]] = dict(self.series.starts) if self.series else {}
         for name in self.order:
             if name not in self.dense:
                 starts[name] = [pilot.typical(name)], [pilot.sds[name]]
@@ -54,7 +56,12 @@ class Density:
         )
         ends = np.cumsum([len(centre) for centre, _ in starts.values()])
         self.place = dict(zip(starts, map(slice, [0, *ends], ends), strict=False))
+        self.taus = np.concatenate(
+            [np.arange(len(self.centre))[self.place[name, "tau"]] for name in self.dense]
+        )
         self.gains = {name: self._gain_slopes(name) for name in self.order[:-1]}
+        if self.series:
+            self.gains = self.series.with_gains(self.gains, self.dense["mu"].axes)
 
     def __call__(
         self, likelihood: LogLikelihood, state: Array, positions: Any, value: bool, gradient: bool
@@ -68,10 +75,11 @@ class Density:
         problem, place, scale = self.problem, self.place, self.problem.family.scale
         theta, lam, back = dict[str, Array](), dict[str, Array](), dict[str, Any]()
         total, direct, changes = np.zeros(len(state)), np.zeros(state.shape), None
+        shifts = self.series.begin(state, place, theta) if self.series else {}
         for name in self.order:
-            each, gain, shift = problem.predictors[name], 1.0, 0.0
+            each, gain, shift = problem.predictors[name], 1.0, shifts.get(name, 0.0)
             if each.constant:
-                theta[name] = state[:, place[name]]
+                theta[name] = state[:, place[name]] - shift
                 continue
             log_tau = state[:, place[name, "tau"]]
             total += each.tau_prior.log_density_of_log(log_tau).sum(axis=1) if value else 0
@@ -98,6 +106,9 @@ class Density:
                 state[:, place["groups"]], own_lam, theta["mu"], value
             )
             total += own
+        if self.series:
+            own, back["series"] = self.series.forward(state, place, theta, value)
+            total += own
         for name, each in problem.predictors.items():
             total += each.prior.log_density_of_log(theta[name][:, 0]) if each.prior and value else 0
         return Point(
@@ -113,6 +124,7 @@ class Density:
         point, problem = self.point(state, positions), self.problem
         geometries = {name: each.geometry for name, each in self.dense.items()}
         found = self.pilot.variables(problem, geometries, point.theta, point.lam)
+        found |= self.series.variables(point.theta) if self.series else {}
         if stick := problem.mean.stick:
             found["changepoint"] = stick.lower + stick.width * positions
             found["slope_change"] = np.asarray(point.changes) / stick.width
@@ -130,6 +142,8 @@ class Density:
         if "groups" in back:
             result[:, place["groups"]], of_groups, through = back["groups"](slopes["groups"])
             slopes["mu"] += through
+        if self.series:
+            back["series"](slopes, result)
         for name in reversed(self.order):
             each = problem.predictors[name]
             if each.prior:
@@ -148,6 +162,9 @@ class Density:
                 slopes[key] += of_log_gain @ gain_slopes.T
             if each.stick:
                 result[:, place["stick"]] = back["stick"](of_latent, slopes["bend"])
+            slopes[name] = of_latent
+        if self.series:
+            self.series.finish(slopes, theta, place, result)
         return result
 
     def _gain_slopes(self, name: str) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from bayes_splines.engines.hmc import guide
 from bayes_splines.engines.hmc.chains import FAMILIES, Chains
 from bayes_splines.engines.hmc.density import Density, LogLikelihood
 from bayes_splines.engines.hmc.likelihood import Likelihood
+from bayes_splines.engines.hmc.serial import SerialLikelihood
 from bayes_splines.engines.problem import Problem
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.progress import announce, tracked
@@ -54,7 +55,9 @@ class Run:
         if scale and not rows.floored(density.pilot.typical(scale)):
             rows = replace(rows, extra_rss=0.0)
         likelihood: Any = Likelihood.of(rows, count)
-        if len(rows.y) > 100 and rows.reduced is None:
+        if rows.series and not rows.series.latent:
+            likelihood = SerialLikelihood(rows)
+        elif len(rows.y) > 100 and rows.reduced is None:
             trial = density.centre + density.scale * rng.standard_normal(state.shape)
             likelihood = likelihood.in_single_precision_if_safe(
                 density.point(trial, positions).theta, ROUNDING
@@ -107,6 +110,8 @@ class Run:
             # With few chains, the variances of very many coordinates would be mostly noise.
             if iteration in _RESCALED_AT and len(chains.state) == _MANY:
                 chains.rescale(np.concatenate(states[iteration // 2 :]))
+            elif iteration in _RESCALED_AT:
+                chains.widen(np.concatenate(states[iteration // 2 :]), self.density.taus)
 
     def _extend(self, first: int, thinning: float) -> Draws:
         """Fill the short chains from this draw on, and join them."""

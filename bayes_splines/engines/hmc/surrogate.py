@@ -82,7 +82,9 @@ class Quadratic:
 
 
 def suits(problem: Problem) -> bool:
-    plain = problem.reduced is None and not (problem.mean.stick or problem.mean.groups)
+    plain = problem.reduced is None and not (
+        problem.mean.stick or problem.mean.groups or problem.series
+    )
     return plain and problem.count >= FROM_ROWS
 
 

@@ -59,7 +59,9 @@ def for_nutpie(built: Built, reported: list[str]) -> tuple[Any, bool]:
     sizes = [built.start[name].size for name in names]
     pieces = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
     centre = np.concatenate([built.start[name].ravel() for name in names])
-    reach = np.repeat([0.5 if name.endswith("_log__") else 1.0 for name in names], sizes)
+    reach = np.repeat(
+        [0.5 if name.endswith(("_log__", "_logodds__")) else 1.0 for name in names], sizes
+    )
 
     def split(point: Array) -> list[Array]:
         return [

@@ -19,6 +19,7 @@ from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.pilot import Pilot, Working
 from bayes_splines.engines.problem import Predictor, Problem
+from bayes_splines.engines.pymc import serial
 from bayes_splines.engines.pymc.variables import Standardized, Tensor, free, intercepts
 from bayes_splines.priors import Prior
 from bayes_splines.support.arrays import Array
@@ -91,6 +92,8 @@ def build(problem: Problem, pilot: Pilot, rows: Any = None) -> Built:
         if problem.labels:
             parts = [each for each in (edf, *edfs.values()) if each is not None]
             pm.Deterministic("edf", pt.concatenate(parts), dims="smooth")
+        if problem.series and problem.series.latent:
+            linear["mu"] += serial.states(built, scale)
         _observe(built, linear)
     built.form += [family.name, *model.named_vars, len(built.inputs)]
     return built
@@ -264,13 +267,22 @@ def _observe(built: Built, linear: dict[str, Tensor]) -> None:
     for key, values in (("weight", problem.weight), ("size", problem.size)):
         if np.ndim(values):
             at[key] = built.data(str(family.column), values)
+    observed, serial_errors = (
+        built.data("observed", problem.y),
+        problem.series and not problem.series.latent,
+    )
     if family.scale and (built.rows is None or problem.floored(built.pilot.typical(family.scale))):
-        rows, rss = built.numbers(problem.extra_rows), built.numbers(problem.extra_rss)
+        rows, rss = (
+            built.numbers(0 if serial_errors else problem.extra_rows),
+            built.numbers(problem.extra_rss),
+        )
         log_scale = linear[family.scale]
         extra = -rows * log_scale.mean() - rss * pt.exp(-2 * log_scale).mean() / 2
         pm.Potential("other_residuals", extra)
     name, keywords = family.in_pymc(at)
+    if serial_errors:
+        keywords, observed = serial.given_previous(built, observed, **keywords)
     dims = None
     if built.rows is not None:
         built.model.add_coord(dims := "obs", built.rows)
-    getattr(pm, name)("y", **keywords, observed=built.data("observed", problem.y), dims=dims)
+    getattr(pm, name)("y", **keywords, observed=observed, dims=dims)

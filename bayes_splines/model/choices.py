@@ -1,0 +1,129 @@
+"""What the fit decides by itself, each by its evidence: the axis, k, rough spots and ar().
+
+Where the data ask for none of them, the regression stays as it was written.
+"""
+
+from dataclasses import replace
+
+from bayes_splines.errors import warn
+from bayes_splines.inputs.profile import EXACT_DISTINCT
+from bayes_splines.model import copies, correlation, roughness, sizing, skew
+from bayes_splines.model.evidence import Candidate
+from bayes_splines.model.regression import Regression
+from bayes_splines.model.training import Training
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Term
+
+
+def chosen(regression: Regression, training: Training, *, spots: bool, errors: bool) -> Regression:
+    """The regression with its choices made. Rough spots and ar() are added only if allowed."""
+    regression, training, said = _without_copies(regression, training)
+    terms = regression.design.terms
+    stated = next((term for term in terms if term.clock), None)
+    independent = regression.with_design("mu", Design(tuple(t for t in terms if t is not stated)))
+    first, of_axes = _with_axes(sizing.at_first_sizes(Candidate(independent, training)))
+    grown, gains = sizing.sized(first)
+    rough, roughest, of_spots = _with_spots(grown, spots)
+    # An ar() may make the growth or the spots needless, unless the user has asked for spots.
+    forced = any(term.setting("adaptive") is True for term in terms)
+    candidates = [rough] if forced else list(dict.fromkeys([first, grown, rough]))
+    best, series, of_series = _with_series(candidates, roughest, stated, errors)
+    said += of_axes + _sizes_said(first.regression, best.regression, gains)
+    said += (of_spots if best is rough else []) + of_series
+    final = list(best.regression.design.terms)
+    if series is not None:
+        final.insert(terms.index(series) if stated else len(final), series)
+    return replace(best.regression.with_design("mu", Design(tuple(final))), choices=tuple(said))
+
+
+def _without_copies(
+    regression: Regression, training: Training
+) -> tuple[Regression, Training, list[str]]:
+    table = training.stored
+    few = all(
+        each.distinct < min(training.count, EXACT_DISTINCT) for each in training.profiles.values()
+    )
+    if table is None or regression.family.discrete or not regression.design.smooths or not few:
+        return regression, training, []
+    if not regression.design.penalty or not copies.has_copies(table):
+        return regression, training, []
+    distinct = copies.distinct(table)
+    said = f"{copies.remark(len(table), len(distinct))}."
+    warn(said)
+    return replace(regression, copies=True), training.on(distinct), [said]
+
+
+def _with_series(
+    candidates: list[Candidate], rival: Candidate, stated: Term | None, allowed: bool
+) -> tuple[Candidate, Term | None, list[str]]:
+    last = candidates[-1]
+    if stated is not None and stated.clock is not None:
+        return (
+            correlation.best_with(stated.clock, candidates)[0]
+            if last.regression.design.smooths
+            else last,
+            stated,
+            [],
+        )
+    term = correlation.series_term(last) if allowed else None
+    if term is None or term.clock is None or not correlation.suspect(last, term.clock):
+        return last, None, []
+    best, gain = correlation.best_with(term.clock, candidates, rival=rival)
+    if gain < correlation.MARGIN:
+        return last, None, []
+    what = f"The noise is correlated, so {term.written} is added"
+    return best, term, [_sentence(what, gain, "errors='independent'")]
+
+
+def _with_axes(candidate: Candidate) -> tuple[Candidate, list[str]]:
+    said = []
+    for parameter, design in candidate.regression.modelled:
+        for term in design.terms:
+            found = term.setting("axis") == "auto" and skew.on_log_axis(
+                candidate, parameter.name, term
+            )
+            if found:
+                logged, gain = found
+                candidate = candidate.changed(parameter.name, {term: logged})
+                assert logged.axis is not None
+                along = logged.axis.describe(term.predictors[0].name)
+                what = f"{parameter.qualified(term.label)} is smooth along {along}"
+                said.append(_sentence(what, gain, "axis='linear'"))
+    return candidate, said
+
+
+def _with_spots(candidate: Candidate, allowed: bool) -> tuple[Candidate, Candidate, list[str]]:
+    """With the spots that are taken, and also with those that other noise explains better."""
+    said, refused = [], {}
+    for term in candidate.regression.design.terms:
+        forced = term.setting("adaptive") is True
+        wanted = forced or (allowed and term.setting("adaptive") == "auto")
+        if not wanted or (found := roughness.with_spots(candidate, term, forced)) is None:
+            continue
+        rough, gain, taken = found
+        if not taken:
+            refused[term] = rough
+            continue
+        candidate = candidate.changed("mu", {term: rough})
+        places = (label.removeprefix(f"{term.label} ") for label in rough.penalty.labels[1:])
+        said.append(
+            _sentence(f"{term.label} is rougher {' and '.join(places)}", gain, "adaptive=False")
+        )
+    return candidate, candidate.changed("mu", refused), said
+
+
+def _sizes_said(
+    first: Regression, last: Regression, gains: dict[tuple[str, str], float]
+) -> list[str]:
+    said = []
+    for parameter, design in last.modelled:
+        for before, term in zip(first.designs[parameter.name].terms, design.terms, strict=False):
+            if before.basis and term.basis and term.basis.size > before.basis.size:
+                what = f"{parameter.qualified(term.label)} has grown to k = {term.basis.size}"
+                gain = gains[parameter.name, term.label]
+                said.append(_sentence(what, gain, f"k={before.basis.size}"))
+    return said
+
+
+def _sentence(what: str, gain: float, override: str) -> str:
+    return f"{what} (log evidence {gain:+,.1f}). To override, give {override}."

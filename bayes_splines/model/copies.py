@@ -1,0 +1,43 @@
+"""Rows that were entered more than once. Counted as new data, they would prove that σ is zero."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.inputs.table import Table
+from bayes_splines.support.arrays import Array
+
+
+def originals(table: Table) -> Array:
+    """For each row, the first that equals it in every column."""
+    return _firsts([*table.values.values(), table.y, table.w])
+
+
+def distinct(table: Table) -> Table:
+    return table.take(np.unique(originals(table)))
+
+
+def has_copies(table: Table) -> bool:
+    """Whether all rows are repeated alike, or tied rows always agree, and neither by chance."""
+    cells = _firsts(list(table.values.values()))
+    if not (ties := len(table) - len(firsts := np.unique(cells))):
+        return False
+    counts = np.unique(originals(table), return_counts=True)[1]
+    if len(counts) >= 20 and np.gcd.reduce(counts) > 1:
+        return True
+    # A rounded response agrees by chance about as often in tied rows as in neighbouring ones.
+    y = table.y[firsts][np.lexsort([each[firsts] for each in table.values.values()])]
+    chance = (1 + (np.diff(y) == 0).sum()) / len(y)
+    return len(counts) == len(firsts) >= 10 and bool(chance**ties < 1e-3)
+
+
+def remark(rows: int, kept: int) -> str:
+    return (
+        f"{rows - kept:,} of the {rows:,} rows are duplicates of others, which is beyond chance, "
+        "so each repeated row counts once"
+    )
+
+
+def _firsts(columns: list[Array]) -> Array:
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    kinds = frame.groupby(list(frame), sort=False).ngroup().to_numpy()
+    return np.unique(kinds, return_index=True)[1][kinds]

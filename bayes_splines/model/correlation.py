@@ -1,0 +1,177 @@
+"""Weighing ar(): whether noise that is correlated in time explains a series better than wiggles.
+
+A large k or a rough spot can absorb such noise, and ρ near 1 can absorb a sharp feature. So the
+best model with independent noise meets the best with ar(), which is most often the plainest.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, most_likely
+from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.timeline import Timeline
+from bayes_splines.model import evidence
+from bayes_splines.model.evidence import Candidate
+from bayes_splines.model.serial import condensed_errors, series_of
+from bayes_splines.model.statistics import dense, reduce_rows
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms.autocorrelation import Autocorrelation
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Clock, Term
+
+MARGIN = 1.0
+FEWEST_ROWS = 20
+# Under ar() each group needs a column, and each latent state its draws.
+MOST_GROUPS, MOST_STATES = 300, 20_000
+# In log evidence, what it costs to have searched for a rough spot's place.
+_SPOT = 4.0
+_CLOSE = 25.0
+_SMALLER = 0.7, 0.5, 0.35
+
+
+def series_term(candidate: Candidate) -> Term | None:
+    """The ar() to weigh, if some smooth's x orders the rows, overall or within groups."""
+    design, table = candidate.regression.design, candidate.training.stored
+    most = np.inf if candidate.regression.family.conjugate else MOST_STATES
+    if table is None or not FEWEST_ROWS <= len(table) <= most:
+        return None
+    if design.groups and design.groups.count > MOST_GROUPS:
+        return None
+    levels = dict.fromkeys(x for term in design.terms for x in term.predictors if x.categorical)
+    for t in dict.fromkeys(term.predictors[0] for term in design.smooths if term.penalty):
+        for by in (None, *levels):
+            # A plain sort is far quicker than a timeline, and rules most columns out.
+            if (
+                by is None
+                and t.kind != "time"
+                and not _regular(np.diff(np.sort(table.values[t.key])))
+            ):
+                continue
+            timeline = Timeline.of(table, t, by)
+            gaps = timeline.gaps[np.isfinite(timeline.gaps)]
+            if (
+                not timeline.tied
+                and 2 * len(gaps) > len(table)
+                and (t.kind == "time" or _regular(gaps))
+            ):
+                return Autocorrelation(Clock(t, by, float(np.median(gaps))))
+    return None
+
+
+def suspect(candidate: Candidate, clock: Clock) -> bool:
+    """Whether successive residuals agree more than they should after so much smoothing."""
+    residuals, (rows, fit) = candidate.partial_residuals("mu", None), candidate.working["mu"]
+    assert isinstance(residuals, Table) and isinstance(rows, Table)
+    series = series_of(clock, residuals, latent=False)[0]
+    scaled, near = residuals.y * np.sqrt(residuals.w), series.gaps < 3
+    if scaled.std() < 1e-4 * np.std(rows.y * np.sqrt(rows.w)):
+        return False  # What is left is the basis's own error, and no noise.
+    lag_one = np.mean((scaled * scaled[series.previous])[near]) / np.mean(scaled**2)
+    return bool((lag_one + 2 * fit.edf / len(scaled)) * np.sqrt(near.sum()) > 1.5)
+
+
+def best_with(
+    clock: Clock, candidates: list[Candidate], margin: float = 1.0, rival: Candidate | None = None
+) -> tuple[Candidate, float]:
+    """The best with ar() of some ever richer candidates, and its gain over the best without."""
+    (table, quick), first = candidates[-1].working["mu"], candidates[0]
+    assert isinstance(table, Table)
+
+    def cost(candidate: Candidate) -> float:
+        return _SPOT * (len(candidate.regression.labels) - len(first.regression.labels))
+
+    without = {
+        each: _independent(each, table) - cost(each) for each in {*candidates, rival or first}
+    }
+    best, (highest, fit) = first, _correlated(clock, first, table)
+    plainest = highest - without[first]
+    # What gained far less than ar() does has only been following the noise.
+    needed = plainest / 2 if first.regression.family.conjugate else plainest - _CLOSE
+    for each in (each for each in candidates[1:] if without[each] - without[first] > needed):
+        found, its = _correlated(clock, each, table)
+        if found - cost(each) > highest + margin:
+            best, highest, fit = each, found - cost(each), its
+    gain = highest - max(without.values())
+    if not (first.regression.family.conjugate and abs(gain) < _CLOSE and quick.edf > 10):
+        return best, gain
+
+    series, timeline = series_of(clock, table, latent=False)
+    errors = table.y - best.regression.design.matrix(table) @ fit.solution.coefficients
+    steps = series.whitened((errors * np.sqrt(table.w))[:, None], fit.hyper[0])[timeline.rows, 0]
+    waves = {each: _as_waves(clock, each, table) for each in _coarser(first, clock)}
+    if waves and np.max(list(waves.values())) > max(highest, *without.values()) + 5:
+        correlated, independent = np.max(list(waves.values()), axis=0)
+        best, gain = max(waves, key=lambda each: waves[each][0]), correlated - independent
+        if correlated > highest + 10:
+            return best, gain
+    # A series that stands in for a curve takes uneven steps: the longest where that is sharpest.
+    return best, gain - max(evidence.for_other_noise(steps), 2)
+
+
+def _coarser(candidate: Candidate, clock: Clock) -> list[Candidate]:
+    """With fewer knots in time."""
+    profiles = candidate.training.profiles
+    sizes = {
+        term: term.basis.size
+        for term in candidate.regression.design.terms
+        if term.basis and term.predictors[0] == clock.t and term.largest_size(profiles)
+    }
+    sizes = {term: k for term, k in sizes.items() if k >= 20}
+    return [
+        candidate.changed(
+            "mu", {t: t.rebuilt(profiles, k=round(share * k)) for t, k in sizes.items()}
+        )
+        for share in (_SMALLER if sizes else ())
+    ]
+
+
+def _as_waves(clock: Clock, candidate: Candidate, table: Table) -> tuple[float, float]:
+    """The log evidence with ar() and without, if all that the knots can follow is equally likely.
+
+    A penalty on curvature describes a regular wave so badly that it can hardly tell what lies
+    beside it. This prior can, and the knots that suit it leave ar() the rest.
+    """
+    design = candidate.regression.design
+    errors = condensed_errors(clock, design, table)
+    reduced, mixing = errors.given(np.array([-1e9]))[0], np.eye(design.width + 1)
+    for term, place in design.places():
+        if term.basis and term.predictors[0] == clock.t:
+            for block in term.penalty.blocks:
+                own = place.start + np.flatnonzero(block)
+                _, singular, axes = np.linalg.svd(reduced.root[:, own])
+                sd = np.sqrt(reduced.weight / len(own)) / np.maximum(singular, 1e-7 * singular[0])
+                mixing[np.ix_(own, own)] = axes.T * sd
+    errors = replace(errors, rows=errors.rows @ mixing)
+    plain = evidence.at_mode(errors.given(np.array([-1e9]))[0], design.penalty, table.w.mean())[1]
+    return _most_likely(errors, design, table)[0], plain
+
+
+def _regular(gaps: Array) -> bool:
+    """Whether most steps are of one or two units, as in a series with some values missing."""
+    some = gaps[:: max(len(gaps) // 1000, 1)]
+    short, long = np.quantile(some, [0.1, 0.75])
+    return bool(0 < long <= 2.1 * short)
+
+
+def _independent(candidate: Candidate, table: Table) -> float:
+    design = candidate.regression.design
+    reduced = dense(reduce_rows(table, design))
+    return evidence.at_mode(reduced, design.penalty, reduced.typical_weight)[1]
+
+
+def _correlated(clock: Clock, candidate: Candidate, table: Table) -> tuple[float, SerialFit]:
+    design = candidate.regression.design
+    if candidate.regression.family.conjugate:
+        return _most_likely(condensed_errors(clock, design, table), design, table)
+    series, timeline = series_of(clock, table, latent=True)
+    states = States.of(design.matrix(table), table.y, table.w, timeline.places, series)
+    return _most_likely(states, design, table)
+
+
+def _most_likely(noise: Errors | States, design: Design, table: Table) -> tuple[float, SerialFit]:
+    found = most_likely(
+        noise, design.penalty, partial(evidence.log_prior, typical_weight=table.w.mean())
+    )
+    return found.log_evidence + evidence.WIDTH * len(design.penalty), found

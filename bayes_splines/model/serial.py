@@ -1,0 +1,116 @@
+"""Rows that are correlated in time, as the engines take them, and what they say of other rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from bayes_splines.engines.gaussian.reduction import triangular
+from bayes_splines.engines.gaussian.serial import Errors, most_likely
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.timeline import Timeline
+from bayes_splines.priors.series import NEVER, Series, bridged
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Clock, quote
+
+
+def series_of(clock: Clock, table: Table, latent: bool) -> tuple[Series, Timeline]:
+    """Among the rows or, if `latent`, among their distinct moments."""
+    timeline = Timeline.of(table, clock.t, clock.by)
+    gaps, count = in_steps(clock, timeline.gaps), len(timeline.moments)
+    if latent:
+        return Series(np.roll(np.arange(count), 1), gaps, np.ones(count), True), timeline
+    if timeline.tied:
+        second = np.setdiff1d(np.arange(len(table)), timeline.rows)[0]
+        first, name = timeline.rows[timeline.places[second]], quote(clock.t.name)
+        raise InputError(
+            f"Rows {table.index[first]} and {table.index[second]} have the same {clock.t.name}, so "
+            f"ar() would make their errors equal. Tell the series apart with ar({name}, by=...), "
+            "or average the rows at each time."
+        )
+    previous = np.roll(timeline.rows, 1)[timeline.places]
+    return Series(previous, gaps[timeline.places], np.ones(count)), timeline
+
+
+def in_steps(clock: Clock, gaps: Array) -> Array:
+    """Gaps in median spacings. Those that differ only by rounding come out equal."""
+    steps = np.minimum(gaps / clock.spacing, NEVER)
+    return np.where((steps > 0.01) & (steps < 1e6), np.round(steps, 7), steps)
+
+
+def condensed_errors(clock: Clock, design: Design, table: Table) -> Errors:
+    """Pairs of successive rows of √W [C y]. Many pairs with one gap become a few that fit alike."""
+    series, width = series_of(clock, table, latent=False)[0], design.width + 1
+    gaps, kinds, counts = np.unique(series.gaps, return_inverse=True, return_counts=True)
+    common = counts > 2 * width
+    limits.check_matrix_cells(2 * int(np.minimum(counts, 2 * width).sum()), width)
+
+    def pairs(rows: Array) -> Array:
+        parts = (table.take(each) for each in (rows, series.previous[rows]))
+        return np.hstack(
+            [np.column_stack([design.matrix(p), p.y]) * np.sqrt(p.w)[:, None] for p in parts]
+        )
+
+    rare = np.flatnonzero(~common[kinds])
+    found = [(pairs(rare), series.gaps[rare], np.ones(len(rare)))]
+    for kind in np.flatnonzero(common):
+        rows, triangle = np.flatnonzero(kinds == kind), np.empty((0, 2 * width))
+        for chunk in row_chunks(len(rows), min(width, 128)):
+            triangle = triangular(np.vstack([triangle, pairs(rows[chunk])]))
+        ones = np.ones(2 * width)
+        found.append((triangle, gaps[kind] * ones, len(rows) / len(ones) * ones))
+    both, gaps, counts = map(np.concatenate, zip(*found, strict=True))
+    series = Series(len(both) + np.arange(len(both)), gaps, counts)
+    return Errors(np.vstack(np.hsplit(both, 2)), series, float(table.w.sum()))
+
+
+class Carried(NamedTuple):
+    """The noise at some rows is Σ weights × the noise at `places`, plus a `share` of its variance.
+
+    `places` are moments of the training rows. Arrays have the shape (rows, values of ρ).
+    """
+
+    places: tuple[Array, Array]
+    weights: tuple[Array, Array]
+    share: Array
+
+
+def carried_to(table: Table, clock: Clock, timeline: Timeline, logit: Any) -> Carried:
+    """What the training rows tell of these, as far as `table.given` lets them."""
+    before, later, after = timeline.around(table)
+    back, ahead = before.gap, after.gap
+    if table.given != "neighbours":
+        ahead = np.full(len(table), np.inf)
+    if table.given == "nothing":
+        back = ahead
+    if table.given == "last":
+        back = np.where(np.isinf(later.gap), back, np.inf)
+    first, second, share = bridged(
+        logit, *(in_steps(clock, each)[:, None] for each in (back, ahead))
+    )
+    return Carried((before.place, after.place), (first, second), share)
+
+
+def with_rho(design: Design, table: Table) -> Design:
+    """The design with the ρ of its ar() plugged in, by REML."""
+    term = next(term for term in design.terms if term.clock)
+    assert term.clock is not None
+    errors = condensed_errors(term.clock, design, table)
+    rho = scipy.special.expit(most_likely(errors, design.penalty, None, tolerance=1e-6).hyper[0])
+    return design.replacing({term: term.rebuilt({}, rho=float(rho))})
+
+
+def less_carried(design: Design, training: Table, table: Table, w: Array) -> tuple[Array, ...]:
+    """At the plugged ρ: C less what the neighbours carry, what they carry of y, and weights."""
+    clock, matrix, offset = design.clock, design.matrix(table), np.zeros(len(table))
+    assert clock is not None
+    timeline = Timeline.of(training, clock.t, clock.by)
+    places, weights, share = carried_to(table, clock, timeline, scipy.special.logit(clock.rho))
+    for place, weight in zip(places, weights, strict=True):
+        rows = training.take(timeline.rows[place])
+        weight = weight * np.sqrt(rows.w / w)[:, None]
+        matrix, offset = matrix - weight * design.matrix(rows), offset + weight[:, 0] * rows.y
+    return matrix, offset, w / share[:, 0]

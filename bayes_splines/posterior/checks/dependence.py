@@ -1,0 +1,118 @@
+"""Checks that rows are independent, and that no basis is too small: each can pass for the other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.timeline import Timeline
+from bayes_splines.model import correlation, sizing
+from bayes_splines.model.evidence import Candidate
+from bayes_splines.posterior.checks.findings import ALPHA, Finding, term_for
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import quote, written_column
+
+_STRONG_EVIDENCE = 4.0
+_SHUFFLING_SEED = 0xC2B2AE3D27D4EB4F
+_FEWEST_GROUPS = 6
+
+
+def basis_or_series(posterior: Posterior) -> Iterator[Finding]:
+    """A larger k and ar() are weighed together, so that the advice never pulls both ways."""
+    regression, training = posterior.regression, posterior.training
+    terms = tuple(term for term in regression.design.terms if not term.clock)
+    current = Candidate(regression.with_design("mu", Design(terms)), training)
+    larger = dict(sizing.larger_sizes(current, sizing.LARGEST_K_ALONE, _STRONG_EVIDENCE, True))
+    missing = None if regression.design.clock else correlation.series_term(current)
+    clock = regression.design.clock or (missing and missing.clock)
+    if clock and ("mu" in larger or (missing and correlation.suspect(current, clock))):
+        changes = {
+            t: t.rebuilt(training.profiles, k=k) for t, (k, _) in larger.get("mu", {}).items()
+        }
+        candidates = list(dict.fromkeys([current, current.changed("mu", changes)]))
+        best, gain = correlation.best_with(clock, candidates, margin=_STRONG_EVIDENCE)
+        if missing and gain > _STRONG_EVIDENCE:
+            problem = (
+                f"The noise is correlated along {clock.t.name}, so the curve follows it, the bands "
+                "are too narrow and LOO is too kind"
+            )
+            yield Finding("autocorrelation", problem, f"add {missing.written}")
+        if (not changes or best is not candidates[-1]) and (gain > 0 or not missing):
+            larger.pop("mu", None)
+    for sizes in larger.values():
+        for term, (k, _) in sizes.items():
+            problem = f"The basis of {term.label} is too small for the data"
+            yield Finding("basis", problem, f"try k={k}")
+
+
+def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    training, design = posterior.training, posterior.regression.design
+    for column in training.numeric:
+        (lag_one,) = correlations(training.table.values[column.key], residuals, np.ones(1, int))
+        chance = scipy.special.ndtr(-lag_one * np.sqrt(len(residuals)))
+        if lag_one > 0.1 and chance < ALPHA / len(training.numeric):
+            problem = (
+                f"Neighbouring residuals along {column.name} are correlated ({lag_one:.2f}), so "
+                "the bands are too narrow and LOO is too kind"
+            )
+            remedy = "add the missing term, such as cyclic() or re()"
+            if not any(column.key in term.keys for term in design.terms if term.penalty):
+                remedy = f"try {term_for(column, training.table)}"
+            if not design.clock:
+                remedy += f", or for a time ar({quote(column.name)})"
+            yield Finding("autocorrelation", problem, remedy)
+
+
+def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    """Do a subject's residuals drift with a predictor, or follow each other along it?"""
+    training, design = posterior.training, posterior.regression.design
+    table, factors = (
+        training.table,
+        [x for x in training.schema.predictors if len(x.levels) >= _FEWEST_GROUPS],
+    )
+    for group in factors:
+        for x in training.numeric:
+            chance, excess = _drift(table, group, x, residuals)
+            timeline = Timeline.of(table, x, group)
+            pairs = np.isfinite(timeline.gaps) & (not timeline.tied)
+            if pairs.sum() >= 20:
+                ordered = residuals[timeline.rows] / residuals.std()
+                lag_one = np.mean((ordered * np.roll(ordered, 1))[pairs])
+                chance = min(chance, scipy.special.ndtr(-lag_one * np.sqrt(pairs.sum())))
+                excess = max(excess, lag_one)
+            if excess > 0.1 and chance < ALPHA / (2 * len(factors) * len(training.numeric)):
+                problem = (
+                    f"The rows of one {group.name} depend on each other along {x.name}, so the "
+                    "bands are too narrow"
+                )
+                remedy = f"give each its own slope with {quote(x.name)}:{written_column(group)}"
+                if not (timeline.tied or design.clock):
+                    remedy = f"add ar({quote(x.name)}, by={quote(group.name)})"
+                yield Finding("groups", problem, remedy)
+                break
+
+
+def _drift(table: Table, group: Column, x: Column, residuals: Array) -> tuple[float, float]:
+    """The p-value of a slope for each group, and the share of the variance that they take."""
+    codes, along = table.values[group.key].astype(int), table.values[x.key]
+    along = (along - along.mean()) / along.std()
+    along = along - (np.bincount(codes, along) / np.maximum(np.bincount(codes), 1))[codes]
+    spread = np.bincount(codes, along**2)
+    varied = spread > 1e-9
+    if varied.sum() < _FEWEST_GROUPS:
+        return 1.0, 0.0
+    squares = (np.bincount(codes, along * residuals)[varied] ** 2 / spread[varied]).sum() / np.mean(
+        residuals**2
+    )
+    return scipy.special.chdtrc(varied.sum(), squares), (squares - varied.sum()) / len(table)
+
+
+def correlations(x: Array, residuals: Array, lags: Array) -> Array:
+    """In order of x. Ties are shuffled, since files often sort them by the response."""
+    order = np.lexsort([np.random.default_rng(_SHUFFLING_SEED).random(len(x)), x])
+    ordered = residuals[order] - residuals.mean()
+    return np.array([ordered[lag:] @ ordered[:-lag] for lag in lags]) / (ordered @ ordered)

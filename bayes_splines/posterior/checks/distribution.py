@@ -1,0 +1,132 @@
+"""Checks of the response's distribution: its spread, its tails and its zeros."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from bayes_splines.families import FAMILIES
+from bayes_splines.families.family import Parameters
+from bayes_splines.inputs.columns import Column
+from bayes_splines.posterior.checks.findings import ALPHA, BAND, Finding, term_for
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support.arrays import Array
+
+
+def coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    """Are the residuals as large in each third of each predictor?"""
+    training = posterior.training
+    inside = np.abs(residuals) < scipy.special.ndtri((1 + BAND) / 2)
+    for column in training.numeric:
+        x = training.table.values[column.key]
+        cuts = np.quantile(x, [1 / 3, 2 / 3])
+        third = np.searchsorted(cuts, x)
+        parts = [part for part in range(3) if (third == part).sum() >= 5]
+        if len(parts) < 2:
+            continue
+        chance = scipy.stats.kruskal(*(np.abs(residuals[third == part]) for part in parts)).pvalue
+        coverage = {part: inside[third == part].mean() for part in parts}
+        if chance < ALPHA / len(training.numeric) and np.ptp(list(coverage.values())) > 0.06:
+            worst = min(coverage, key=coverage.__getitem__)
+            low, high = (column.show(cut, np.ptp(x) / 20) for cut in cuts)
+            where = (f"up to {low}", f"between {low} and {high}", f"above {high}")[worst]
+            problem = (
+                f"The {BAND:.0%} band covers {coverage[worst]:.0%} for {column.name} {where}, "
+                f"and up to {max(coverage.values()):.0%} elsewhere"
+            )
+            yield Finding("coverage", problem, _for_uneven_noise(posterior, column))
+
+
+def _for_uneven_noise(posterior: Posterior, column: Column) -> str:
+    regression, table = posterior.regression, posterior.training.table
+    family, counts = regression.family, FAMILIES["poisson"].valid(table.y, table.sizes).all()
+    if "sigma" not in regression.designs:
+        binary = (table.sizes == family.bounds[1]).all()
+        return "add the missing term" if binary else family.remedies["overdispersion"]
+    if counts and table.y.max() == 1:
+        return "try family='binomial'"
+    if column.key in regression.designs["sigma"].keys:
+        return "try a larger k in sigma=, or another family"
+    remedy = f"try sigma='{term_for(column, table)}'"
+    if counts and not family.discrete:
+        return f"{remedy} or, for counts, family='negative_binomial'"
+    return remedy
+
+
+def tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    remedy = posterior.regression.family.remedies.get("tails")
+    if remedy is None or len(residuals) < 20:
+        return
+    excess = scipy.stats.kurtosis(residuals)
+    if excess > 1 and scipy.stats.kurtosistest(residuals, alternative="greater").pvalue < ALPHA:
+        row = posterior.training.table.index[np.abs(residuals).argmax()]
+        problem = (
+            f"The residuals have heavy tails (excess kurtosis {excess:.1f}, worst in row {row})"
+        )
+        yield Finding("tails", problem, remedy)
+
+
+def overdispersion(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    remedy = posterior.regression.family.remedies.get("overdispersion")
+    spread = float(np.mean(residuals**2))
+    chance = scipy.special.chdtrc(len(residuals), spread * len(residuals))
+    if remedy and spread > 1.15 and chance < ALPHA:
+        problem = f"The counts are overdispersed (the residuals' variance is {spread:.1f}, not 1)"
+        yield Finding("overdispersion", problem, remedy)
+
+
+def outliers(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    gross = np.abs(residuals) > -scipy.special.ndtri(ALPHA / 10 / len(residuals))
+    if not gross.any():
+        return
+    table, rows = posterior.training.table, np.flatnonzero(gross)
+    predictive = posterior.thinned(200).predictive(table.take(rows))
+    worst = predictive.log_density(table.y[rows]).argmin()
+    lower, upper = (each[0] for each in predictive.take(np.array([worst])).interval(0.95))
+    some = f"{len(rows)} rows are gross outliers" if len(rows) > 1 else "One row is a gross outlier"
+    problem = (
+        f"{some} (row {table.index[rows[worst]]} holds {table.y[rows[worst]]:g}, against a 95% "
+        f"band of {lower:.3g} to {upper:.3g})"
+    )
+    yield Finding(
+        "outliers", problem, "correct any error, or add a 0/1 column that marks the event"
+    )
+
+
+def zeros(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    """A likelihood-ratio test for a share of zeros beside the negative binomial.
+
+    Dispersion can mimic such zeros, so the level and σ are fitted again with and without them.
+    """
+    family, table = posterior.regression.family, posterior.training.table
+    table = table.take(slice(None, None, -(-len(table) // 20_000)))
+    if family.column != "exposure" or (table.y == 0).sum() < 5:
+        return
+    linear = posterior.thinned(40).parameters(table.knowing(posterior.own_rows.given)).linear
+    mu, sigma = linear["mu"].mean(axis=1), np.mean(linear.get("sigma", [[-1.0]]), axis=1)
+
+    def loss(moves: Array) -> float:
+        share = moves[2] if len(moves) > 2 else 0.0
+        at = Parameters(
+            FAMILIES["negative_binomial"],
+            {"mu": mu + moves[0], "sigma": sigma + moves[1]},
+            table.sizes,
+        )
+        density = at.family.log_density(table.y, at) + np.log1p(-share)
+        return -float(
+            np.where(table.y == 0, np.log(np.exp(density) + share + 1e-300), density).mean()
+        )
+
+    bounds = [(-2, 3), (-4, 3), (0, 0.99)]
+    plain, inflated = (
+        scipy.optimize.minimize(loss, start, bounds=bounds[: len(start)])
+        for start in ([0, 0], [0, 0, 0.1])
+    )
+    ratio = 2 * len(table) * (plain.fun - inflated.fun)
+    if inflated.x[2] > 0.03 and ratio > scipy.special.chdtri(1, ALPHA / 5):
+        problem = f"About {inflated.x[2]:.0%} of the rows are zeros that the family cannot explain"
+        remedy = (
+            "add a column that tells which rows can only be zero, or model whether a count is zero "
+            "with family='binomial'"
+        )
+        yield Finding("zeros", problem, remedy)
