@@ -10,7 +10,7 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 # The tests and studies run one process a core, so BLAS must not spread out as well.
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
-.PHONY: demo test lint docs check speed calibration questions peaks sampling
+.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -34,8 +34,11 @@ check: .venv/tools
 speed: .venv/tools .venv-pygam/ready
 	$(BIN)/python -m benchmarks.speed
 
-calibration: .venv/tools .venv-pygam/ready
+calibration: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.calibration
+
+defaults: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.defaults
 
 questions: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.questions

@@ -1,7 +1,8 @@
-"""RMSE and 95% band coverage on standard test functions, beside mgcv and pyGAM."""
+"""RMSE and 95% band coverage on standard test functions, beside mgcv."""
 
 import subprocess
 import tempfile
+import warnings
 from concurrent.futures import Executor
 from itertools import product
 from pathlib import Path
@@ -11,27 +12,20 @@ import pandas as pd
 
 import bayes_splines as bs
 from benchmarks import peers
+from benchmarks.shapes import FRESH, SETTLED, standardized
 
-FUNCTIONS = {
-    "line": lambda x: x,
-    "arch": lambda x: np.sin(np.pi * x),
-    "exponential": lambda x: np.exp(2 * x),
-    "two humps": lambda x: 0.2 * x**11 * (10 * (1 - x)) ** 6 + 10 * (10 * x) ** 3 * (1 - x) ** 10,
-    "sine": lambda x: np.sin(2 * np.pi * x),
-    "five cycles": lambda x: np.sin(10 * np.pi * x),
-    "cubed sine": lambda x: np.sin(2 * np.pi * x**3) ** 3,
-    "logistic": lambda x: 1 / (1 + np.exp(-20 * (x - 0.5))),
-    "bump": lambda x: x + 2 * np.exp(-((16 * (x - 0.5)) ** 2)),
-    "doppler": lambda x: np.sqrt(x * (1 - x)) * np.sin(2 * np.pi * 1.125 / (x + 0.125)),
-}
 ROWS = (50, 200, 1000)
 NOISE = (0.25, 1.0)  # As a multiple of the function's standard deviation.
 OURS = "bayes_splines"
 
 
-def ours(sets):
-    fits = (bs.fit("y ~ s(x)", {"x": x, "y": y}, draws=10, chains=1) for x, y in sets)
-    return np.array([fit.predict()[["mean", "lower", "upper"]].to_numpy().T for fit in fits])
+def ours(sets, formula):
+    def band(x, y):
+        fit = bs.fit(formula, {"x": x, "y": y}, draws=1000, chains=1, seed=1, progress=False)
+        return fit.curve(grid=x).band().to_numpy().T
+
+    with warnings.catch_warnings(action="ignore", category=bs.FitWarning):
+        return np.array([band(*each) for each in sets])
 
 
 def theirs(command, sets, *more):
@@ -47,15 +41,17 @@ def theirs(command, sets, *more):
 def one_setting(task):
     """Every method's RMSE and coverage at the data's own x, over the same data sets."""
     seed, (name, rows, noise), replicates = task
-    rng, function = np.random.default_rng(seed), FUNCTIONS[name]
+    rng = np.random.default_rng(seed)
     x = rng.uniform(size=(replicates, rows))
-    truth = function(x) / function(np.linspace(0, 1, 1001)).std()
+    truth = standardized(name, x)
     sets = np.stack([x, truth + noise * rng.standard_normal(x.shape)], axis=1)
-    bands = {OURS: ours(sets)}
+    bands = {
+        OURS: ours(sets, "y ~ s(x)"),
+        "`adaptive=False`": ours(sets, "y ~ s(x, adaptive=False)"),
+    }
     if mgcv := peers.r_command("mgcv", "accuracy.R"):
-        bands |= {"mgcv": theirs(mgcv, sets, "-1"), "mgcv, k = 40": theirs(mgcv, sets, "40")}
-    if pygam := peers.pygam_command():
-        bands["pyGAM"] = theirs([*pygam, "accuracy"], sets)
+        bands["mgcv, k = 40"] = theirs(mgcv, sets, "40", "tp")
+        bands['mgcv, `bs="ad"`'] = theirs(mgcv, sets, "40", "ad")
     return [
         {
             "function": name,
@@ -70,17 +66,17 @@ def one_setting(task):
 
 
 def run(pool: Executor, replicates: int) -> pd.DataFrame:
-    tasks = [(*each, replicates) for each in enumerate(product(FUNCTIONS, ROWS, NOISE))]
+    tasks = [(*each, replicates) for each in enumerate(product(SETTLED | FRESH, ROWS, NOISE))]
     return pd.DataFrame([row for rows in pool.map(one_setting, tasks) for row in rows])
 
 
 def table(results: pd.DataFrame) -> pd.DataFrame:
-    """Geometric-mean RMSE and mean coverage: by function, by size, by noise, and over all."""
+    """Geometric-mean RMSE and mean coverage: by function, by size, and over all."""
+    settled = results["function"].isin(SETTLED)
     groupings = [
-        results["function"],
+        results["function"].where(settled, results["function"] + " (fresh)"),
         "n = " + results["rows"].astype(str),
-        "noise " + results["noise"].astype(str),
-        pd.Series("**all**", results.index),
+        settled.map({True: "**all but the fresh**", False: "**the fresh**"}),
     ]
 
     def cell(part):

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import expit
 
 import bayes_splines as bs
-from benchmarks.accuracy import FUNCTIONS
 from benchmarks.questions import FINE, NOISE, ROWS, random_walk, within
+from benchmarks.shapes import SETTLED as FUNCTIONS
 from benchmarks.tables import markdown
 
 FIRST_SEED = 5000  # None of these data sets is one of `make questions`.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
-from benchmarks.accuracy import FUNCTIONS
+from benchmarks.shapes import SETTLED as FUNCTIONS
 from benchmarks.tables import markdown
 
 ROWS, NOISE = 200, 0.4  # The noise is a multiple of the truth's standard deviation.

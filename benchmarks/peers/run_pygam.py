@@ -1,8 +1,4 @@
-"""pyGAM's side of the studies, with λ chosen by its grid search.
-
-accuracy IN OUT ROWS   as accuracy.R does
-speed IN ROWS REPEATS  prints the seconds that a fit with 40 splines takes, as JSON
-"""
+"""run_pygam.py speed IN ROWS REPEATS: time pyGAM's grid search on 40 splines, as JSON."""
 
 import json
 import resource
@@ -17,14 +13,6 @@ def fitted(x, y, splines):
     return LinearGAM(s(0, n_splines=splines)).gridsearch(x[:, None], y, progress=False)
 
 
-def accuracy(source, target, rows):
-    bands = []
-    for x, y in np.fromfile(source).reshape(-1, 2, int(rows)):
-        model = fitted(x, y, 20)
-        bands.append([model.predict(x), *model.confidence_intervals(x, 0.95).T])
-    np.array(bands).tofile(target)
-
-
 def speed(source, rows, repeats):
     x, y = np.fromfile(source).reshape(2, int(rows))
     seconds = []
@@ -37,4 +25,4 @@ def speed(source, rows, repeats):
 
 
 if __name__ == "__main__":
-    {"accuracy": accuracy, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    speed(*sys.argv[2:])
