@@ -1,4 +1,4 @@
-"""Intervals for a peak, with and without the correction for smoothing bias: make peaks"""
+"""Intervals for a peak, on shapes that are hard to place: make peaks"""
 
 import argparse
 import warnings
@@ -34,7 +34,9 @@ def cases(seed):
         f, noise = np.interp(x, FINE, truth), rng.normal(0, NOISE * truth.std(), rows)
         y = f + noise if respond is None else respond(x, z, f, noise)
         data = {"x": x, "z": z, "y": y}
-        return bs.fit(f"y ~ {terms}", data, seed=seed, progress=False, **options).curve("x")
+        return bs.fit(
+            f"y ~ {terms}", data, seed=seed, progress=False, draws=500, chains=2, **options
+        ).curve("x")
 
     for name, truth in (SHAPES | {"drawn from the prior": random_walk(rng)}).items():
         yield name, curve(truth), truth
@@ -51,21 +53,19 @@ def cases(seed):
         "two smooths": (lambda x, z, f, e: f + np.sin(6 * z) + e, {"terms": "s(x) + s(z)"}),
     }
     for name, (respond, options) in models.items():
-        yield f"skewed, {name}", curve(SKEWED, respond=respond, chains=2, **options), SKEWED
+        yield f"skewed, {name}", curve(SKEWED, respond=respond, **options), SKEWED
 
 
 def one_data_set(seed):
     warnings.simplefilter("ignore", bs.FitWarning)  # A fit counts whether or not it warns.
     found = []
     for name, curve, truth in cases(seed):
-        default, plain = curve.peak(), curve.peak(debias=False)
+        peak = curve.peak()
         found.append(
             {
                 "Truth": name,
-                "Default": within(default, FINE[truth.argmax()]),
-                "`debias=False`": within(plain, FINE[truth.argmax()]),
-                "width": default.upper - default.lower,
-                "plain width": plain.upper - plain.lower,
+                "Coverage": within(peak, FINE[truth.argmax()]),
+                "Mean width": peak.upper - peak.lower,
             }
         )
     return found
@@ -78,8 +78,9 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         found = pd.DataFrame([row for rows in pool.map(one_data_set, seeds) for row in rows])
     means = found.groupby("Truth", sort=False).mean()
-    ratio = (means.pop("width") / means.pop("plain width")).map("{:.2f}".format)
-    print(markdown(means.map("{:.1%}".format).assign(**{"Ratio of widths": ratio})))
+    print(
+        markdown(means.map("{:.3f}".format).assign(Coverage=means["Coverage"].map("{:.1%}".format)))
+    )
 
 
 if __name__ == "__main__":

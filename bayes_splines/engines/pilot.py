@@ -1,7 +1,7 @@
 """A quick approximate fit, by penalized iteratively reweighted least squares.
 
-It tells the samplers where the posterior is and how it is curved, the choice of k what each smooth
-has to explain, and the interval for a peak how much the penalty has shrunk the curve.
+It tells the samplers where the posterior is and how it is curved, and the automatic choices what
+each smooth has to explain.
 """
 
 from dataclasses import dataclass, field, replace

@@ -125,12 +125,8 @@ class Curve:
         title = f"Where {self.name} rises or falls with {self.x.name} ({100 * prob:g}%, {kind})"
         return Report.of(table, title, [] if found else ["Nowhere is the slope credibly not zero."])
 
-    def peak(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
+    def peak(self, prob: float = 0.95) -> Extremum:
         """Where the curve is highest within the data, and how high.
-
-        Smoothing drags a lopsided peak towards its gentler side, so `lower` and `upper` come from
-        draws that are corrected for that bias. With `debias=False` they are the posterior's own
-        quantiles, as `median`, `height` and `p_edge` always are.
 
         Examples
         --------
@@ -138,11 +134,11 @@ class Curve:
         >>> round(fit.curve("times").peak().median)
         32
         """
-        return self._extremum(1, prob, debias)
+        return peaks.extremum(self._observed, 1, prob)
 
-    def trough(self, prob: float = 0.95, *, debias: bool = True) -> Extremum:
+    def trough(self, prob: float = 0.95) -> Extremum:
         """Where the curve is lowest within the data, and how low. See `peak`."""
-        return self._extremum(-1, prob, debias)
+        return peaks.extremum(self._observed, -1, prob)
 
     def crossing(
         self,
@@ -259,14 +255,6 @@ class Curve:
             return self.function(draws, x, 1) / self.link.slope(self.function(draws, x, 0))
 
         return self._derived(self.name, slope, 0.0)
-
-    def _extremum(self, sign: int, prob: float, debias: bool) -> Extremum:
-        curve, draws = (
-            self._observed,
-            self.posterior.debiased if debias else self.posterior,
-        )
-        moved = None if draws is self.posterior else replace(curve, posterior=draws)
-        return peaks.extremum(curve, moved, sign, prob)
 
     def _band(self, values: Array, prob: float, simultaneous: bool) -> tuple[Array, Array]:
         require_fraction("prob", prob)

@@ -81,21 +81,16 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Extremum(Feature):
-    """A peak or a trough, with its `height`, and the probability that it is at the data's edge.
-
-    If `debiased`, `lower` and `upper` are corrected for smoothing bias.
-    """
+    """A peak or a trough, with its `height`, and the probability that it is at the data's edge."""
 
     kind: str
     height: Interval
     p_edge: float
-    debiased: bool
 
     def __repr__(self) -> str:
         text = (
             f"The {self.kind} of {self.curve.name} is at {self._place()}, with height "
-            f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%"
-            f"{', and that for its position allows for smoothing bias' if self.debiased else ''}."
+            f"{Column('').show_interval(*self.height)}.\nIntervals hold {100 * self.prob:g}%."
         )
         if self.curve.period is not None:
             return text
@@ -126,23 +121,16 @@ class Crossing(Feature):
         )
 
 
-def extremum(curve: Searchable, debiased: Searchable | None, sign: int, prob: float) -> Extremum:
-    """The curve's peak, or with a `sign` of −1 its trough. Any `debiased` gives the interval."""
+def extremum(curve: Searchable, sign: int, prob: float) -> Extremum:
+    """The curve's peak, or with a `sign` of −1 its trough."""
     require_fraction("prob", prob)
     kind = "peak" if sign > 0 else "trough"
     _require_one_top(curve, sign * curve.dense_values, kind)
     centre = curve.dense[(sign * curve.dense_values.mean(axis=1)).argmax()]
     positions, at_edge = _highest(curve, sign, centre)
     place = _interval(positions, prob)
-    if debiased is not None:
-        _, lower, upper = _interval(_highest(debiased, sign, centre)[0], prob)
-        # The correction never shuts out the median, or an edge that the posterior keeps open.
-        kept = [place.median, *np.intersect1d(place, positions[at_edge]).tolist()]
-        place = Interval(place.median, min(lower, *kept), max(upper, *kept))
     height = _interval(_own(curve, positions), prob)
-    return Extremum(
-        curve, positions, place, prob, kind, height, float(at_edge.mean()), debiased is not None
-    )
+    return Extremum(curve, positions, place, prob, kind, height, float(at_edge.mean()))
 
 
 def crossing(curve: Searchable, level: float, prob: float, direction: str, which: str) -> Crossing:

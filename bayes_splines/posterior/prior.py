@@ -17,7 +17,7 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
         posterior.draws.variables,
     )
     draws = Draws({name: values.copy() for name, values in shapes.items()})
-    result, first = replace(posterior, draws=draws, settings=None), 0
+    result, first = replace(posterior, draws=draws), 0
     for name, each in problem.predictors.items():
         if each.constant and each.prior is not None:
             draws[name][:] = each.prior.quantile(rng.uniform(size=count))

@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from bayes_splines.engines.draws import Draws, Settings
+from bayes_splines.engines.draws import Draws
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
-from bayes_splines.posterior.bias import debiased
 from bayes_splines.posterior.carried import Noise
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.progress import reporting
-from bayes_splines.support.threads import single_threaded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,16 +24,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A regression, its data and its draws. Values at rows have the shape (rows, draws).
-
-    `settings` are those of the sampler, and None for draws from the prior.
-    """
+    """A regression, its data and its draws. Values at rows have the shape (rows, draws)."""
 
     regression: Regression
     training: Training
     draws: Draws
     reduced: Reduced | Grouped | None
-    settings: Settings | None
 
     def coefficients(self, name: str) -> Array:
         """One parameter's coefficients in each draw. A constant is its intercept."""
@@ -118,15 +111,6 @@ class Posterior:
 
     def thinned(self, count: int) -> "Posterior":
         return replace(self, draws=self.draws.thinned(count))
-
-    @cached_property
-    def debiased(self) -> "Posterior":
-        """With the smoothing bias taken out of the draws, if they have any."""
-        if self.settings is None or not (self.reduced or self.training.stored):
-            return self
-        with single_threaded(), reporting(self.settings.progress):
-            draws = debiased(self.regression, self.reduced or self.training.table, self.draws)
-        return self if draws is self.draws else replace(self, draws=draws)
 
     def labelled(self, values: Array, dimension: str, labels: Any) -> "xr.DataArray":
         """Values as an array with the dimensions (chain, draw, `dimension`)."""

@@ -214,7 +214,7 @@ class BayesianFit(AdditiveFit):
 
     @cached_property
     def posterior(self) -> Posterior:
-        return Posterior(self.regression, self.training, self.draws, self.reduced, self.settings)
+        return Posterior(self.regression, self.training, self.draws, self.reduced)
 
     @cached_property
     def _thinned(self) -> Posterior:

@@ -167,11 +167,9 @@ def test_derivatives_match_differences(kind, order):
 @every_bayesian_fit
 def test_a_peak_is_the_highest_point_of_each_draw(kind):
     curve = fitted(kind).curve("x")
-    peak, plain = curve.peak(), curve.peak(debias=False)
+    peak = curve.peak()
     on_grid = np.quantile(curve.grid[curve.values.argmax(axis=0)], [0.025, 0.5, 0.975])
-    assert_allclose([plain.lower, plain.median, plain.upper], on_grid, atol=0.01)
-    assert (peak.median, peak.height, peak.p_edge) == (plain.median, plain.height, plain.p_edge)
-    assert peak.lower <= peak.median <= peak.upper
+    assert_allclose([peak.lower, peak.median, peak.upper], on_grid, atol=0.01)
 
 
 @pytest.mark.parametrize("kind", R["bands"])
