@@ -14,7 +14,7 @@ from bayes_splines.families import FAMILIES, GAUSSIAN
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
 from bayes_splines.model import copies
-from bayes_splines.model.choices import chosen
+from bayes_splines.model.choices import chosen, counting_copies_once
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.serial import with_rho
 from bayes_splines.model.training import read_training
@@ -118,7 +118,8 @@ def fit(
             raise _needs_every_row(
                 "A model with breaks(), or of counts with shape= or many groups,"
             )
-        regression = chosen(regression, training, spots=sampler != "exact", errors=errors == "auto")
+        regression, counted = counting_copies_once(regression, training)
+        regression = chosen(regression, counted, spots=sampler != "exact", errors=errors == "auto")
         states = training.count if regression.design.clock and not distribution.conjugate else 0
         limits.check_draw_cells(draws * chains, regression.design.width + states)
         problem = regression.problem(training.readable)
@@ -167,16 +168,12 @@ def least_squares(
     regression = Regression.of(training, GAUSSIAN, {}, Priors())
     if not regression.design.linear:
         raise InputError("breaks() and shape= have no closed form. Use fit() for them.")
-    regression = chosen(regression, training, spots=False, errors=False)
-    design = regression.design
+    if isinstance(lam, str) and edf is None and regression.design.penalty:
+        training = copies.left_out(training)
+    design = chosen(regression, training, spots=False, errors=False).design
     if edf is not None:
-        plugged = with_rho(design, training.table) if design.clock else design
-        lam = lam_for_edf(training.readable, plugged, edf)
-    elif regression.copies and isinstance(lam, str):
-        distinct = training.on(regression.counted(training.table))
-        lam = (
-            LeastSquaresFit.of(distinct, design, lam).solution.lam * training.count / distinct.count
-        )
+        design = with_rho(design, training.table) if design.clock else design
+        lam = lam_for_edf(training.readable, design, edf)
     return LeastSquaresFit.of(
         training, design, lam if isinstance(lam, str) else lambdas(lam, design)
     )
@@ -217,10 +214,8 @@ def kernel_smooth(
     if not isinstance(bandwidth, str) or bandwidth != "cv":
         width = x.span(bandwidth)
         require_positive("bandwidth", width)
-    elif copies.has_copies(training.table):
-        distinct = training.on(copies.distinct(training.table))
-        warn(f"{copies.remark(training.count, distinct.count)} in the choice of bandwidth.")
-        width = KernelFit.of(distinct, kernel, int(degree), None).bandwidth
+    else:
+        training = copies.left_out(training)
     return KernelFit.of(training, kernel, int(degree), width)
 
 

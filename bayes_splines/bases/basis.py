@@ -32,7 +32,7 @@ class Basis:
     span
         B-spline coefficients, a column for each dimension of the space.
     penalty
-        "curvature", "difference", "ridge" or None.
+        "curvature", "difference", "ridge", "amplitude" or None.
     """
 
     kind: str
@@ -115,7 +115,8 @@ def bspline(
         difference penalty and "quantile" otherwise.
     penalty
         "curvature" (∫f″², the default from degree 2), "difference" (second differences of the
-        coefficients), "ridge" (on the knot coefficients, the default for degree 1) or None.
+        coefficients), "ridge" (on the knot coefficients, the default for degree 1), "amplitude"
+        (the squared departure from a line) or None.
     """
     if penalty == "auto":
         penalty = "ridge" if degree == 1 else "curvature"

@@ -30,8 +30,18 @@ def ridge(splines: BSplines) -> Array:
     return splines.knot_coefficients()
 
 
+def amplitude(splines: BSplines) -> Array:
+    """∫ (f − line)² dx, for the nearest line. It suits a regular wave, with few knots to a turn."""
+    nodes, weights = np.polynomial.legendre.leggauss(4)
+    x = splines.within((nodes + 1) / 2).ravel()
+    root = np.sqrt(np.outer(np.diff(splines.breakpoints) / 2, weights)).reshape(-1, 1)
+    values, lines = root * splines.design(x), np.linalg.qr(root * np.vander(splines.unit(x), 2))[0]
+    return values - lines @ (lines.T @ values)
+
+
 PENALTIES: dict[str, Callable[[BSplines], Array]] = {
     "curvature": curvature,
     "difference": difference,
     "ridge": ridge,
+    "amplitude": amplitude,
 }

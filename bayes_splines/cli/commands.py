@@ -85,7 +85,7 @@ def fit(options: Namespace) -> None:
     summary, curved = result.summary(), bool(result.training.numeric)
     drawings = (
         result.plot if curved else None,
-        result.plot_terms if terms else None,
+        result.plot_terms if result.explaining else None,
         partial(plots.smoothing, result) if result.regression.labels else None,
         result.check().plot if curved else None,
     )

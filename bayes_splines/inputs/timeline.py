@@ -48,8 +48,9 @@ class Timeline:
         return known[t, by]
 
     @property
-    def tied(self) -> bool:
-        return len(self.moments) < len(self.places)
+    def replicated(self) -> bool:
+        """Whether rows share their time by design, and not just a stray few."""
+        return len(self.moments) < 0.95 * len(self.places)
 
     @property
     def gaps(self) -> Array:

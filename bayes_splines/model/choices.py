@@ -5,8 +5,6 @@ Where the data ask for none of them, the regression stays as it was written.
 
 from dataclasses import replace
 
-from bayes_splines.errors import warn
-from bayes_splines.inputs.profile import EXACT_DISTINCT
 from bayes_splines.model import copies, correlation, roughness, sizing, skew
 from bayes_splines.model.evidence import Candidate
 from bayes_splines.model.regression import Regression
@@ -17,7 +15,7 @@ from bayes_splines.terms.term import Term
 
 def chosen(regression: Regression, training: Training, *, spots: bool, errors: bool) -> Regression:
     """The regression with its choices made. Rough spots and ar() are added only if allowed."""
-    regression, training, said = _without_copies(regression, training)
+    said = list(regression.choices)
     terms = regression.design.terms
     stated = next((term for term in terms if term.clock), None)
     independent = regression.with_design("mu", Design(tuple(t for t in terms if t is not stated)))
@@ -30,27 +28,28 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
     best, series, of_series = _with_series(candidates, roughest, stated, errors)
     said += of_axes + _sizes_said(first.regression, best.regression, gains)
     said += (of_spots if best is rough else []) + of_series
+    for before, term in zip(
+        first.regression.design.terms, best.regression.design.terms, strict=True
+    ):
+        if before.setting("penalty") != term.setting("penalty") == "amplitude":
+            said.append(
+                f"{term.label} is a wave, so its amplitude is penalized. "
+                "To override, give penalty='curvature'."
+            )
     final = list(best.regression.design.terms)
     if series is not None:
         final.insert(terms.index(series) if stated else len(final), series)
     return replace(best.regression.with_design("mu", Design(tuple(final))), choices=tuple(said))
 
 
-def _without_copies(
-    regression: Regression, training: Training
-) -> tuple[Regression, Training, list[str]]:
-    table = training.stored
-    few = all(
-        each.distinct < min(training.count, EXACT_DISTINCT) for each in training.profiles.values()
-    )
-    if table is None or regression.family.discrete or not regression.design.smooths or not few:
-        return regression, training, []
-    if not regression.design.penalty or not copies.has_copies(table):
-        return regression, training, []
-    distinct = copies.distinct(table)
-    said = f"{copies.remark(len(table), len(distinct))}."
-    warn(said)
-    return replace(regression, copies=True), training.on(distinct), [said]
+def counting_copies_once(regression: Regression, training: Training) -> tuple[Regression, Training]:
+    """The regression told of any duplicates, and the rows that it then counts."""
+    if regression.family.discrete or not regression.design.penalty:
+        return regression, training
+    if (counted := copies.left_out(training)) is training:
+        return regression, training
+    said = copies.remark(training.count, counted.count)
+    return replace(regression, copies=True, choices=(said,)), counted
 
 
 def _with_series(
@@ -105,10 +104,10 @@ def _with_spots(candidate: Candidate, allowed: bool) -> tuple[Candidate, Candida
             refused[term] = rough
             continue
         candidate = candidate.changed("mu", {term: rough})
-        places = (label.removeprefix(f"{term.label} ") for label in rough.penalty.labels[1:])
-        said.append(
-            _sentence(f"{term.label} is rougher {' and '.join(places)}", gain, "adaptive=False")
-        )
+        main, *others = rough.penalty.labels[1:]
+        what = f"{term.label} is rougher {main.removeprefix(f'{term.label} ')}"
+        what += f", with {len(others) + 1} spots in all" if others else ""
+        said.append(_sentence(what, gain, "adaptive=False"))
     return candidate, candidate.changed("mu", refused), said
 
 

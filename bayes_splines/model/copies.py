@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bayes_splines.errors import warn
+from bayes_splines.inputs.profile import EXACT_DISTINCT
 from bayes_splines.inputs.table import Table
+from bayes_splines.model.training import Training
 from bayes_splines.support.arrays import Array
 
 
@@ -16,8 +19,20 @@ def distinct(table: Table) -> Table:
     return table.take(np.unique(originals(table)))
 
 
-def has_copies(table: Table) -> bool:
-    """Whether all rows are repeated alike, or tied rows always agree, and neither by chance."""
+def left_out(training: Training) -> Training:
+    """With one of each set of duplicates, and a warning, if they are beyond chance."""
+    most = min(training.count, EXACT_DISTINCT + 1)
+    if training.stored is None or any(each.distinct >= most for each in training.profiles.values()):
+        return training
+    if not training.numeric or not _beyond_chance(training.table):
+        return training
+    counted = training.on(distinct(training.table))
+    warn(remark(training.count, counted.count))
+    return counted
+
+
+def _beyond_chance(table: Table) -> bool:
+    """Whether all rows are repeated alike, or tied rows always agree where they need not."""
     cells = _firsts(list(table.values.values()))
     if not (ties := len(table) - len(firsts := np.unique(cells))):
         return False
@@ -33,7 +48,7 @@ def has_copies(table: Table) -> bool:
 def remark(rows: int, kept: int) -> str:
     return (
         f"{rows - kept:,} of the {rows:,} rows are duplicates of others, which is beyond chance, "
-        "so each repeated row counts once"
+        "so each repeated row counts once."
     )
 
 

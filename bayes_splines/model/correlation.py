@@ -4,7 +4,6 @@ A large k or a rough spot can absorb such noise, and ρ near 1 can absorb a shar
 best model with independent noise meets the best with ar(), which is most often the plainest.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,8 +26,9 @@ FEWEST_ROWS = 20
 MOST_GROUPS, MOST_STATES = 300, 20_000
 # In log evidence, what it costs to have searched for a rough spot's place.
 _SPOT = 4.0
-_CLOSE = 25.0
-_SMALLER = 0.7, 0.5, 0.35
+# Within this, the case for ar() is looked at again. Waves must gain the second to count in it.
+_CLOSE, _WAVES = 25.0, 3.0
+_SHARES = 1, 0.7, 0.5, 0.35
 
 
 def series_term(candidate: Candidate) -> Term | None:
@@ -52,7 +52,7 @@ def series_term(candidate: Candidate) -> Term | None:
             timeline = Timeline.of(table, t, by)
             gaps = timeline.gaps[np.isfinite(timeline.gaps)]
             if (
-                not timeline.tied
+                not timeline.replicated
                 and 2 * len(gaps) > len(table)
                 and (t.kind == "time" or _regular(gaps))
             ):
@@ -75,7 +75,10 @@ def suspect(candidate: Candidate, clock: Clock) -> bool:
 def best_with(
     clock: Clock, candidates: list[Candidate], margin: float = 1.0, rival: Candidate | None = None
 ) -> tuple[Candidate, float]:
-    """The best with ar() of some ever richer candidates, and its gain over the best without."""
+    """The best with ar() of some ever richer candidates, and its gain over the best without.
+
+    With a `rival` without ar(), the ar() is ours to add, and a given k is only an upper limit.
+    """
     (table, quick), first = candidates[-1].working["mu"], candidates[0]
     assert isinstance(table, Table)
 
@@ -97,55 +100,33 @@ def best_with(
     if not (first.regression.family.conjugate and abs(gain) < _CLOSE and quick.edf > 10):
         return best, gain
 
-    series, timeline = series_of(clock, table, latent=False)
-    errors = table.y - best.regression.design.matrix(table) @ fit.solution.coefficients
-    steps = series.whitened((errors * np.sqrt(table.w))[:, None], fit.hyper[0])[timeline.rows, 0]
-    waves = {each: _as_waves(clock, each, table) for each in _coarser(first, clock)}
-    if waves and np.max(list(waves.values())) > max(highest, *without.values()) + 5:
-        correlated, independent = np.max(list(waves.values()), axis=0)
-        best, gain = max(waves, key=lambda each: waves[each][0]), correlated - independent
-        if correlated > highest + 10:
+    design, waves = best.regression.design, _as_waves(first, clock, given_too=rival is not None)
+    scores = [(_correlated(clock, each, table)[0], _independent(each, table)) for each in waves]
+    if waves and np.max(scores) > max(highest, *without.values()) + _WAVES:
+        best = waves[np.argmax(scores, axis=0)[0]]
+        gain = float(np.subtract(*np.max(scores, axis=0)))
+        if np.max(scores) > highest + 2 * _WAVES:
             return best, gain
     # A series that stands in for a curve takes uneven steps: the longest where that is sharpest.
+    series, timeline = series_of(clock, table, latent=False)
+    errors = (table.y - design.matrix(table) @ fit.solution.coefficients) * np.sqrt(table.w)
+    steps = series.whitened(errors[:, None], fit.hyper[0])[timeline.rows, 0]
     return best, gain - max(evidence.for_other_noise(steps), 2)
 
 
-def _coarser(candidate: Candidate, clock: Clock) -> list[Candidate]:
-    """With fewer knots in time."""
-    profiles = candidate.training.profiles
-    sizes = {
-        term: term.basis.size
-        for term in candidate.regression.design.terms
-        if term.basis and term.predictors[0] == clock.t and term.largest_size(profiles)
-    }
-    sizes = {term: k for term, k in sizes.items() if k >= 20}
-    return [
-        candidate.changed(
-            "mu", {t: t.rebuilt(profiles, k=round(share * k)) for t, k in sizes.items()}
-        )
-        for share in (_SMALLER if sizes else ())
-    ]
+def _as_waves(candidate: Candidate, clock: Clock, given_too: bool) -> list[Candidate]:
+    """With the amplitude penalty on ever fewer knots.
 
-
-def _as_waves(clock: Clock, candidate: Candidate, table: Table) -> tuple[float, float]:
-    """The log evidence with ar() and without, if all that the knots can follow is equally likely.
-
-    A penalty on curvature describes a regular wave so badly that it can hardly tell what lies
-    beside it. This prior can, and the knots that suit it leave ar() the rest.
+    A penalty on curvature describes a regular wave so badly that ar() can take the wave for noise.
     """
-    design = candidate.regression.design
-    errors = condensed_errors(clock, design, table)
-    reduced, mixing = errors.given(np.array([-1e9]))[0], np.eye(design.width + 1)
-    for term, place in design.places():
-        if term.basis and term.predictors[0] == clock.t:
-            for block in term.penalty.blocks:
-                own = place.start + np.flatnonzero(block)
-                _, singular, axes = np.linalg.svd(reduced.root[:, own])
-                sd = np.sqrt(reduced.weight / len(own)) / np.maximum(singular, 1e-7 * singular[0])
-                mixing[np.ix_(own, own)] = axes.T * sd
-    errors = replace(errors, rows=errors.rows @ mixing)
-    plain = evidence.at_mode(errors.given(np.array([-1e9]))[0], design.penalty, table.w.mean())[1]
-    return _most_likely(errors, design, table)[0], plain
+    profiles, found = candidate.training.profiles, []
+    for term in candidate.regression.design.terms:
+        ours = term.setting("penalty") == "auto" and term.largest_size(profiles, given_too)
+        if ours and term.basis and term.predictors[0] == clock.t:
+            for k in sorted({max(round(share * term.basis.size), 5) for share in _SHARES}):
+                wave = term.rebuilt(profiles, k=k, penalty="amplitude")
+                found.append(candidate.changed("mu", {term: wave}))
+    return found
 
 
 def _regular(gaps: Array) -> bool:

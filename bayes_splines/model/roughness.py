@@ -46,7 +46,7 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
     rival = cache(lambda: 0.0 if family.discrete or forced else _noise_gain(plain, rows))
     # Among very many rows, even a plain sine gains a little from a wide spot.
     margin = max(2 * np.log(len(rows) / 1000), 0 if candidate.regression.reducible else _STAND_IN)
-    stretches, cost = list[list[str | float]](), 0.0
+    stretches, first, cost = list[list[str | float]](), np.empty(0), 0.0
     # A basis that has grown to follow a sharp feature no longer needs to.
     assert term.basis is not None
     if term.basis.size > 40 and term.largest_size(profiles):
@@ -57,6 +57,7 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
             break
         if not stretches and fit is plain and rival() > 3 * (gain + 5):
             break
+        first = first if stretches else ends
         stretches.append(term.stretch(ends))
         better = _Fit.of(fit.term.rebuilt(profiles, adaptive=list(stretches)), bins, start)
         # What it costs to have searched for the place.
@@ -68,7 +69,25 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
         large = _Fit.of(term.rebuilt(profiles, adaptive=stretches), bins, fit.solution.lam)
         fit = large if large.log_evidence > fit.log_evidence + 1 else fit
     gain = fit.log_evidence - cost - plain.log_evidence
-    return fit.term, gain, forced or gain > max(rival(), margin)
+    cores = [term.stretch(each) for each in _cores(fit, first, bins.table.values[key])]
+    rough = fit.term.rebuilt(profiles, adaptive=stretches + cores) if cores else fit.term
+    return rough, gain, forced or gain > max(rival(), margin)
+
+
+def _cores(fit: "_Fit", ends: Array, x: Array) -> list[Array]:
+    """Two narrow spots beside the middle of one in which the curve turns.
+
+    The likeliest spot alone would leave a peak too sure of its place. These let it be sharper.
+    """
+    along, spacing = fit.term.along_axis(x), np.ptp(ends) / (2 * spots.REACH)
+    order = np.argsort(along)
+    inside = order[np.abs(along[order] - ends.mean()) < 6 * spacing]
+    steps = np.diff(fit.matrix[inside] @ fit.solution.coefficients)
+    if not (steps > 0).any() or not (steps < 0).any():
+        return []
+    middles = ends.mean() + spacing * np.array([-1, 1])
+    middles = middles[(middles > along.min()) & (middles < along.max())]
+    return [middle + (ends - ends.mean()) / 5 for middle in middles]
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ def series_of(clock: Clock, table: Table, latent: bool) -> tuple[Series, Timelin
     gaps, count = in_steps(clock, timeline.gaps), len(timeline.moments)
     if latent:
         return Series(np.roll(np.arange(count), 1), gaps, np.ones(count), True), timeline
-    if timeline.tied:
+    if timeline.replicated:
         second = np.setdiff1d(np.arange(len(table)), timeline.rows)[0]
         first, name = timeline.rows[timeline.places[second]], quote(clock.t.name)
         raise InputError(
@@ -31,8 +31,10 @@ def series_of(clock: Clock, table: Table, latent: bool) -> tuple[Series, Timelin
             f"ar() would make their errors equal. Tell the series apart with ar({name}, by=...), "
             "or average the rows at each time."
         )
-    previous = np.roll(timeline.rows, 1)[timeline.places]
-    return Series(previous, gaps[timeline.places], np.ones(count)), timeline
+    # A stray further reading at one time stands alone.
+    previous, steps = np.arange(len(table)), np.full(len(table), NEVER)
+    previous[timeline.rows], steps[timeline.rows] = np.roll(timeline.rows, 1), gaps
+    return Series(previous, steps, np.ones(len(table))), timeline
 
 
 def in_steps(clock: Clock, gaps: Array) -> Array:
@@ -78,10 +80,16 @@ class Carried(NamedTuple):
     share: Array
 
 
-def carried_to(table: Table, clock: Clock, timeline: Timeline, logit: Any) -> Carried:
+def carried_to(
+    table: Table, clock: Clock, training: Table, logit: Any, latent: bool = False
+) -> Carried:
     """What the training rows tell of these, as far as `table.given` lets them."""
+    timeline = Timeline.of(training, clock.t, clock.by)
     before, later, after = timeline.around(table)
     back, ahead = before.gap, after.gap
+    if len(table.y) and not latent:
+        alone = (later.gap == 0) & (table.y != training.y[timeline.rows[later.place]])
+        back, ahead = (np.where(alone, np.inf, each) for each in (back, ahead))
     if table.given != "neighbours":
         ahead = np.full(len(table), np.inf)
     if table.given == "nothing":
@@ -94,12 +102,14 @@ def carried_to(table: Table, clock: Clock, timeline: Timeline, logit: Any) -> Ca
     return Carried((before.place, after.place), (first, second), share)
 
 
-def with_rho(design: Design, table: Table) -> Design:
-    """The design with the ρ of its ar() plugged in, by REML."""
+def with_rho(design: Design, table: Table, lam: Array | None = None) -> Design:
+    """The design with the ρ of its ar() plugged in, by REML at this λ or with it."""
     term = next(term for term in design.terms if term.clock)
     assert term.clock is not None
     errors = condensed_errors(term.clock, design, table)
-    rho = scipy.special.expit(most_likely(errors, design.penalty, None, tolerance=1e-6).hyper[0])
+    rho = scipy.special.expit(
+        most_likely(errors, design.penalty, None, lam=lam, tolerance=1e-6).hyper[0]
+    )
     return design.replacing({term: term.rebuilt({}, rho=float(rho))})
 
 
@@ -108,7 +118,7 @@ def less_carried(design: Design, training: Table, table: Table, w: Array) -> tup
     clock, matrix, offset = design.clock, design.matrix(table), np.zeros(len(table))
     assert clock is not None
     timeline = Timeline.of(training, clock.t, clock.by)
-    places, weights, share = carried_to(table, clock, timeline, scipy.special.logit(clock.rho))
+    places, weights, share = carried_to(table, clock, training, scipy.special.logit(clock.rho))
     for place, weight in zip(places, weights, strict=True):
         rows = training.take(timeline.rows[place])
         weight = weight * np.sqrt(rows.w / w)[:, None]

@@ -46,7 +46,9 @@ class Noise:
         """The mean and variance of the noise, in units of its sd where nothing is known."""
         if table.given == "nothing":
             return 0.0, 1.0
-        places, weights, share = carried_to(table, self.clock, self.timeline, self._logit)
+        places, weights, share = carried_to(
+            table, self.clock, self.posterior.training.table, self._logit, self.latent
+        )
         pairs = zip(places, weights, strict=True)
         return sum(weight * self._at(place) for place, weight in pairs if weight.any()), share
 

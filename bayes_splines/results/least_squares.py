@@ -56,9 +56,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     @classmethod
     def of(cls, training: Training, design: Design, lam: str | Array) -> "LeastSquaresFit":
         rows, penalty = training.readable, design.ungrouped_penalty
-        if design.clock:
+        if design.clock and design.clock.rho is None:
             reduce_checked(rows, design)
-            design = with_rho(design, training.table)
+            design = with_rho(design, training.table, None if isinstance(lam, str) else lam)
         if isinstance(lam, str) and penalty:
             reduced = reduce_checked(rows, design)
             weighted = _weighted(design, training.table) if lam == "cv" else list
@@ -183,10 +183,10 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def refit(self, table: Table) -> "LeastSquaresFit":
         lam = self.criterion or self.solution.lam
-        return self.of(self.training.on(table), self.design, lam)
+        return self.of(self.training.on(table), self._unplugged, lam)
 
     def with_smoothing(self, value: float) -> "LeastSquaresFit":
-        return self.of(self.training, self.design, lambdas(value, self.design))
+        return self.of(self.training, self._unplugged, lambdas(value, self.design))
 
     def smoothing_range(self) -> pd.Index:
         spectrum = self._spectrum(self.training.table)
@@ -203,13 +203,20 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         spectrum = self._spectrum(train)
         thetas = spectrum.transform @ spectrum.mean(values).T
         errors = (
-            ((y[:, None] - c @ thetas) ** 2).sum(axis=0) for c, y in _weighted(self.design, test)()
+            ((y[:, None] - c @ thetas) ** 2).sum(axis=0)
+            for c, y in _weighted(self.design, test, train)()
         )
         return np.sum(list(errors), axis=0)
 
     @property
     def _row_cost(self) -> int:
         return len(self.design.ungrouped_penalty.penalized)
+
+    @property
+    def _unplugged(self) -> Design:
+        return self.design.replacing(
+            {t: t.rebuilt({}, rho=None) for t in self.design.terms if t.clock}
+        )
 
     @property
     def _parameters(self) -> float:
@@ -323,7 +330,7 @@ def lam_for_edf(rows: Rows, design: Design, edf: float) -> float:
     return float(np.exp(scipy.optimize.brentq(lambda at: spectrum.edf(np.exp(at)) - edf, *ends)))
 
 
-def _weighted(design: Design, table: Table) -> criteria.WeightedRows:
+def _weighted(design: Design, table: Table, known: Table | None = None) -> criteria.WeightedRows:
     """A way to pass over √W [C y] in chunks, any number of times.
 
     Under ar() each row is less what its neighbours carry, so that leaving it out is a downdate.
@@ -331,7 +338,9 @@ def _weighted(design: Design, table: Table) -> criteria.WeightedRows:
 
     def scaled(part: Table) -> tuple[Array, Array]:
         if design.clock:
-            matrix, offset, w = less_carried(design, table, part.knowing("neighbours"), part.w)
+            matrix, offset, w = less_carried(
+                design, known or table, part.knowing("neighbours"), part.w
+            )
             return matrix * np.sqrt(w)[:, None], (part.y - offset) * np.sqrt(w)
         matrix = design.sparse(part) * np.sqrt(part.w)[:, None]
         return matrix.tocsr() if design.groups else matrix, part.y * np.sqrt(part.w)

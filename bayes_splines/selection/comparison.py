@@ -10,6 +10,8 @@ import pandas as pd
 from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
+from bayes_splines.model import copies
+from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.results.base import Fit
 from bayes_splines.selection.folds import forecast_folds, k_folds
@@ -101,8 +103,7 @@ def compare(
         y, validations = _held_out(fits, test)
         title = f"Log predictive density of {len(y):,} held-out rows"
     else:
-        orders = _orders(fits)
-        first = next(iter(fits.values())).training
+        orders, first = _orders(fits)
         y, validations = first.table.y, {}
         split = (
             k_folds(first, 10 if folds is None else folds, seed, groups, blocks) if in_folds else []
@@ -181,12 +182,20 @@ def _require_one_measure(fits: Mapping[str, Fit]) -> None:
         )
 
 
-def _orders(fits: Mapping[str, Fit]) -> dict[str, Array]:
-    """Where each fit holds the first fit's rows. Fits of different data are refused."""
-    (first_name, first), *_ = ((name, fit.training.table) for name, fit in fits.items())
-    orders = {}
-    for name, fit in fits.items():
-        table, order = fit.training.table, np.arange(len(first))
+def _orders(fits: Mapping[str, Fit]) -> tuple[dict[str, Array], Training]:
+    """Where each fit holds the first fit's rows, and those. Fits of different data are refused."""
+    tables = {name: fit.training.table for name, fit in fits.items()}
+    kept = {name: np.arange(len(table)) for name, table in tables.items()}
+    if len(set(map(len, tables.values()))) > 1:
+        # Some fits leave duplicates out, so the others are scored without them too.
+        distinct = {name: np.unique(copies.originals(table)) for name, table in tables.items()}
+        kept = (
+            distinct if set(map(len, distinct.values())) == {min(map(len, kept.values()))} else kept
+        )
+    first_name, orders = next(iter(fits)), {}
+    first = tables[first_name].take(kept[first_name])
+    for name in fits:
+        table, order = tables[name].take(kept[name]), np.arange(len(first))
         cause = f"they use {len(first):,} and {len(table):,} rows"
         if len(table) == len(first):
             if (
@@ -201,8 +210,8 @@ def _orders(fits: Mapping[str, Fit]) -> dict[str, Array]:
                 f"{first_name!r} and {name!r} cannot be compared: {cause}. Fit both to the same "
                 "response, in the same units, on rows that are complete for both."
             )
-        orders[name] = order
-    return orders
+        orders[name] = kept[name][order]
+    return orders, fits[first_name].training.on(first)
 
 
 def _difference(one: Table, other: Table) -> str:
@@ -234,7 +243,7 @@ def _held_out(fits: Mapping[str, Fit], test: Data) -> tuple[Array, dict[str, Val
 def _forecasts(
     fits: Mapping[str, Fit], along: str | bool, count: int
 ) -> tuple[Array, dict[str, Validation]]:
-    orders, first = _orders(fits), next(iter(fits.values())).training
+    orders, first = _orders(fits)
     split, validations = forecast_folds(first, count, along), {}
     for name, fit in fits.items():
         folds = [orders[name][rows] for rows in split]

@@ -177,6 +177,8 @@ class Smooth(Term):
         if keyword == "axis":
             ours = stated <= {"k", "shape"} and self.spline.x.kind != "time"
             ours &= not self.spline.spots
+        elif keyword == "penalty":
+            ours = stated <= {"k"} and self.by is None
         else:
             ours = stated <= {"origin"} and self.by is None
         given = self.options.get(keyword, "auto")
@@ -185,8 +187,9 @@ class Smooth(Term):
     def rebuilt(self, profiles: Mapping[str, Profile], **keywords: Any) -> "Smooth":
         options = {**self._settled, **keywords}
         spline = self._spline(self.spline.x, self.by, options, profiles)
-        stretches = {"adaptive": options["adaptive"]} if spline.spots else {}
-        return replace(self, spline=spline, options={**self.options, **stretches})
+        # The spline itself remembers its size and its axis.
+        stated = {key: value for key, value in keywords.items() if key in ("adaptive", "penalty")}
+        return replace(self, spline=spline, options={**self.options, **stated})
 
     @property
     def written(self) -> str:

@@ -246,7 +246,7 @@ class Term(ABC):
         return 0
 
     def setting(self, keyword: str) -> Any:
-        """The value of its "axis" or "adaptive", which is "auto" if that is ours to choose."""
+        """The value of its "axis", "adaptive" or "penalty": "auto" if that is ours to choose."""
         return None
 
     def rebuilt(self, profiles: Mapping[str, Profile], **keywords: Any) -> "Term":

@@ -157,6 +157,9 @@ def test_repeated_rows_count_once():
     assert_allclose(fit.predict()[:100].astype(float), expected.predict().astype(float), atol=1e-6)
     assert_allclose(fit.loo().elpd_i[200:], expected.loo().elpd_i, atol=1e-6)
     assert fit.check().passed
+    with pytest.warns(bs.FitWarning):
+        table = bs.compare({"Bayes": fit, "REML": bs.least_squares("y ~ s(x)", thrice)})
+    assert_allclose(table["elpd"], expected.loo().elpd, atol=1)
 
 
 @pytest.mark.parametrize(
@@ -173,3 +176,19 @@ def test_repeated_rows_count_once():
 def test_bad_keywords_are_refused(term, cause):
     with pytest.raises(bs.InputError, match=cause):
         bayes(f"y ~ {term}", sine())
+
+
+@pytest.mark.parametrize(("term", "rho"), [("s(t)", 0.4), ("s(t, k=40)", 0.4), ("s(t, k=40)", 0)])
+def test_a_wave_is_not_taken_for_correlated_noise(term, rho):
+    for seed in range(3):
+        data = series(rho, 150, seed)
+        truth = np.sin(data["t"] / 3.75)
+        data["y"] = truth + (data["y"] - np.sin(2 * np.pi * data["t"] / 150)) / 0.6
+        assert np.std(bayes(f"y ~ {term}", data).predict()["mean"] - truth) < truth.std() / 2
+
+
+def test_a_stray_second_reading_leaves_a_series_a_series():
+    data = pd.concat([series(0.8), series(0.8, seed=1)[5:6]], ignore_index=True)
+    fit = bayes("y ~ s(t)", data)
+    assert fit.full_formula.endswith("ar(t)")
+    assert fit.edf == pytest.approx(chosen("errors='independent'").edf, abs=0.5)

@@ -181,3 +181,16 @@ def test_it_is_saved(closed, tmp_path):
 def test_what_cannot_be_fitted_is_refused(formula, data, options, cause):
     with pytest.raises(bs.InputError, match=cause):
         bayes(formula, data, **options)
+
+
+def test_rho_is_found_at_a_given_lambda():
+    stiff = bs.least_squares(SMOOTH, DATA, lam=1e12)
+    assert stiff.rho == pytest.approx(bs.least_squares("y ~ t + ar(t, by=g)", DATA).rho, abs=1e-3)
+    assert bs.least_squares(SMOOTH, DATA, edf=5).edf == pytest.approx(5)
+
+
+def test_folds_of_one_row_tune_as_leaving_one_out_does():
+    fit, table = bs.least_squares(SMOOTH, DATA), bs.least_squares(SMOOTH, DATA).training.table
+    lam = np.array([fit.lam])
+    errors = [fit.held_out_errors(table.without(row), table.take([row]), lam) for row in range(180)]
+    assert np.mean(errors) == pytest.approx(fit.smoothing_scores("cv", lam)[1][0], rel=1e-6)

@@ -128,28 +128,23 @@ def most_likely(
     *,
     known_scale: bool = False,
     last: SerialFit | None = None,
+    lam: Array | None = None,
     tolerance: float = 0.02,
 ) -> SerialFit:
     """Maximize p(y | ρ, λ), times their priors if `log_prior` gives that of log λ.
 
-    A curve and a series can each stand in for the other, so the first search scans all of ρ.
+    Any `lam` is held. A curve and a series can mimic each other, so the first search scans ρ.
     """
     of_lam = log_prior or np.zeros_like
 
-    def fit(hyper: Array, lam: Array | None, tune: bool) -> tuple[float, Reduced, Solution]:
+    def fit(hyper: Array, start: Array | None, tune: bool) -> tuple[float, Reduced, Solution]:
         reduced, determinant = noise.given(hyper)
-        if tune or lam is None:
-            solution = reml(
-                reduced,
-                penalty,
-                lam,
-                known_scale=known_scale,
-                log_prior=of_lam,
-                tolerance=tolerance,
-            )
+        if (held := lam if tune else start) is None:
+            options: Any = {"known_scale": known_scale, "log_prior": of_lam, "tolerance": tolerance}
+            solution = reml(reduced, penalty, start, **options)
         else:
-            solution = solve(reduced, penalty, lam)
-        prior = of_lam(np.append(np.log(solution.lam), -2 * hyper[1:])).sum()
+            solution = solve(reduced, penalty, held)
+        prior = of_lam(np.append(np.log(solution.lam + 1e-300), -2 * hyper[1:])).sum()
         prior += ar.log_prior(hyper[0]) if log_prior else 0
         return prior - (deviance(solution, known_scale) + determinant) / 2, reduced, solution
 

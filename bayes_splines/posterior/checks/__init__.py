@@ -118,12 +118,15 @@ def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
         """Each of these faults can look like those after it, so only the first is named."""
         return next((found for check in checks if (found := list(check(counted, own)))), [])
 
-    structure = list(dependence.basis_or_series(counted))
-    structure += first(dependence.within_groups, terms.interactions)
+    between = first(dependence.within_groups, terms.interactions)
+    structure = [*dependence.basis_or_series(counted), *between]
     findings += structure or first(dependence.autocorrelation)
-    spread = distribution.zeros, distribution.overdispersion, distribution.coverage
-    # What is missing from the mean fattens the tails.
-    findings += first(*spread, *(() if structure else (distribution.tails,)), distribution.outliers)
+    # What is missing from the mean makes the noise look uneven, and fattens its tails.
+    uneven = () if between else (distribution.coverage,)
+    heavy = () if structure else (distribution.tails,)
+    findings += first(
+        distribution.zeros, distribution.overdispersion, *uneven, *heavy, distribution.outliers
+    )
     findings += first(terms.concurvity)
     return Check(tuple(findings), residuals, posterior)
 

@@ -34,7 +34,9 @@ def basis_or_series(posterior: Posterior) -> Iterator[Finding]:
             t: t.rebuilt(training.profiles, k=k) for t, (k, _) in larger.get("mu", {}).items()
         }
         candidates = list(dict.fromkeys([current, current.changed("mu", changes)]))
-        best, gain = correlation.best_with(clock, candidates, margin=_STRONG_EVIDENCE)
+        best, gain = correlation.best_with(
+            clock, candidates, _STRONG_EVIDENCE, current if missing else None
+        )
         if missing and gain > _STRONG_EVIDENCE:
             problem = (
                 f"The noise is correlated along {clock.t.name}, so the curve follows it, the bands "
@@ -62,7 +64,10 @@ def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]
             remedy = "add the missing term, such as cyclic() or re()"
             if not any(column.key in term.keys for term in design.terms if term.penalty):
                 remedy = f"try {term_for(column, training.table)}"
-            if not design.clock:
+            errors = posterior.regression.family.conjugate
+            if errors and Timeline.of(training.table, column, None).replicated:
+                remedy += f", or re({quote(column.name)}) if rows at one value share their noise"
+            elif not design.clock:
                 remedy += f", or for a time ar({quote(column.name)})"
             yield Finding("autocorrelation", problem, remedy)
 
@@ -78,7 +83,7 @@ def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
         for x in training.numeric:
             chance, excess = _drift(table, group, x, residuals)
             timeline = Timeline.of(table, x, group)
-            pairs = np.isfinite(timeline.gaps) & (not timeline.tied)
+            pairs = np.isfinite(timeline.gaps) & (not timeline.replicated)
             if pairs.sum() >= 20:
                 ordered = residuals[timeline.rows] / residuals.std()
                 lag_one = np.mean((ordered * np.roll(ordered, 1))[pairs])
@@ -90,7 +95,7 @@ def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
                     "bands are too narrow"
                 )
                 remedy = f"give each its own slope with {quote(x.name)}:{written_column(group)}"
-                if not (timeline.tied or design.clock):
+                if not (timeline.replicated or design.clock):
                     remedy = f"add ar({quote(x.name)}, by={quote(group.name)})"
                 yield Finding("groups", problem, remedy)
                 break
