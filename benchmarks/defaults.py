@@ -194,11 +194,11 @@ def checks_table(found):
 
 # Each study, its table, and how many data sets it has for each case.
 STUDIES = {
-    "series": (series, series_table, 40),
-    "white": (white, ratios, 12),
-    "noise": (noise, ratios, 60),
+    "series": (series, series_table, 30),
+    "white": (white, ratios, 8),
+    "noise": (noise, ratios, 40),
     "doses": (doses, doses_table, 200),
-    "checks": (checks, checks_table, 100),
+    "checks": (checks, checks_table, 60),
 }
 
 

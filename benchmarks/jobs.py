@@ -90,6 +90,7 @@ def everyday_model(name, sizes, repeats):
     if sizes == "given":
         formula = everyday.with_k(formula)
         options = {key: everyday.with_k(value) for key, value in options.items()}
+        options["errors"] = "independent"  # As in mgcv's models.
     import_everything()
     warnings.simplefilter("ignore", bs.FitWarning)
     for seed in range(1, repeats + 1):

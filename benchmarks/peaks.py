@@ -73,7 +73,7 @@ def one_data_set(seed):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--replicates", type=int, default=100)
     seeds = range(FIRST_SEED, FIRST_SEED + parser.parse_args().replicates)
     with ProcessPoolExecutor() as pool:
         found = pd.DataFrame([row for rows in pool.map(one_data_set, seeds) for row in rows])

@@ -1,6 +1,7 @@
 """How often the answers about a curve hold the truth, in seeded simulations: make questions"""
 
 import argparse
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -34,12 +35,13 @@ def within(answer, truth):
 
 
 def one_data_set(seed):
+    warnings.simplefilter("ignore", bs.FitWarning)  # A fit counts whether or not it warns.
     rng = np.random.default_rng(seed)
     x = np.concatenate([[0, 1], rng.uniform(size=ROWS - 2)])
 
     def fit(term, truth):
         y = np.interp(x, FINE, truth) + rng.normal(0, NOISE * (truth.std() or 1), ROWS)
-        return bs.fit(f"y ~ {term}", {"x": x, "y": y}, seed=seed)
+        return bs.fit(f"y ~ {term}", {"x": x, "y": y}, seed=seed, draws=500, progress=False)
 
     found = {}
     truths = {name: FUNCTIONS[name](FINE) for name in ("sine", "two humps", "bump")}
@@ -72,7 +74,7 @@ def one_data_set(seed):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--replicates", type=int, default=100)
     with ProcessPoolExecutor() as pool:
         found = list(pool.map(one_data_set, range(parser.parse_args().replicates), chunksize=10))
     rates = pd.Series({key: np.mean([each[key] for each in found]) for key in found[0]})

@@ -27,6 +27,7 @@ COUNTS = {"ratio": bs.priors.HalfNormal(1), "coefficients": {"Intercept": bs.pri
 MODELS = {
     "exact": (ONE, {"sampler": "exact"}),
     "NUTS": (ONE, {"sampler": "nuts"}),
+    "exact, ar()": (f"{ONE} + ar(x)", {}),
     "HMC, two smooths": (TWO, {}),
     "HMC, varying noise": (ONE, {"sigma": "s(x, k=12)", "priors": {"noise_tau": MILD}}),
     "HMC, binary": (CYCLE, {"family": "binomial", "priors": COUNTS}),
@@ -59,11 +60,22 @@ def replicate(task):
         mean = curve(tau)
         if "sigma" in options:
             sigma *= np.exp(curve(MILD.quantile(rng.uniform(size=1))) - 0.3)
-        y = mean + sigma * rng.normal(size=ROWS)
+        rho, errors = rng.uniform() * ("ar(" in formula), rng.normal(size=ROWS)
+        errors[1:] *= np.sqrt(1 - rho**2)
+        y = mean + sigma * scipy.signal.lfilter([1], [1, -rho], errors)
     data = GRID | {"y": y}
     with warnings.catch_warnings(action="ignore", category=bs.FitWarning):
         # Every fifth draw is kept, so that the draws are nearly independent.
-        fit = bs.fit(formula, data, draws=5 * DRAWS, chains=1, seed=seed, progress=False, **options)
+        fit = bs.fit(
+            formula,
+            data,
+            draws=5 * DRAWS,
+            chains=1,
+            seed=seed,
+            progress=False,
+            errors="independent",
+            **options,
+        )
     fitted = fit.draws["coef"] @ matrix.T
     pairs = {
         "τ": (tau[0], fit.draws["tau"][:, 0]),
@@ -99,7 +111,7 @@ def figure(ranks: pd.DataFrame):
     import matplotlib.pyplot as plt
 
     figure, axes = plt.subplots(
-        len(MODELS), 4, figsize=(10, 10), layout="constrained", sharex=True, sharey=True
+        len(MODELS), 4, figsize=(10, 11.5), layout="constrained", sharex=True, sharey=True
     )
     groups = ranks.groupby(["sampler", "quantity"], sort=False)["rank"]
     for ax, ((sampler, quantity), each) in zip(axes.flat, groups, strict=True):

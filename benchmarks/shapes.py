@@ -21,13 +21,13 @@ SETTLED = SMOOTH | {
     "HeaviSine": lambda x: 4 * np.sin(4 * np.pi * x) - np.sign(x - 0.3) - np.sign(0.72 - x),
 }
 FRESH = {
-    "cubic": lambda x: (x - 0.2) * (x - 0.55) * (x - 0.95),
-    "square root": np.sqrt,
-    "damped wave": lambda x: np.exp(-4 * x) * np.cos(9 * np.pi * x),
-    "two spikes": lambda x: sum(1 / (1 + ((x - at) / 0.02) ** 2) for at in (0.23, 0.68)),
-    "hockey stick": lambda x: np.maximum(x - 0.62, 0),
-    "dose and decay": lambda x: (x > 0.17) * np.exp(-5 * (x - 0.17)),
-    "three cycles": lambda x: np.cos(6 * np.pi * x) + x,
+    "quartic": lambda x: (x - 0.1) * (x - 0.45) * (x - 0.6) * (x - 0.97),
+    "logarithm": lambda x: np.log(x + 0.03),
+    "growing wave": lambda x: x**2 * np.sin(7 * np.pi * x),
+    "dip and spike": lambda x: np.exp(-40 * abs(x - 0.71)) - np.exp(-(((x - 0.3) / 0.07) ** 2)),
+    "plateau": lambda x: np.clip(4 * x - 1.1, 0, 1),
+    "sawtooth": lambda x: 1.7 * x % 1,
+    "four cycles": lambda x: np.cos(8 * np.pi * x) - x,
 }
 
 

@@ -109,7 +109,7 @@ def row(work, mine, peer, theirs, target):
 def exact():
     gam = in_r("gam", LIDAR, 21)
     yield row("LIDAR, k = 40", ours("exact", LIDAR, 21), "gam", gam, "≥ 0.5×")
-    yield row("LIDAR, default k", ours("default k", LIDAR, 21), "gam", gam, "")
+    yield row("LIDAR, default k", ours("default k", LIDAR, 21), "gam", gam, "≥ 0.25×")
     pygam = run(peers.pygam_command(), "speed", data_file("one", LIDAR), LIDAR, 5)
     yield row("LIDAR, k = 40", ours("exact", LIDAR, 21), "pyGAM", pygam, "")
     pygam = run(peers.pygam_command(), "speed", data_file("one", 10**5), 10**5, 1)

@@ -26,6 +26,7 @@ from bayes_splines.model.training import Training
 from bayes_splines.priors import Priors
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.threads import in_parallel
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import Term
 
@@ -114,7 +115,9 @@ class Bins(NamedTuple):
             )
             return weight, x, y, float(table.w @ (table.y - y[position]) ** 2)
 
-        parts = chain.from_iterable(rows.map(lambda table: [*map(within, table.chunks(8))]))
+        parts = chain.from_iterable(
+            rows.map(lambda table: [*in_parallel(within, [*table.chunks(8)])])
+        )
         weight, x, y, squares = map(np.array, zip(*parts, strict=True))
         weight, x, y = (each[:, weight.any(axis=0)] for each in (weight, x, y))
         x, mean = (np.average(each, axis=0, weights=weight) for each in (x, y))

@@ -21,7 +21,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import Term
 
-MOST_SPOTS, _FEWEST_VALUES = 5, 20
+MOST_SPOTS, _FEWEST_VALUES = 4, 20
 # In log evidence: what each spot after the first must gain, and what all must where that evidence
 # is only the working response's.
 _LATER, _STAND_IN = 0.5, 2.0
@@ -70,6 +70,7 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
         fit = large if large.log_evidence > fit.log_evidence + 1 else fit
     gain = fit.log_evidence - cost - plain.log_evidence
     cores = [term.stretch(each) for each in _cores(fit, first, bins.table.values[key])]
+    cores = cores if len(stretches) + len(cores) <= MOST_SPOTS else []
     rough = fit.term.rebuilt(profiles, adaptive=stretches + cores) if cores else fit.term
     return rough, gain, forced or gain > max(rival(), margin)
 

@@ -22,7 +22,7 @@ from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.threads import in_parallel
 
 # Past this many other columns, a factorization for each draw costs more than Hamiltonian steps.
-_WIDEST = 90
+_WIDEST = 130
 _ATTEMPTS = 4
 
 

@@ -10,6 +10,7 @@ from bayes_splines.support.arrays import Array
 
 # Edges, in log λ about the pilot's. Beyond them lies under a hundred-thousandth of the prior.
 _OFFSETS = 0.02 * np.sinh(np.linspace(-7.8, 7.8, 121))
+_MOST_MOVES = 12
 _KERNELS, _DOF, _KEPT = 100, 5, 0.1
 
 type Proposal = Separate | Kernels
@@ -24,9 +25,14 @@ class Separate:
 
     @classmethod
     def of(cls, log_density: Callable[[Array], Array], centre: Array) -> "Separate":
-        edges = np.array(
-            [log_density(centre + _OFFSETS[:, None] * unit) for unit in np.eye(len(centre))]
-        )
+        units = np.eye(len(centre))
+        for _ in range(_MOST_MOVES):
+            edges = np.array([log_density(centre + _OFFSETS[:, None] * unit) for unit in units])
+            # The pilot may have stopped at a lower mode.
+            along, offset = np.unravel_index(edges.argmax(), edges.shape)
+            if edges.max() < edges[0, len(_OFFSETS) // 2] + 0.3:
+                break
+            centre = centre + _OFFSETS[offset] * units[along]
         # Flattened a little, so that its tails outreach the posterior's.
         height = np.exp(0.85 * (edges - edges.max(axis=1, keepdims=True))) + 1e-7
         shares = (height[:, 1:] + height[:, :-1]) * np.diff(_OFFSETS)
