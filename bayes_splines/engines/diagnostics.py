@@ -12,6 +12,8 @@ from bayes_splines.support.arrays import Array
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400
+# Short chains set out from this many points.
+FAMILIES = 8
 
 
 @dataclass(frozen=True)

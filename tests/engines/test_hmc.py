@@ -285,3 +285,14 @@ def test_a_second_engine_that_does_worse_is_not_kept(monkeypatch):
     formula, options = MODELS["binomial"]
     with pytest.warns(bs.FitWarning, match="R-hat"):
         assert bayes(formula, DATA, **options).sampler == "hmc"
+
+
+@pytest.mark.parametrize("route", ["kernels", "walk"])
+def test_each_way_to_move_lambda_gives_the_same_draws(route, monkeypatch):
+    formula = "gaussian ~ s(x, k=8, adaptive=[[0, 1]])"
+    expected, shares = bayes(formula, DATA, sampler="hmc"), iter([0, 0.45, 0.45, 0.45])
+    monkeypatch.setattr(collapsed, "efficiency", lambda _: next(shares) * (route == "kernels"))
+    monkeypatch.setattr(hmc, "Density", None)
+    fit = bayes(formula, DATA, sampler="hmc")
+    assert ("accepted" in fit.draws.stats) == (route == "kernels")
+    assert_same_draws(fit, expected)

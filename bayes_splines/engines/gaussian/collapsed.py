@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.engines.diagnostics import Health
+from bayes_splines.engines.diagnostics import FAMILIES, SMALLEST_ESS, Health
 from bayes_splines.engines.draws import Draws, Settings, independence_chains, watched
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.proposals import Proposal, Separate, efficiency
@@ -19,11 +19,12 @@ from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.problem import Problem
 from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.progress import tracked
 from bayes_splines.support.threads import in_parallel
 
 # Past this many other columns, a factorization for each draw costs more than Hamiltonian steps.
 _WIDEST = 130
-_ATTEMPTS = 4
+_ATTEMPTS, _WARM_UP, _THINNINGS = 4, 15, (4, 16)
 
 
 def suits(problem: Problem) -> bool:
@@ -34,7 +35,7 @@ def suits(problem: Problem) -> bool:
 
 
 def sample(problem: Problem, pilot: Pilot, settings: Settings) -> Draws | None:
-    """None if no proposal serves."""
+    """By independent proposals or, failing those, a random walk. None if that fails too."""
     rng = np.random.default_rng(settings.seed)
     centre = np.log(pilot.fits["mu"].lam) + 2 * pilot.typical("sigma")
     marginal = Marginal.of(problem, np.exp(centre))
@@ -54,9 +55,55 @@ def sample(problem: Problem, pilot: Pilot, settings: Settings) -> Draws | None:
                 ):
                     return draws
             proposal = proposal.improved(log_lam, log_weights, rng)
+        starts = rng.choice(log_lam, FAMILIES, p=scipy.special.softmax(log_weights / 2))
+        for thinning in _THINNINGS:
+            draws = _walk(marginal, starts, thinning, pilot, settings, rng)
+            assert draws.health is not None
+            if draws.count < 5 * SMALLEST_ESS or not draws.health.faults():
+                return draws
     except np.linalg.LinAlgError:
         pass
     return None
+
+
+def _walk(
+    marginal: "Marginal",
+    starts: Array,
+    thinning: int,
+    pilot: Pilot,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Draws:
+    """Short chains that move one log λ at a time, by steps from small to large enough to skip."""
+    state = np.repeat(starts, 4, axis=0)
+    density, length = (
+        marginal.log_density(state),
+        -(-settings.chains * settings.draws // len(state)),
+    )
+    kept = []
+    for _ in tracked(range(thinning * (_WARM_UP + max(length, 8))), "Sampling"):
+        for position in range(state.shape[1]):
+            trial = state.copy()
+            trial[:, position] += rng.choice([1, 2, 8], len(state)) * rng.standard_normal(
+                len(state)
+            )
+            proposed = marginal.log_density(trial)
+            moved = proposed - density > np.log(rng.uniform(size=len(state)))
+            state[moved], density[moved] = trial[moved], proposed[moved]
+        kept.append(state.copy())
+    log_lam = np.concatenate(np.swapaxes(kept[thinning * _WARM_UP :: thinning], 0, 1))
+    theta, sigma, _ = marginal.draw(log_lam, rng)
+    found = _variables(marginal.problem, pilot, theta, sigma, log_lam)
+    chains = {name: each.reshape(len(state), -1, *each.shape[1:]) for name, each in found.items()}
+    stats = {"diverging": np.zeros(chains["sigma"].shape, dtype=bool)}
+    return Draws.joined(chains, stats, Health.of(watched(chains, 8), 0, FAMILIES), settings)
+
+
+def _variables(
+    problem: Problem, pilot: Pilot, theta: dict[str, Array], sigma: Array, log_lam: Array
+) -> dict[str, Array]:
+    geometries, lam = {"mu": Geometry.of(pilot.fits["mu"])}, {"mu": np.exp(log_lam) / sigma**2}
+    return pilot.variables(problem, geometries, theta | {"sigma": np.log(sigma)}, lam)
 
 
 def _run(
@@ -84,10 +131,8 @@ def _run(
             theta[name][stayed] = values
     else:
         theta, sigma, _ = marginal.draw(log_lam, rng)
-    lam = np.exp(log_lam)
-    theta["sigma"], geometries = np.log(sigma), {"mu": Geometry.of(pilot.fits["mu"])}
     variables = Draws.in_chains(
-        pilot.variables(problem, geometries, theta, {"mu": lam / sigma**2}), settings
+        _variables(problem, pilot, theta, sigma, log_lam), settings
     ).variables
     stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}
     return Draws(variables, stats, Health.of(watched(variables, coefficients=8), 0))

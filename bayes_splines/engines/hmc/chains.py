@@ -13,7 +13,6 @@ import numpy as np
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.threads import in_parallel
 
-FAMILIES = 8
 _PATH = 1.2, 2.6
 _ORBIT = 1.2, 1.9
 _MOST_STEPS = 64

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines.engines.diagnostics import LARGEST_RHAT, SMALLEST_ESS, Health
+from bayes_splines.engines.diagnostics import FAMILIES, LARGEST_RHAT, SMALLEST_ESS, Health
 from bayes_splines.engines.draws import Draws, Settings, watched
 from bayes_splines.engines.gaussian.changepoints import proposal_pool
 from bayes_splines.engines.hmc import guide
-from bayes_splines.engines.hmc.chains import FAMILIES, Chains
+from bayes_splines.engines.hmc.chains import Chains
 from bayes_splines.engines.hmc.density import Density, LogLikelihood
 from bayes_splines.engines.hmc.likelihood import Likelihood
 from bayes_splines.engines.hmc.serial import SerialLikelihood
