@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy
 
+import bayes_splines as bs
 from tests.cases import SIMULATED, bayes, lidar, public, series, sine
 
 X = np.linspace(0, 1, 400)
@@ -101,3 +102,10 @@ def test_a_missing_interaction_and_mimicking_terms_are_found():
     assert "add s(x, by=C(g))" in findings(bayes("grouped ~ s(x) + g", SIMULATED))["interaction"]
     data = sine().assign(z=lambda d: np.exp(d["x"]) + NOISE[:200] / 10)
     assert "s(x) and s(z) mimic" in findings(bayes("y ~ s(x) + s(z)", data))["concurvity"]
+
+
+def test_a_growing_season_gets_advice_that_mends_it():
+    formula, data = "co2 ~ s(date) + cyclic(month, period=12)", bs.datasets.co2()
+    (finding,) = bayes(formula, data).check().findings
+    assert finding.remedy == "add cyclic(month, k=12, period=12, by=date)"
+    assert bayes(f"{formula} + {finding.remedy[4:]}", data).check().passed

@@ -57,6 +57,11 @@ def interactions(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
             term = (
                 f"s({quote(smoothed[0].name)}, by={written_column(b if smoothed[0] == a else a)})"
             )
+        for cycle in (each for each in design.smooths if each.periodic and len(each.keys) == 1):
+            if (x := cycle.predictors[0]) in (a, b):
+                term = (
+                    f"{cycle.written.removesuffix(')')}, by={written_column(b if x == a else a)})"
+                )
         yield Finding("interaction", f"The effect of {a.name} depends on {b.name}", f"add {term}")
 
 
