@@ -11,6 +11,8 @@ nav:
       - questions.md
   - Guide:
       - formulas.md
+      - choices.md
+      - series.md
       - model.md
       - comparison.md
       - data.md

@@ -87,6 +87,7 @@ def test_quantile_model_finds_the_quantile_and_predicts():
 
 EXAMPLES = {
     "band_plot": (1, "The checks found no fault"),
+    "choices": (1, "ar(day) is added"),
     "loo_comparison": (1, "cannot be told apart"),
     "season_and_trend": (1, "The peak of co2 is at month = 4."),
     "questions": (3, "try sigma='s(times)'"),
