@@ -18,7 +18,7 @@ import scipy
 
 from bayes_splines.engines.gaussian.penalized import partial_spectrum
 from bayes_splines.engines.gaussian.reduction import triangular
-from bayes_splines.engines.pilot import Working
+from bayes_splines.engines.working import Working
 from bayes_splines.support.arrays import Array
 
 

@@ -11,83 +11,26 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.changepoints import Hinges, survey
 from bayes_splines.engines.gaussian.groups import (
     Grouped,
-    GroupedSolution,
-    reml_grouped,
-    solve_grouped,
 )
-from bayes_splines.engines.gaussian.penalized import LogPrior, Solution, reml, solve
 from bayes_splines.engines.gaussian.reduction import Reduced, merge
-from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, most_likely
+from bayes_splines.engines.gaussian.serial import States, most_likely
 from bayes_splines.engines.problem import Predictor, Problem
+from bayes_splines.engines.working import (
+    Working,
+    best_bend,
+    fit_rows,
+    fit_statistics,
+    log_lam_prior,
+    rescaled,
+)
 from bayes_splines.families.family import Parameters
-from bayes_splines.priors.series import Series
 from bayes_splines.support.arrays import Array
 
 _ITERATIONS = 40
 _LONGEST_STEP = 2.0
 _DAMPING = 0.7
-
-
-@dataclass(frozen=True, eq=False)
-class Working:
-    """A predictor's fit to the Gaussian observations that approximate the likelihood near it.
-
-    Attributes
-    ----------
-    response, weights
-        Those observations, less any `bend` of a broken stick's hinges, and their precisions.
-    reduced, solution
-        Their statistics, priors included, and the fit to them. Its λ are 1/τ².
-    latent, theta
-        The coefficients before and after any rectifier.
-    unit
-        What the parameter that has the `tau_prior` is multiplied by to give τ.
-    grouped
-        The fit with the random intercepts that have no columns. The rest has them integrated out.
-    serial
-        The fit of any ar(), which the rest is given.
-    """
-
-    predictor: Predictor
-    reduced: Reduced
-    solution: Solution
-    latent: Array
-    theta: Array
-    unit: float
-    response: Array = field(default_factory=lambda: np.empty(0))
-    weights: Array = field(default_factory=lambda: np.empty(0))
-    bend: Array | float = 0.0
-    grouped: GroupedSolution | None = None
-    serial: SerialFit | None = None
-
-    @property
-    def lam(self) -> Array:
-        return self.solution.lam
-
-    def edf(self, geometry: Any, lam: Any, gain: Any, numbers: Any = np.asarray) -> Any:
-        """`Geometry.edf`, with that of the groups, of which the other columns take a share."""
-        edf = geometry.edf(lam, gain) if geometry else 0
-        if self.grouped is None:
-            return edf
-        weights, groups = self.grouped.statistics.weights, self.grouped.statistics.groups
-        taken = weights @ self.grouped.variances - self.grouped.column_edf[groups.columns].sum()
-        # Groups of much the same weight are counted together.
-        parts = np.array_split(np.sort(weights), 50)
-        sizes, counts = numbers([each.mean() for each in parts]), numbers(list(map(len, parts)))
-        own = gain * sizes / (gain * sizes + lam[..., [groups.position]]) @ counts
-        share = 1 - taken / (weights @ self.grouped.variances)
-        return edf + own[..., None] * numbers(share * np.eye(len(self.lam))[groups.position])
-
-    def penalized_part(self) -> Array:
-        return self.predictor.matrix @ (self.theta * ~self.predictor.plain)
-
-    def hinges(self) -> tuple[Hinges, Array]:
-        """The working problem for a broken stick's positions, and its response."""
-        response = self.response + self.bend - self.penalized_part()
-        return _hinges(self.predictor, response, self.weights), response
 
 
 @dataclass(eq=False)
@@ -140,7 +83,7 @@ def run_pilot(problem: Problem) -> Pilot:
     if problem.reduced and problem.conjugate:
         return _from_statistics(problem, problem.reduced)
     if errors := problem.serial_errors:
-        prior = _log_prior(problem.mean, problem.typical_weight**-0.5)
+        prior = log_lam_prior(problem.mean, problem.typical_weight**-0.5)
         serial = most_likely(errors, problem.mean.penalty, prior)
         pilot = _from_statistics(problem, serial.reduced.with_rss(problem.extra_rss))
         pilot.fits["mu"] = replace(pilot.fits["mu"], serial=serial)
@@ -175,7 +118,7 @@ def _in_passes(problem: Problem) -> Pilot:
         data = merge(
             problem.each_part(partial(_working_statistics, theta=last.theta if last else None))
         )
-        fit = _fit(problem.mean, data, 1.0, last)
+        fit = fit_statistics(problem.mean, data, 1.0, last)
         # Newton's method squares the error, so the next step would be far shorter than this one.
         if last and ((fit.reduced.root @ (fit.theta - last.theta)) ** 2).sum() < 2:
             break
@@ -200,10 +143,10 @@ def _with_innovations(problem: Problem, pilot: Pilot) -> Problem:
 def _from_statistics(problem: Problem, data: Reduced | Grouped) -> Pilot:
     """The pilot of a Gaussian model, for which REML finds λ and σ together."""
     mean = problem.mean
-    fit = _fit(mean, data, problem.typical_weight**-0.5, None, known_scale=False)
+    fit = fit_statistics(mean, data, problem.typical_weight**-0.5, None, known_scale=False)
     dof = problem.count - (~mean.penalty.penalized).sum()
     variance = fit.solution.penalized_rss / dof
-    fit = _rescaled(mean, data, fit.lam, variance)
+    fit = rescaled(mean, data, fit.lam, variance)
     fit = replace(
         fit,
         weights=np.broadcast_to(problem.weight / variance, len(problem.y)),
@@ -211,26 +154,6 @@ def _from_statistics(problem: Problem, data: Reduced | Grouped) -> Pilot:
     )
     at = problem.at({"mu": mean.matrix @ fit.theta, "sigma": np.log(variance) / 2})
     return Pilot(at, {"mu": fit}, {"sigma": (2 * dof) ** -0.5})
-
-
-def _rescaled(
-    predictor: Predictor, data: Reduced | Grouped, lam: Array, variance: float
-) -> Working:
-    """The fit at some σ²/τ², as one to observations of unit variance."""
-    scaled, grouped = data.reweighted(1 / variance), None
-    if isinstance(scaled, Grouped):
-        grouped = solve_grouped(scaled, predictor.penalty, lam / variance)
-        scaled = scaled.given(grouped.lam[scaled.groups.position])
-    solution = solve(scaled, predictor.penalty, lam / variance)
-    return Working(
-        predictor,
-        scaled,
-        solution,
-        solution.coefficients,
-        solution.coefficients,
-        1.0,
-        grouped=grouped,
-    )
 
 
 def _start(problem: Problem) -> Parameters:
@@ -265,12 +188,12 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
         response = family.link.forward(problem.y)  # Where σ is small, the states follow y itself.
     bend: Array | float = 0.0
     if mean.stick is not None:
-        bend = _best_bend(mean, response - (last.penalized_part() if last else 0), weights)
+        bend = best_bend(mean, response - (last.penalized_part() if last else 0), weights)
     unit = 1.0
     if mean.relative:
         unit = np.exp(pilot.typical(str(family.scale))) / np.sqrt(problem.typical_weight)
     fit = pilot.fits["mu"] = replace(
-        _fit_rows(mean, response - bend, weights, unit, last, problem.series), bend=bend
+        fit_rows(mean, response - bend, weights, unit, last, problem.series), bend=bend
     )
     step = mean.matrix @ fit.theta + bend - eta
     step += fit.grouped.intercepts[mean.codes] if fit.grouped else 0
@@ -288,7 +211,7 @@ def _move_terms(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
     score = family.scores(problem.y, at)[name] + (above - below) / 2e-3
     score += problem.extra_rss / len(score) * np.exp(-2 * eta) if name == family.scale else 0
     weights = np.maximum(family.information(name, at), np.full(len(score), 1e-3))
-    fit = pilot.fits[name] = _fit_rows(
+    fit = pilot.fits[name] = fit_rows(
         predictor, eta + score / weights, weights, 1.0, pilot.fits.get(name)
     )
     step = predictor.matrix @ fit.theta - eta
@@ -332,116 +255,5 @@ def _absorbed(at: Parameters, leverage: Array) -> Array:
     return -leverage * np.log(at.family.information("mu", at) + 1e-300) / 2
 
 
-def _fit_rows(
-    predictor: Predictor,
-    response: Array,
-    weights: Array,
-    unit: float,
-    last: Working | None,
-    series: Series | None = None,
-) -> Working:
-    data: Reduced | Grouped
-    serial, matrix, codes = None, predictor.matrix, predictor.codes
-    if series is not None:
-        noise = (
-            Errors.of(matrix, response, weights, series)
-            if codes is None
-            else States.of(matrix, response, weights, codes, series)
-        )
-        prior, start = _log_prior(predictor, unit), last.serial if last else None
-        serial = most_likely(noise, predictor.penalty, prior, known_scale=series.latent, last=start)
-        data = serial.reduced
-    elif predictor.groups is not None and predictor.codes is not None:
-        data = Grouped.of(predictor.matrix, predictor.codes, response, weights, predictor.groups)
-    else:
-        data = Reduced.of(predictor.matrix, response, weights)
-    return replace(
-        _fit(predictor, data, unit, last), response=response, weights=weights, serial=serial
-    )
-
-
-def _fit(
-    predictor: Predictor,
-    data: Reduced | Grouped,
-    unit: float,
-    last: Working | None,
-    known_scale: bool = True,
-) -> Working:
-    """Choose λ and the coefficients. A rectifier is linearized, as in Gauss–Newton."""
-
-    def fit(reduced: Any, start: Array | None) -> Any:
-        choose = reml_grouped if isinstance(reduced, Grouped) else reml
-        return choose(
-            reduced,
-            predictor.penalty,
-            start,
-            known_scale=known_scale,
-            log_prior=_log_prior(predictor, unit),
-            tolerance=0.02,
-        )
-
-    # A jump in σ rescales the whole problem, so the last λ would be no guide.
-    steady = last is not None and abs(np.log(data.weight / last.reduced.weight)) < 1
-    start = last.lam if last is not None and steady else None
-    if isinstance(data, Grouped):
-        grouped = fit(replace(data, within=data.within.with_rows(predictor.prior_rows)), start)
-        reduced, theta = (
-            grouped.statistics.given(grouped.lam[data.groups.position]),
-            grouped.others.coefficients,
-        )
-        return Working(predictor, reduced, grouped.others, theta, theta, unit, grouped=grouped)
-    if last is None or not predictor.rectifiers:
-        reduced = data.with_rows(predictor.prior_rows)
-        solution = fit(reduced, start)
-        latent = solution.coefficients
-    else:
-        latent = last.latent
-    for _ in range(5 if predictor.rectifiers else 0):
-        jacobian = np.eye(len(latent))
-        for each in predictor.rectifiers:
-            jacobian[each.columns, each.columns] = each.jacobian(latent[each.columns])
-        target = data.projection - data.root @ (predictor.rectified(latent) - jacobian @ latent)
-        linear = Reduced.of(data.root @ jacobian, target, np.ones(len(target)))
-        reduced = replace(data, triangle=linear.triangle).with_rows(predictor.prior_rows)
-        solution = fit(reduced, start)
-        start = solution.lam
-        trials = latent + (solution.coefficients - latent) / 2.0 ** np.arange(10)[:, None]
-        latent = trials[_objective(predictor, data, solution.precision, trials).argmin()]
-    theta = predictor.rectified(latent)
-    return Working(predictor, reduced, solution, latent, theta, unit)
-
-
-def _log_prior(predictor: Predictor, unit: float) -> LogPrior:
-    def log_prior(log_lam: Array) -> Array:
-        log_density = predictor.tau_prior.log_density_of_log(-log_lam / 2 - np.log(unit))
-        return np.maximum(log_density, -1e100)
-
-    return log_prior
-
-
-def _objective(predictor: Predictor, data: Reduced, precision: Array, latent: Array) -> Array:
-    misfit = data.projection - predictor.rectified(latent) @ data.root.T
-    surprise = latent @ predictor.prior_rows[:, :-1].T - predictor.prior_rows[:, -1]
-    return (misfit**2).sum(axis=1) + (surprise**2).sum(axis=1) + latent**2 @ precision
-
-
 def _shortened(step: Array) -> Array:
     return np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
-
-
-def _hinges(predictor: Predictor, response: Array, weights: Array) -> Hinges:
-    assert predictor.stick is not None
-    return Hinges.of(predictor.stick.x, predictor.matrix[:, predictor.plain], response, weights)
-
-
-def _best_bend(predictor: Predictor, response: Array, weights: Array) -> Array:
-    """The best hinges' part of the fit, less what the free columns could have fitted."""
-    hinges, stick = _hinges(predictor, response, weights), predictor.stick
-    assert stick is not None
-    cells = survey(hinges, stick.count, len(response), largest_share=0.3)
-    best = cells.centres[[np.argmax(cells.shares / cells.widths**stick.count)]]
-    lower, scores, overlap, _ = (each[0] for each in hinges.solve(best))
-    changes = np.linalg.solve(lower.T, scores)
-    shift = hinges.to_coefficients @ overlap.T @ changes
-    free = predictor.matrix[:, predictor.plain]
-    return np.maximum(stick.x[:, None] - best, 0) @ changes - free @ shift

@@ -13,7 +13,7 @@ import scipy
 
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.geometry import Geometry
-from bayes_splines.engines.pilot import Working
+from bayes_splines.engines.working import Working
 from bayes_splines.support.arrays import Array
 
 type Forward = tuple[Any, Array, Callable[..., Any]]

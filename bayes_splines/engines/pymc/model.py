@@ -17,10 +17,11 @@ import pytensor.tensor as pt
 from bayes_splines.engines.gaussian.changepoints import POINTS_PER_SEGMENT
 from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.geometry import Geometry
-from bayes_splines.engines.pilot import Pilot, Working
+from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.engines.pymc import serial
 from bayes_splines.engines.pymc.variables import Standardized, Tensor, free, intercepts
+from bayes_splines.engines.working import Working
 from bayes_splines.priors import Prior
 from bayes_splines.support.arrays import Array
 
