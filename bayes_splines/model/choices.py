@@ -15,7 +15,6 @@ from bayes_splines.terms.term import Term
 
 def chosen(regression: Regression, training: Training, *, spots: bool, errors: bool) -> Regression:
     """The regression with its choices made. Rough spots and ar() are added only if allowed."""
-    said = list(regression.choices)
     terms = regression.design.terms
     stated = next((term for term in terms if term.clock), None)
     independent = regression.with_design("mu", Design(tuple(t for t in terms if t is not stated)))
@@ -26,20 +25,18 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
     forced = any(term.setting("adaptive") is True for term in terms)
     candidates = [rough] if forced else list(dict.fromkeys([first, grown, rough]))
     best, series, of_series = _with_series(candidates, roughest, stated, errors)
-    said += of_axes + _sizes_said(first.regression, best.regression, gains)
-    said += (of_spots if best is rough else []) + of_series
-    for before, term in zip(
-        first.regression.design.terms, best.regression.design.terms, strict=True
-    ):
-        if before.setting("penalty") != term.setting("penalty") == "amplitude":
-            said.append(
-                f"{term.label} is a wave, so its amplitude is penalized. "
-                "To override, give penalty='curvature'."
-            )
+    of_sizes = _sizes_said(first.regression, best.regression, gains)
+    said = (
+        *regression.choices,
+        *of_axes,
+        *of_sizes,
+        *(of_spots if best is rough else ()),
+        *of_series,
+    )
     final = list(best.regression.design.terms)
     if series is not None:
         final.insert(terms.index(series) if stated else len(final), series)
-    return replace(best.regression.with_design("mu", Design(tuple(final))), choices=tuple(said))
+    return replace(best.regression.with_design("mu", Design(tuple(final))), choices=said)
 
 
 def counting_copies_once(regression: Regression, training: Training) -> tuple[Regression, Training]:
@@ -57,13 +54,9 @@ def _with_series(
 ) -> tuple[Candidate, Term | None, list[str]]:
     last = candidates[-1]
     if stated is not None and stated.clock is not None:
-        return (
-            correlation.best_with(stated.clock, candidates)[0]
-            if last.regression.design.smooths
-            else last,
-            stated,
-            [],
-        )
+        if last.regression.design.smooths:
+            last = correlation.best_with(stated.clock, candidates)[0]
+        return last, stated, []
     term = correlation.series_term(last) if allowed else None
     if term is None or term.clock is None or not correlation.suspect(last, term.clock):
         return last, None, []
@@ -78,10 +71,9 @@ def _with_axes(candidate: Candidate) -> tuple[Candidate, list[str]]:
     said = []
     for parameter, design in candidate.regression.modelled:
         for term in design.terms:
-            found = term.setting("axis") == "auto" and skew.on_log_axis(
-                candidate, parameter.name, term
-            )
-            if found:
+            if term.setting("axis") != "auto":
+                continue
+            if found := skew.on_log_axis(candidate, parameter.name, term):
                 logged, gain = found
                 candidate = candidate.changed(parameter.name, {term: logged})
                 assert logged.axis is not None
@@ -117,6 +109,9 @@ def _sizes_said(
     said = []
     for parameter, design in last.modelled:
         for before, term in zip(first.designs[parameter.name].terms, design.terms, strict=False):
+            if before.setting("penalty") == "auto" and term.setting("penalty") == "amplitude":
+                what = f"{term.label} is a wave, so its amplitude is penalized"
+                said.append(f"{what}. To override, give penalty='curvature'.")
             if before.basis and term.basis and term.basis.size > before.basis.size:
                 what = f"{parameter.qualified(term.label)} has grown to k = {term.basis.size}"
                 gain = gains[parameter.name, term.label]

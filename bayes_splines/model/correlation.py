@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, most_likely
+from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
 from bayes_splines.model import evidence
@@ -42,21 +43,8 @@ def series_term(candidate: Candidate) -> Term | None:
     levels = dict.fromkeys(x for term in design.terms for x in term.predictors if x.categorical)
     for t in dict.fromkeys(term.predictors[0] for term in design.smooths if term.penalty):
         for by in (None, *levels):
-            # A plain sort is far quicker than a timeline, and rules most columns out.
-            if (
-                by is None
-                and t.kind != "time"
-                and not _regular(np.diff(np.sort(table.values[t.key])))
-            ):
-                continue
-            timeline = Timeline.of(table, t, by)
-            gaps = timeline.gaps[np.isfinite(timeline.gaps)]
-            if (
-                not timeline.replicated
-                and 2 * len(gaps) > len(table)
-                and (t.kind == "time" or _regular(gaps))
-            ):
-                return Autocorrelation(Clock(t, by, float(np.median(gaps))))
+            if clock := _clock(table, t, by):
+                return Autocorrelation(clock)
     return None
 
 
@@ -127,6 +115,18 @@ def _as_waves(candidate: Candidate, clock: Clock, given_too: bool) -> list[Candi
                 wave = term.rebuilt(profiles, k=k, penalty="amplitude")
                 found.append(candidate.changed("mu", {term: wave}))
     return found
+
+
+def _clock(table: Table, t: Column, by: Column | None) -> Clock | None:
+    dated = t.kind == "time"
+    # A plain sort is far quicker than a timeline, and rules most columns out.
+    if by is None and not (dated or _regular(np.diff(np.sort(table.values[t.key])))):
+        return None
+    timeline = Timeline.of(table, t, by)
+    gaps = timeline.gaps[np.isfinite(timeline.gaps)]
+    if timeline.replicated or 2 * len(gaps) <= len(table) or not (dated or _regular(gaps)):
+        return None
+    return Clock(t, by, float(np.median(gaps)))
 
 
 def _regular(gaps: Array) -> bool:
