@@ -76,7 +76,7 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
 
 
 def _cores(fit: "_Fit", ends: Array, x: Array) -> list[Array]:
-    """Two narrow spots beside the middle of one in which the curve turns.
+    """Two narrow spots beside the middle of one in which the curve turns, if they hold rows.
 
     The likeliest spot alone would leave a peak too sure of its place. These let it be sharper.
     """
@@ -84,7 +84,8 @@ def _cores(fit: "_Fit", ends: Array, x: Array) -> list[Array]:
     order = np.argsort(along)
     inside = order[np.abs(along[order] - ends.mean()) < 6 * spacing]
     steps = np.diff(fit.matrix[inside] @ fit.solution.coefficients)
-    if not (steps > 0).any() or not (steps < 0).any():
+    seen = (np.abs(along - ends.mean()) < 2.6 * spacing).sum()
+    if seen < 6 or not (steps > 0).any() or not (steps < 0).any():
         return []
     middles = ends.mean() + spacing * np.array([-1, 1])
     middles = middles[(middles > along.min()) & (middles < along.max())]

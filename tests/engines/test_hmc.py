@@ -296,3 +296,10 @@ def test_each_way_to_move_lambda_gives_the_same_draws(route, monkeypatch):
     fit = bayes(formula, DATA, sampler="hmc")
     assert ("accepted" in fit.draws.stats) == (route == "kernels")
     assert_same_draws(fit, expected)
+
+
+def test_overlapping_spots_without_rows_stay_on_the_fast_route(monkeypatch):
+    monkeypatch.setattr(hmc, "Density", None)
+    data = sine(300, 0.1).eval("y = y + 2 * (x > 0.6)")
+    fit = bayes("y ~ s(x, k=40, adaptive=[[0.57, 0.63], [0.59, 0.602], [0.598, 0.61]])", data)
+    assert not fit.draws.health.faults()

@@ -265,7 +265,10 @@ class Marginal:
     def _factors(self, lam: Array) -> Array:
         own = lam[:, [self.position]]
         amounts = np.hstack([np.ones_like(own), lam, own / (self.sizes + own)])
-        return np.linalg.cholesky((amounts @ self.terms).reshape(len(lam), *self.whitening.shape))
+        matrices = amounts @ self.terms
+        # One huge λ beside a tiny one would leave rounding to decide whether they are positive.
+        matrices[:, :: len(self.whitening) + 1] *= 1 + 1e-13
+        return np.linalg.cholesky(matrices.reshape(len(lam), *self.whitening.shape))
 
 
 def _diagonal_blocks(problem: Problem) -> dict[int, int]:
