@@ -46,7 +46,9 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
     rival = cache(lambda: 0.0 if family.discrete or forced else _noise_gain(plain, rows))
     # Among very many rows, even a plain sine gains a little from a wide spot.
     margin = max(2 * np.log(len(rows) / 1000), 0 if candidate.regression.reducible else _STAND_IN)
-    stretches, first, cost = list[list[str | float]](), np.empty(0), 0.0
+    stretches, taken, cost = list[list[str | float]](), list[Array](), 0.0
+    # Spots that share a place leave narrow ridges, unless the coefficients integrate out.
+    may_overlap = candidate.regression.reducible
     # A basis that has grown to follow a sharp feature no longer needs to.
     assert term.basis is not None
     if term.basis.size > 40 and term.largest_size(profiles):
@@ -57,7 +59,9 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
             break
         if not stretches and fit is plain and rival() > 3 * (gain + 5):
             break
-        first = first if stretches else ends
+        if not may_overlap and any(_overlap(ends, each) for each in taken):
+            break
+        taken.append(ends)
         stretches.append(term.stretch(ends))
         better = _Fit.of(fit.term.rebuilt(profiles, adaptive=list(stretches)), bins, start)
         # What it costs to have searched for the place.
@@ -69,10 +73,15 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
         large = _Fit.of(term.rebuilt(profiles, adaptive=stretches), bins, fit.solution.lam)
         fit = large if large.log_evidence > fit.log_evidence + 1 else fit
     gain = fit.log_evidence - cost - plain.log_evidence
-    cores = [term.stretch(each) for each in _cores(fit, first, bins.table.values[key])]
-    cores = cores if len(stretches) + len(cores) <= MOST_SPOTS else []
+    cores = [term.stretch(each) for each in _cores(fit, taken[0], bins.table.values[key])]
+    cores = cores if may_overlap and len(stretches) + len(cores) <= MOST_SPOTS else []
     rough = fit.term.rebuilt(profiles, adaptive=stretches + cores) if cores else fit.term
     return rough, gain, forced or gain > max(rival(), margin)
+
+
+def _overlap(one: Array, other: Array) -> bool:
+    """Whether their middle halves, which hold nearly all of their variance, meet."""
+    return bool(abs(one.mean() - other.mean()) < (np.ptp(one) + np.ptp(other)) / 4)
 
 
 def _cores(fit: "_Fit", ends: Array, x: Array) -> list[Array]:

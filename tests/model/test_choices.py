@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from tests.cases import MOTORCYCLE, bayes, public, series, sine
+from tests.cases import MOTORCYCLE, bayes, lidar, public, series, sine
 
 
 def doses(levels):
@@ -108,6 +108,12 @@ def test_a_step_gets_a_rough_spot(family):
     ]
     assert errors[0] < 0.7 * errors[1]
     assert float(fits[0].regression.labels[1].split()[-1]) == pytest.approx(0.6, abs=0.02)
+
+
+def test_lidar_with_a_noise_curve_gets_one_spot():
+    fit = bayes("logratio ~ s(range)", lidar(), sigma="s(range)")
+    assert len(fit.design.penalty) == 2
+    assert fit.draws.stats["n_steps"].mean() < 10
 
 
 def test_outliers_and_uneven_noise_are_not_taken_for_roughness():
