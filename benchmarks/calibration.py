@@ -10,8 +10,8 @@ from benchmarks.tables import markdown
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ranks", type=int, default=400, help="data sets for each sampler")
-    parser.add_argument("--replicates", type=int, default=10, help="data sets for each setting")
+    parser.add_argument("--ranks", type=int, default=200, help="data sets for each sampler")
+    parser.add_argument("--replicates", type=int, default=8, help="data sets for each setting")
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args()
     options.out.mkdir(exist_ok=True)
