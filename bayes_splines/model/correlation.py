@@ -16,6 +16,7 @@ from bayes_splines.model import evidence
 from bayes_splines.model.evidence import Candidate
 from bayes_splines.model.serial import condensed_errors, series_of
 from bayes_splines.model.statistics import dense, reduce_rows
+from bayes_splines.model.training import Training
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.autocorrelation import Autocorrelation
 from bayes_splines.terms.design import Design
@@ -43,7 +44,7 @@ def series_term(candidate: Candidate) -> Term | None:
     levels = dict.fromkeys(x for term in design.terms for x in term.predictors if x.categorical)
     for t in dict.fromkeys(term.predictors[0] for term in design.smooths if term.penalty):
         for by in (None, *levels):
-            if clock := _clock(table, t, by):
+            if clock := _clock(candidate.training, t, by):
                 return Autocorrelation(clock)
     return None
 
@@ -117,11 +118,14 @@ def _as_waves(candidate: Candidate, clock: Clock, given_too: bool) -> list[Candi
     return found
 
 
-def _clock(table: Table, t: Column, by: Column | None) -> Clock | None:
-    dated = t.kind == "time"
-    # A plain sort is far quicker than a timeline, and rules most columns out.
-    if by is None and not (dated or _regular(np.diff(np.sort(table.values[t.key])))):
-        return None
+def _clock(training: Training, t: Column, by: Column | None) -> Clock | None:
+    table, dated = training.table, t.kind == "time"
+    if by is None and not dated:
+        # Sorting some of the rows is far quicker than a timeline, and rules most columns out.
+        x, (lower, upper) = table.values[t.key], training.percentiles[t.key][[49, 51]]
+        some = x[(lower <= x) & (x <= upper)] if len(x) > 100_000 else x
+        if len(some) < 2 or not _regular(np.diff(np.sort(some))):
+            return None
     timeline = Timeline.of(table, t, by)
     gaps = timeline.gaps[np.isfinite(timeline.gaps)]
     if timeline.replicated or 2 * len(gaps) <= len(table) or not (dated or _regular(gaps)):
