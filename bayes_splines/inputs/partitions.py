@@ -12,6 +12,7 @@ from bayes_splines.inputs import labels
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Request, Schema, as_frame, match_names, report_missing
 from bayes_splines.inputs.table import Table
+from bayes_splines.support.progress import reporting
 from bayes_splines.support.threads import single_threaded
 
 
@@ -33,7 +34,7 @@ class Partitions:
 
         def visit(frame: pd.DataFrame) -> T:
             table = schema.encode(request.usable(as_frame(frame, request.names))[0])
-            with single_threaded():
+            with single_threaded(), reporting(False):
                 for change in changes:
                     table = change(table)
                 return summarize(table)
