@@ -48,7 +48,7 @@ def run(command, *arguments, **environment):
         return ABSENT
     command = ["timeout", str(PATIENCE), *command, *map(str, arguments)]
     done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE)
-    if done.returncode == 124 and str(arguments[0]).startswith("brms"):
+    if done.returncode == 124:
         # Had it ended just then, with every draw effective: a bound in its favour.
         return {"seconds": PATIENCE, "ess": 4000, "unfinished": True}
     done.check_returncode()
