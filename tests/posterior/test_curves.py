@@ -294,3 +294,11 @@ def test_plots_resolve_whatever_the_fit_can(make):
     for ax in (fit.plot(), bs.plots.overlay({"fit": fit})):
         x, drawn = ax.lines[0].get_data()
         assert_allclose(np.interp([0.6, 1, 1.4], x, drawn), [3.68, 10, 3.68], atol=0.5)
+
+
+def test_an_edge_that_the_posterior_keeps_open_stays_in_the_interval():
+    x = np.linspace(0, 1, 40)
+    y = np.sin(np.pi * x) + np.random.default_rng(2).normal(0, 1, 40)
+    peak = bayes("y ~ s(x)", {"x": x, "y": y}).curve().peak()
+    assert 0.05 < peak.p_edge < 0.15
+    assert (peak.lower, peak.upper) == (0, 1)

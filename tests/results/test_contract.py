@@ -170,6 +170,7 @@ def test_a_peak_is_the_highest_point_of_each_draw(kind):
     peak = curve.peak()
     on_grid = np.quantile(curve.grid[curve.values.argmax(axis=0)], [0.025, 0.5, 0.975])
     assert_allclose([peak.lower, peak.median, peak.upper], on_grid, atol=0.01)
+    assert peak.lower <= peak.median <= peak.upper
 
 
 @pytest.mark.parametrize("kind", R["bands"])
