@@ -53,6 +53,12 @@ class Grouped:
     def weight(self) -> float:
         return self.within.weight
 
+    def scores(self) -> Array:
+        """Each group's score at an intercept of zero is [θ 1] times its column of this."""
+        scores = np.ascontiguousarray(-self.means.T * self.weights)
+        scores[-1] *= -1
+        return scores
+
     def reweighted(self, factor: float) -> "Grouped":
         return replace(self, within=self.within.reweighted(factor), weights=self.weights * factor)
 

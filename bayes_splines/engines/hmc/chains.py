@@ -51,14 +51,8 @@ class Chains:
     def advance(self, careful: bool) -> dict[str, Array]:
         """One transition of every chain, and its statistics."""
         count = len(self.state)
-        steps = min(
-            int(
-                np.ceil(
-                    self.rng.uniform(*(_PATH if self.centre is None else _ORBIT)) / self.step - 0.3
-                )
-            ),
-            _MOST_STEPS,
-        )
+        length = self.rng.uniform(*(_PATH if self.centre is None else _ORBIT))
+        steps = min(int(np.ceil(length / self.step - 0.3)), _MOST_STEPS)
         # Now and then a chain takes short steps, which free it from where the posterior is narrow.
         short = self.rng.uniform(size=(count, 1)) < _SHORT_SHARE
         step = self.step * np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.85, 1.1))

@@ -94,9 +94,7 @@ class Intercepts:
 
     def __init__(self, statistics: Grouped) -> None:
         self.weights, self.size = statistics.weights, statistics.groups.count
-        # Each group's score at u = 0 is [θ 1] times its column.
-        self.scores = np.ascontiguousarray(-statistics.means.T * self.weights)
-        self.scores[-1] *= -1
+        self.scores = statistics.scores()
 
     def forward(self, z: Array, lam: Array, theta: Array, value: bool) -> Forward:
         # The arrays are large, so each step reuses one where it can.

@@ -54,10 +54,9 @@ class Run:
         scale = rows.family.scale
         if scale and not rows.floored(density.pilot.typical(scale)):
             rows = replace(rows, extra_rss=0.0)
-        likelihood: Any = Likelihood.of(rows, count)
-        if rows.series and not rows.series.latent:
-            likelihood = SerialLikelihood(rows)
-        elif len(rows.y) > 100 and rows.reduced is None:
+        serial = rows.series and not rows.series.latent
+        likelihood: Any = SerialLikelihood(rows) if serial else Likelihood.of(rows, count)
+        if not serial and len(rows.y) > 100 and rows.reduced is None:
             trial = density.centre + density.scale * rng.standard_normal(state.shape)
             likelihood = likelihood.in_single_precision_if_safe(
                 density.point(trial, positions).theta, ROUNDING

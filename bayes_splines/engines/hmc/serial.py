@@ -175,8 +175,7 @@ class StandardizedStates:
             states.moments.weights,
             len(states.series),
         )
-        self.scores = np.ascontiguousarray(-states.moments.means.T * self.weights)
-        self.scores[-1] *= -1
+        self.scores = states.moments.scores()
 
     def forward(
         self, z: Array, logit: Array, log_tau: Array, log_gain: Array, theta: Array, value: bool
