@@ -73,9 +73,9 @@ def with_spots(candidate: Candidate, term: Term, forced: bool) -> tuple[Term, fl
         large = _Fit.of(term.rebuilt(profiles, adaptive=stretches), bins, fit.solution.lam)
         fit = large if large.log_evidence > fit.log_evidence + 1 else fit
     gain = fit.log_evidence - cost - plain.log_evidence
-    cores = [term.stretch(each) for each in _cores(fit, taken[0], bins.table.values[key])]
-    cores = cores if may_overlap and len(stretches) + len(cores) <= MOST_SPOTS else []
-    rough = fit.term.rebuilt(profiles, adaptive=stretches + cores) if cores else fit.term
+    more = _companions(fit, taken, bins.table.values[key]) if may_overlap else []
+    stretches += map(term.stretch, more)
+    rough = fit.term.rebuilt(profiles, adaptive=stretches) if more else fit.term
     return rough, gain, forced or gain > max(rival(), margin)
 
 
@@ -84,21 +84,32 @@ def _overlap(one: Array, other: Array) -> bool:
     return bool(abs(one.mean() - other.mean()) < (np.ptp(one) + np.ptp(other)) / 4)
 
 
-def _cores(fit: "_Fit", ends: Array, x: Array) -> list[Array]:
-    """Two narrow spots beside the middle of one in which the curve turns, if they hold rows.
+def _companions(fit: "_Fit", taken: list[Array], x: Array) -> list[Array]:
+    """Spots that the evidence does not ask for, but cannot rule out.
 
-    The likeliest spot alone would leave a peak too sure of its place. These let it be sharper.
+    The likeliest spots alone would leave a peak too sure of its place. Narrow ones let it be
+    sharper, and a wide one around a lone spot lets the roughness fade more slowly.
     """
-    along, spacing = fit.term.along_axis(x), np.ptp(ends) / (2 * spots.REACH)
-    order = np.argsort(along)
-    inside = order[np.abs(along[order] - ends.mean()) < 6 * spacing]
-    steps = np.diff(fit.matrix[inside] @ fit.solution.coefficients)
-    seen = (np.abs(along - ends.mean()) < 2.6 * spacing).sum()
-    if seen < 6 or not (steps > 0).any() or not (steps < 0).any():
-        return []
-    middles = ends.mean() + spacing * np.array([-1, 1])
-    middles = middles[(middles > along.min()) & (middles < along.max())]
-    return [middle + (ends - ends.mean()) / 5 for middle in middles]
+    (first, *later), along, found = taken, fit.term.along_axis(x), []
+    if _turns(fit, first, along) and len(taken) <= MOST_SPOTS - 2:
+        middles = first.mean() + np.ptp(first) / (2 * spots.REACH) * np.array([-1, 1])
+        middles = middles[(middles > along.min()) & (middles < along.max())]
+        found += [middle + (first - first.mean()) / 5 for middle in middles]
+    found += [
+        each.mean() + (each - each.mean()) / 3.5 for each in later if _turns(fit, each, along)
+    ]
+    found += [] if later else [first.mean() + (first - first.mean()) * 2.5]
+    return found[: MOST_SPOTS + 1 - len(taken)]
+
+
+def _turns(fit: "_Fit", ends: Array, along: Array) -> bool:
+    """Whether the curve both rises and falls within a spot, and its middle holds some rows."""
+    distance, order = (
+        np.abs(along - ends.mean()) * 2 * spots.REACH / np.ptp(ends),
+        np.argsort(along),
+    )
+    steps = np.diff(fit.matrix[order[distance[order] < 6]] @ fit.solution.coefficients)
+    return bool((distance < 2.6).sum() >= 6 and (steps > 0).any() and (steps < 0).any())
 
 
 @dataclass(frozen=True, eq=False)
