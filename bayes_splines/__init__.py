@@ -6,6 +6,8 @@ from bayes_splines.errors import FitWarning, InputError
 from bayes_splines.posterior.checks import Check, Finding
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.peaks import Crossing, Extremum, Feature
+from bayes_splines.posterior.subjects import GroupCurves
+from bayes_splines.posterior.surfaces import Summit, Surface
 from bayes_splines.priors import Priors
 from bayes_splines.pymc_prior import spline_at, spline_prior
 from bayes_splines.results.additive import AdditiveFit
@@ -31,12 +33,15 @@ __all__ = [
     "Finding",
     "Fit",
     "FitWarning",
+    "GroupCurves",
     "InputError",
     "KernelFit",
     "KnotRanking",
     "LeastSquaresFit",
     "LinearSmoother",
     "Priors",
+    "Summit",
+    "Surface",
     "TuningCurve",
     "anova",
     "bases",

@@ -15,8 +15,8 @@ from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
 from bayes_splines.model import copies
 from bayes_splines.model.choices import chosen, counting_copies_once
+from bayes_splines.model.plugged import plugged
 from bayes_splines.model.regression import Regression
-from bayes_splines.model.serial import with_rho
 from bayes_splines.model.training import read_training
 from bayes_splines.posterior.checks import sampler_findings
 from bayes_splines.priors import Priors
@@ -172,8 +172,9 @@ def least_squares(
         training = copies.left_out(training)
     design = chosen(regression, training, spots=False, errors=False).design
     if edf is not None:
-        design = with_rho(design, training.table) if design.clock else design
+        design = plugged(design, training.readable)
         lam = lam_for_edf(training.readable, design, edf)
+        return LeastSquaresFit.of(training, design, lambdas(lam, design), plug=False)
     return LeastSquaresFit.of(
         training, design, lam if isinstance(lam, str) else lambdas(lam, design)
     )

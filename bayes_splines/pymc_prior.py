@@ -10,9 +10,13 @@ import pandas as pd
 from bayes_splines.errors import InputError, require_choice, require_positive
 from bayes_splines.inputs.columns import Column, describe
 from bayes_splines.inputs.profile import Profile
+from bayes_splines.inputs.schema import Schema
+from bayes_splines.inputs.table import Table
 from bayes_splines.priors import HalfCauchy, Prior
 from bayes_splines.support.arrays import Array
+from bayes_splines.terms import TERMS
 from bayes_splines.terms.spline import Spline
+from bayes_splines.terms.term import Call, Setting, Term
 
 type Tensor = Any
 
@@ -64,6 +68,21 @@ class _Spline:
         return values
 
 
+@dataclass(frozen=True, eq=False)
+class _Surface:
+    """A frozen surface, and the tensor of its coefficients."""
+
+    term: Term
+    theta: Tensor
+
+    def at(self, x: Any, by: Any) -> Tensor:
+        if by is not None:
+            raise InputError("A surface takes no by=. Make one for each group, or multiply it.")
+        frame = _frame(x, len(self.term.axes))
+        values = {c.key: c.positions(frame.iloc[:, n]) for n, c in enumerate(self.term.axes)}
+        return self.term.columns(Table.of(values, len(frame))) @ self.theta.T
+
+
 def spline_prior(
     name: str,
     x: Any,
@@ -84,7 +103,9 @@ def spline_prior(
     ----------
     x
         An array, a Series, or a tensor such as `pm.Data`. The knots are placed on its present
-        values, and stay there when `pm.set_data` changes it.
+        values, and stay there when `pm.set_data` changes it. An array or DataFrame of two or three
+        columns gives the surface `te(x, z)`, whose keywords are `k` and `period`, or with
+        `isotropic=True` the map `s(x, z)`. For a surface at other points, use `spline_at`.
     scale
         The curve's rough size, in its own units. τ is HalfCauchy(scale), and the straight line's
         root mean square is Student-t with 3 degrees of freedom and scale 2.5 × this.
@@ -115,14 +136,19 @@ def spline_prior(
 
     from bayes_splines.engines.pymc.model import distribution
 
+    surface = (x.ndim if isinstance(x, pt.Variable) else np.ndim(x)) == 2
     for keyword in keywords:
-        require_choice("keyword of spline_prior():", keyword, _KEYWORDS)
+        allowed = ("k", "period", "isotropic") if surface else _KEYWORDS
+        require_choice("keyword of spline_prior():", keyword, allowed)
     require_positive("scale", scale)
     require_positive("informed", informed)
     if pm.Model.get_context(error_if_none=False) is None:
         raise InputError(
             "spline_prior adds variables to a model. Call it inside `with pm.Model():`."
         )
+    if surface:
+        bound = _surface(name, _frame(x), keywords, scale, tau or HalfCauchy(scale), informed)
+        return _registered(name, bound, x, by, dims)
     present = _series(x)
     column = describe("x", present, "number")
     points = column.positions(present)
@@ -145,10 +171,7 @@ def spline_prior(
     if smooth.direction:
         slopes = smooth.slopes() / scale
         theta = pt.softplus(theta @ slopes.T) @ np.linalg.inv(slopes).T
-    spline = _Spline(smooth, theta, factor)
-    curve = pm.Deterministic(name, spline.at(x, by), dims=dims)
-    curve.tag.spline = spline
-    return curve
+    return _registered(name, _Spline(smooth, theta, factor), x, by, dims)
 
 
 def spline_at(curve: Tensor, x: Any, by: Any = None) -> Tensor:
@@ -157,9 +180,68 @@ def spline_at(curve: Tensor, x: Any, by: Any = None) -> Tensor:
     After sampling, wrap it in `pm.Deterministic` and use `pm.compute_deterministics`.
     """
     spline = getattr(getattr(curve, "tag", None), "spline", None)
-    if not isinstance(spline, _Spline):
+    if not isinstance(spline, _Spline | _Surface):
         raise InputError("spline_at takes the very tensor that spline_prior returned.")
     return spline.at(x, by)
+
+
+def _registered(name: str, spline: _Spline | _Surface, x: Any, by: Any, dims: str | None) -> Tensor:
+    import pymc as pm
+
+    values = pm.Deterministic(name, spline.at(x, by), dims=dims)
+    values.tag.spline = spline
+    return values
+
+
+def _surface(
+    name: str,
+    frame: pd.DataFrame,
+    keywords: dict[str, Any],
+    scale: float,
+    tau: Prior,
+    informed: float,
+) -> _Surface:
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    from bayes_splines.engines.pymc.model import distribution
+
+    kind = "map" if keywords.pop("isotropic", False) else "te"
+    if kind == "map" and (frame.shape[1] != 2 or "period" in keywords):
+        raise InputError("An isotropic surface takes two columns, and no period.")
+    columns = tuple(describe(key, frame[key], "number") for key in frame)
+    table = Table.of({x.key: x.positions(frame[x.name]) for x in columns}, len(frame))
+    profiles = {key: Profile.of(values) for key, values in table.values.items()}
+    options = {key: list(each) if np.ndim(each) else each for key, each in keywords.items()}
+    call = Call(kind, tuple((x.name, "number") for x in columns), options)
+    term = TERMS[kind].bind(call, Setting(Schema("", columns), profiles, table))
+
+    penalty, free = term.penalty, int((~term.penalty.penalized).sum())
+    line = pm.StudentT(f"{name}_line", nu=3, sigma=2.5 * scale, shape=free)
+    sd = (
+        distribution(f"{name}_tau", tau, shape=len(penalty)) ** -2 @ penalty.weights[:, free:]
+    ) ** -0.5
+    unit = penalty.weights[:, free:].sum(axis=0) ** -0.5
+    values = term.columns(table) * np.append(np.ones(free), unit)
+    # One τ lets the columns be rotated. Two do not, but theirs are nearly orthogonal as they are.
+    rotation, centring = _geometry(values, free, informed**2 / 2)
+    if len(penalty) > 1:
+        ranks = np.argsort(np.argsort(-(values[:, free:] ** 2).sum(axis=0)))
+        rotation, centring = np.eye(len(unit)), centring[ranks]
+    raw = pm.Normal(f"{name}_raw", 0, sd**centring)
+    return _Surface(term, pt.concatenate([line, raw * sd ** (1 - centring) @ rotation]))
+
+
+def _frame(values: Any, count: int | None = None) -> pd.DataFrame:
+    import pytensor.tensor as pt
+
+    if isinstance(values, pt.Variable):
+        raise InputError("A surface takes its points as an array or a DataFrame, and not a tensor.")
+    if np.ndim(values) != 2 or np.shape(values)[1] not in ([count] if count else [2, 3]):
+        raise InputError(
+            f"A surface takes {count or '2 or 3'} columns, not the shape {np.shape(values)}."
+        )
+    return pd.DataFrame(values).rename(columns=str)
 
 
 def _geometry(columns: Array, free: int, informed: float) -> tuple[Array, Array]:

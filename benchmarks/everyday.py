@@ -18,6 +18,15 @@ MODELS = {name: sampling.MODELS[name] for name in FROM_SAMPLING} | {
     "gamma": ("trade_union", "wage ~ s(age) + s(years.experience)", {"family": "gamma"}),
 }
 OTHERS = {name: sampling.MODELS[name] for name in ("lidar, decreasing", "lidar, breaks")}
+TERMS = {
+    "random slopes": ("sleep_study", "Reaction ~ Days + re(Subject, slope=Days)", {}),
+    "random curves": ("sleep_study", "Reaction ~ s(Days, k=8) + s(Days, group=Subject, k=8)", {}),
+    "te": ("quakes", "depth ~ te(long, lat, k=10)", {}),
+    "ti": ("quakes", "depth ~ s(long, k=10) + s(lat, k=10) + ti(long, lat, k=6)", {}),
+    "map": ("quakes", "depth ~ s(long, lat, k=100)", {}),
+    "te, counts": ("quakes", "stations ~ te(mag, depth, k=6)", {"family": "negative_binomial"}),
+}
+ALL = MODELS | OTHERS | TERMS
 
 
 def load(source):
@@ -29,5 +38,5 @@ def load(source):
 
 
 def with_k(text):
-    """The formula with k = 20 in each spline."""
-    return re.sub(r"\b(s|cyclic)\(([\w.]+)", r"\1(\2, k=20", text)
+    """The formula with k = 20 in each spline, unless it gives a k."""
+    return text if "k=" in text else re.sub(r"\b(s|cyclic)\(([\w.]+)", r"\1(\2, k=20", text)

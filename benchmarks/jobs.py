@@ -54,6 +54,7 @@ JOBS = {
     "binary": fitting("y ~ s(x, k=20) + s(x2, k=20) + s(x3, k=20)", family="binomial"),
     "groups": fitting("y ~ s(x, k=20) + re(x2)"),
     "groups of counts": fitting("y ~ s(x, k=20) + re(x2)", family="poisson"),
+    "curves": fitting("y ~ s(x, k=20) + s(x, group=x2, k=10)"),
     "kernel": lambda data: lambda: bs.kernel_smooth("y ~ x", data),
 }
 
@@ -85,7 +86,7 @@ def smallest_ess(fit):
 
 def everyday_model(name, sizes, repeats):
     """The median time of a fit and of its LOO over some seeds, and the least ESS among them."""
-    source, formula, options = (everyday.MODELS | everyday.OTHERS)[name]
+    source, formula, options = everyday.ALL[name]
     data, found = everyday.load(source), []
     if sizes == "given":
         formula = everyday.with_k(formula)

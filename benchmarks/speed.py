@@ -36,6 +36,8 @@ def data_file(kind, rows):
     if "groups" in kind:
         x[1] = np.arange(rows) // 10
         mean += np.repeat(rng.normal(0, 0.5, rows // 10), 10)
+    if "curves" in kind:
+        mean += np.repeat(rng.normal(0, 0.4, rows // 10), 10) * np.sin(2 * np.pi * x[0])
     y = rng.poisson(np.exp(1 + mean)) if "counts" in kind else mean + rng.normal(0, 0.3, rows)
     y = rng.binomial(1, 1 / (1 + np.exp(-mean))) if kind == "binary" else y
     columns = bs.datasets.lidar().to_numpy(float).T if rows == LIDAR else np.vstack([x, y])
@@ -145,15 +147,29 @@ def hmc():
     )
 
 
-def models():
+def subjects():
+    few, bam = (
+        ours("curves", 5000, 3, "groups of curves"),
+        in_r("bam_curves", 5000, 1, "groups of curves"),
+    )
+    yield row("500 subjects' curves", few, "bam", bam, "≥ 1×")
+    many = ours("curves", 50_000, 1, "groups of curves")
+    yield row("5,000 subjects' curves", many, "our 500", few | {"ess": None}, "≥ 0.083×")
+
+
+def models(chosen):
     """Each everyday model's time beside mgcv's, and those of its default k and of its LOO."""
     jobs, found = [sys.executable, "-m", "benchmarks.jobs"], {}
-    for name, (source, *_) in (everyday.MODELS | everyday.OTHERS).items():
+    for name, (source, *_) in chosen.items():
         if (data := everyday.load(source)) is None:
             continue
-        default = run(jobs, name, "default", len(data), 3)
+        default = (
+            ABSENT
+            if name not in everyday.MODELS | everyday.OTHERS
+            else run(jobs, name, "default", len(data), 3)
+        )
         found[name] = {"Seconds": default["seconds"], "Smallest ESS": default["ess"]}
-        if name in everyday.MODELS:
+        if name not in everyday.OTHERS:
             data.to_csv(file := Path(SCRATCH.name, "everyday.csv"), index=False)
             mgcv = run(
                 peers.r_command("mgcv", "everyday.R"),
@@ -172,7 +188,7 @@ def models():
                 "Default k, over k = 20": default["seconds"] / given["seconds"],
                 "LOO, over the fit": given["loo"] / given["seconds"],
             }
-    table = pd.DataFrame(found).T
+    table = pd.DataFrame(found).T.dropna(axis=1, how="all")
     table.loc["Geometric mean"] = np.exp(np.log(table.iloc[:, 3:]).mean())
     return table.map(
         lambda value: "" if np.isnan(value) else f"{value:,.0f}" if value > 99 else f"{value:.2g}"
@@ -263,16 +279,22 @@ def figure(path):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    everything = ["exact", "models", "hmc", "start", "growth", "figure"]
+    everything = ["exact", "models", "terms", "subjects", "hmc", "start", "growth", "figure"]
     parser.add_argument(
         "sections", nargs="*", choices=everything, metavar="SECTION", help=", ".join(everything)
     )
     wanted = parser.parse_args().sections or everything
-    if rows := [each for part in (exact, hmc, start) if part.__name__ in wanted for each in part()]:
+    if rows := [
+        each for part in (exact, hmc, subjects, start) if part.__name__ in wanted for each in part()
+    ]:
         columns = ["Work", "bayes_splines", "Peer", "Speed-up", "Target"]
         print(markdown(pd.DataFrame(rows, columns=columns).set_index("Work")), flush=True)
-    if "models" in wanted:
-        print(markdown(models().rename_axis("Model")), flush=True)
+    for section, chosen in (
+        ("models", everyday.MODELS | everyday.OTHERS),
+        ("terms", everyday.TERMS),
+    ):
+        if section in wanted:
+            print(markdown(models(chosen).rename_axis("Model")), flush=True)
     if "growth" in wanted:
         columns = ["Work", "Rows", "At that size", "At ten times it", "Time grows"]
         print(markdown(pd.DataFrame(growth(), columns=columns).set_index("Work")), flush=True)

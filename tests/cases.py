@@ -133,3 +133,9 @@ def assert_same_draws(one, other):
                     name,
                     column,
                 )
+
+
+def frozen(name):
+    """The data and R's fits in one of the files of references."""
+    found = json.loads((ROOT / f"tests/references/{name}.json").read_text())
+    return pd.DataFrame(found["data"]), found["fits"]

@@ -85,7 +85,16 @@ def test_quantile_model_finds_the_quantile_and_predicts():
     np.testing.assert_allclose(later["curve"].mean(["chain", "draw"]), truth, atol=0.17)
 
 
+def test_hierarchical_spline_model():
+    model = script("models/hierarchical_spline.py")
+    data = model["simulate"]()
+    fit = bayes("y ~ s(x, k=8) + s(x, group=subject, k=8)", data)
+    assert_same_curve(sample(model["build"](data))["curve"], fit, 0.4)
+
+
 EXAMPLES = {
+    "subjects": (2, "For a new child"),
+    "surface": (2, "The peak of y"),
     "band_plot": (1, "The checks found no fault"),
     "choices": (1, "ar(day) is added"),
     "loo_comparison": (1, "cannot be told apart"),

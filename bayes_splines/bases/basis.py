@@ -32,7 +32,7 @@ class Basis:
     span
         B-spline coefficients, a column for each dimension of the space.
     penalty
-        "curvature", "difference", "ridge", "amplitude" or None.
+        "curvature", "difference", "ridge", "slope", "amplitude" or None.
     """
 
     kind: str
@@ -116,7 +116,7 @@ def bspline(
     penalty
         "curvature" (∫f″², the default from degree 2), "difference" (second differences of the
         coefficients), "ridge" (on the knot coefficients, the default for degree 1), "amplitude"
-        (the squared departure from a line) or None.
+        (the squared departure from a line), "slope" (the same for f′) or None.
     """
     if penalty == "auto":
         penalty = "ridge" if degree == 1 else "curvature"

@@ -30,18 +30,31 @@ def ridge(splines: BSplines) -> Array:
     return splines.knot_coefficients()
 
 
+def slope(splines: BSplines) -> Array:
+    """∫ (f′ − its mean)² dx. It lets fast wiggles be larger than the curvature penalty does."""
+    x, root = _quadrature(splines)
+    values = splines.design(x, deriv=1)
+    return root * (values - np.average(values, axis=0, weights=root[:, 0] ** 2))
+
+
 def amplitude(splines: BSplines) -> Array:
     """∫ (f − line)² dx, for the nearest line. It suits a regular wave, with few knots to a turn."""
-    nodes, weights = np.polynomial.legendre.leggauss(4)
-    x = splines.within((nodes + 1) / 2).ravel()
-    root = np.sqrt(np.outer(np.diff(splines.breakpoints) / 2, weights)).reshape(-1, 1)
+    x, root = _quadrature(splines)
     values, lines = root * splines.design(x), np.linalg.qr(root * np.vander(splines.unit(x), 2))[0]
     return values - lines @ (lines.T @ values)
+
+
+def _quadrature(splines: BSplines) -> tuple[Array, Array]:
+    """Four Gauss points in each interval, and the roots of their weights."""
+    nodes, weights = np.polynomial.legendre.leggauss(4)
+    root = np.sqrt(np.outer(np.diff(splines.breakpoints) / 2, weights)).reshape(-1, 1)
+    return splines.within((nodes + 1) / 2).ravel(), root
 
 
 PENALTIES: dict[str, Callable[[BSplines], Array]] = {
     "curvature": curvature,
     "difference": difference,
     "ridge": ridge,
+    "slope": slope,
     "amplitude": amplitude,
 }

@@ -24,7 +24,7 @@ from bayes_splines.terms.term import quote
 
 type Writer = Callable[[Path], object]
 
-_FIT_FIGURES = ("bands.png", "terms.png", "smoothing.png", "check.png")
+_FIT_FIGURES = ("bands.png", "terms.png", "smoothing.png", "check.png", "surface.png", "groups.png")
 
 
 def compare(options: Namespace) -> None:
@@ -88,6 +88,8 @@ def fit(options: Namespace) -> None:
         result.plot_terms if result.explaining else None,
         partial(plots.smoothing, result) if result.regression.labels else None,
         result.check().plot if curved else None,
+        result.surface().plot if any(len(term.axes) > 1 for term in result.design.terms) else None,
+        result.group_curves().plot if result.design.penalty.pairs else None,
     )
     figures = {name: draw for name, draw in zip(_FIT_FIGURES, drawings, strict=True) if draw}
     tables: dict[str, Writer] = {

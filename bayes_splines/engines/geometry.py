@@ -21,6 +21,9 @@ from bayes_splines.engines.gaussian.reduction import triangular
 from bayes_splines.engines.working import Working
 from bayes_splines.support.arrays import Array
 
+# A coefficient's own edf, from which it is worth rotating.
+_INFORMED = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
@@ -54,7 +57,8 @@ class Geometry:
     def of(cls, working: Working) -> "Geometry":
         penalty, precision = working.predictor.penalty, working.solution.precision
         # A block is integrated out at the pilot's τ, so those whose τ is best known go first.
-        blocks = sorted(penalty.blocks, key=lambda block: -working.solution.column_edf[block].sum())
+        parts = [part for block in penalty.blocks for part in _parts(block, working)]
+        blocks = sorted(parts, key=lambda block: -working.solution.column_edf[block].sum())
         order = np.concatenate([np.flatnonzero(each) for each in (~penalty.penalized, *blocks)])
         free, count = int((~penalty.penalized).sum()), int(penalty.penalized.sum())
         triangle = triangular(working.reduced.triangle[:, [*order, -1]])
@@ -68,9 +72,12 @@ class Geometry:
             # Stretched so, the pilot's prior is a multiple of I, and no rotation can change it.
             level[own] = precision[block].mean()
             stretch = np.sqrt(level[own] / precision[block])
-            left, singular, right = np.linalg.svd(rest[:size, :size] * stretch)
-            axes[own, own], information[own] = stretch[:, None] * right.T, singular**2
-            pull[own, start:] = singular[:, None] * left.T @ rest[:size, size:]
+            columns, rotation = rest[:size, :size] * stretch, np.eye(size)
+            if not (block & _unrotated(working)).any():
+                rotation = np.linalg.svd(columns)[2].T
+            columns = columns @ rotation
+            axes[own, own], information[own] = stretch[:, None] * rotation, (columns**2).sum(axis=0)
+            pull[own, start:] = columns.T @ rest[:size, size:]
             prior = np.sqrt(precision[block])[:, None] * np.eye(size, len(rest))
             rest = triangular(np.vstack([rest, prior]))[size:, size:]
             alone = partial_spectrum(working.reduced, precision * block, precision * ~block)
@@ -101,3 +108,16 @@ class Geometry:
         return self.free_edf + lam * (
             information / (information + precision) / precision @ self.weights.T
         )
+
+
+def _parts(block: Array, working: Working) -> list[Array]:
+    """A tensor product's coefficients by which λ reach them, and by whether they are rotated."""
+    reach = np.vstack([working.predictor.penalty.weights > 0, _unrotated(working)])
+    kinds = np.unique(reach[:, block], axis=1)
+    return [block & (reach == kind[:, None]).all(axis=0) for kind in kinds.T]
+
+
+def _unrotated(working: Working) -> Array:
+    """Those under several λ that the data say little of. Their prior then stays diagonal."""
+    shared = (working.predictor.penalty.weights > 0).sum(axis=0) > 1
+    return shared & (working.solution.column_edf < _INFORMED)

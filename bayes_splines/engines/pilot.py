@@ -196,9 +196,10 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
         fit_rows(mean, response - bend, weights, unit, last, problem.series), bend=bend
     )
     step = mean.matrix @ fit.theta + bend - eta
-    step += fit.grouped.intercepts[mean.codes] if fit.grouped else 0
-    if fit.serial and isinstance(states := fit.serial.noise, States):
-        step += (states.shrunk(fit.serial.hyper) @ np.append(-fit.theta, 1))[mean.codes]
+    if fit.grouped and mean.groups and mean.members:
+        step += mean.members.block(mean.groups.count) @ fit.grouped.effects
+    if fit.serial and mean.members and isinstance(states := fit.serial.noise, States):
+        step += (states.shrunk(fit.serial.hyper) @ np.append(-fit.theta, 1))[mean.members.codes]
     pilot.at = pilot.at.moved("mu", eta + (step if family.scale else _shortened(step)))
     return float(weights @ step**2)
 
@@ -239,14 +240,14 @@ def _move_constant(problem: Problem, pilot: Pilot, predictor: Predictor) -> floa
 
 def _leverage(pilot: Pilot) -> Array:
     mean = pilot.fits["mu"]
-    if mean.serial and isinstance(states := mean.serial.noise, States):
-        codes, hyper = mean.predictor.codes, mean.serial.hyper
+    if mean.serial and mean.predictor.members and isinstance(states := mean.serial.noise, States):
+        codes, hyper = mean.predictor.members.codes, mean.serial.hyper
         rest = mean.solution.variance(mean.predictor.matrix - states.shrunk(hyper)[codes, :-1])
         return mean.weights * (rest + states.variances(hyper)[codes])
     if mean.predictor.rectifiers or mean.serial:
         return np.full(len(mean.weights), mean.solution.edf / len(mean.weights))
     if mean.grouped is not None:
-        return mean.weights * mean.grouped.at_rows(mean.predictor.matrix, mean.predictor.codes)[1]
+        return mean.weights * mean.grouped.at_rows(mean.predictor.matrix, mean.predictor.members)[1]
     return mean.weights * mean.solution.variance(mean.predictor.matrix)
 
 

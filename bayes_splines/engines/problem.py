@@ -16,7 +16,7 @@ from bayes_splines.priors.series import Series
 from bayes_splines.priors.shapes import BrokenStick, Rectifier
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
-from bayes_splines.support.indexed import Groups
+from bayes_splines.support.indexed import Groups, Members
 from bayes_splines.support.threads import in_parallel
 
 
@@ -33,9 +33,9 @@ class Predictor:
         flat.
     prior
         On the parameter's typical value, which is the inverse link of the intercept.
-    groups, codes
-        Random intercepts that have no columns, and each row's group. The other fields leave their
-        columns out, and the penalty has a row of zeros for their λ.
+    groups, members
+        Random effects that have no columns, and each row's part in them. The other fields leave
+        their columns out, and the penalty has rows of zeros for their λ.
     """
 
     parameter: Parameter
@@ -48,7 +48,7 @@ class Predictor:
     rectifiers: tuple[Rectifier, ...] = ()
     stick: BrokenStick | None = None
     groups: Groups | None = None
-    codes: Array | None = None
+    members: Members | None = None
 
     @property
     def constant(self) -> bool:
@@ -93,7 +93,7 @@ class Problem:
         For rows that are too many to hold: it applies a function to the problem on each part of
         them. The arrays here then have no rows, and `extra_rows` counts them.
     series
-        The order of correlated errors, or of latent states, whose codes are then the mean's.
+        The order of correlated errors, or of latent states, which the mean's `members` pick.
     """
 
     family: Family
@@ -132,13 +132,14 @@ class Problem:
             return self
         return Problem.joined(self.parts(lambda part: part))
 
-    def _with_rows(self, rows: Callable[[Callable[["Problem"], Any]], Any]) -> "Problem":
+    def _with_rows(self, rows: Callable[[Callable[..., Any]], Any]) -> "Problem":
         def changed(name: str) -> Predictor:
-            matrix, codes = (
-                rows(lambda p: p.predictors[name].matrix),
-                rows(lambda p: p.predictors[name].codes),
-            )
-            return replace(self.predictors[name], matrix=matrix, codes=codes)
+            matrix, members = rows(lambda p: p.predictors[name].matrix), None
+            if self.predictors[name].members is not None:
+                members = Members(
+                    *(rows(lambda p, n=n: p.predictors[name].members[n]) for n in (0, 1))
+                )
+            return replace(self.predictors[name], matrix=matrix, members=members)
 
         y, weight, size = rows(lambda p: p.y), rows(lambda p: p.weight), rows(lambda p: p.size)
         return replace(
@@ -197,12 +198,17 @@ class Problem:
         alone = len(predictor.penalty) == len(self.labels)
         return "tau" if alone else f"{predictor.parameter.stem or 'mean_'}tau"
 
+    def correlation_name(self, predictor: Predictor) -> str:
+        alone = sum(bool(each.penalty.pairs) for each in self.predictors.values()) == 1
+        return "correlation" if alone else f"{predictor.parameter.stem or 'mean_'}correlation"
+
     @property
     def reported(self) -> list[str]:
         """The variables of which every engine returns draws."""
         each = self.predictors.values()
         names = [p.parameter.name if p.constant else p.parameter.coef for p in each]
         names += ["lam", "tau", "edf"] if self.labels else []
+        names += ["correlation"] if any(p.penalty.pairs for p in each) else []
         if self.series:
             names += ["rho", "ar_tau", "ar_coef"] if self.series.latent else ["rho"]
         return names + (["changepoint", "slope_change"] if self.mean.stick else [])

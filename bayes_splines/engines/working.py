@@ -1,6 +1,7 @@
 """One parameter's fit to the Gaussian observations that stand in for the likelihood near it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayes_splines.engines.gaussian.groups import (
     reml_grouped,
     solve_grouped,
 )
+from bayes_splines.engines.gaussian.pairs import rough_correlations
 from bayes_splines.engines.gaussian.penalized import LogPrior, Solution, reml, solve
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, most_likely
@@ -35,7 +37,7 @@ class Working:
     unit
         What the parameter that has the `tau_prior` is multiplied by to give τ.
     grouped
-        The fit with the random intercepts that have no columns. The rest has them integrated out.
+        The fit with the random effects that have no columns. The rest has them integrated out.
     serial
         The fit of any ar(), which the rest is given.
     """
@@ -61,14 +63,36 @@ class Working:
         edf = geometry.edf(lam, gain) if geometry else 0
         if self.grouped is None:
             return edf
-        weights, groups = self.grouped.statistics.weights, self.grouped.statistics.groups
-        taken = weights @ self.grouped.variances - self.grouped.column_edf[groups.columns].sum()
-        # Groups of much the same weight are counted together.
-        parts = np.array_split(np.sort(weights), 50)
-        sizes, counts = numbers([each.mean() for each in parts]), numbers(list(map(len, parts)))
-        own = gain * sizes / (gain * sizes + lam[..., [groups.position]]) @ counts
-        share = 1 - taken / (weights @ self.grouped.variances)
-        return edf + own[..., None] * numbers(share * np.eye(len(self.lam))[groups.position])
+        for position, (sizes, counts, share) in self._group_information.items():
+            own = (
+                gain
+                * numbers(sizes)
+                / (gain * numbers(sizes) + lam[..., [position]])
+                @ numbers(counts)
+            )
+            edf = edf + own[..., None] * numbers(share * np.eye(len(self.lam))[position])
+        return edf
+
+    @cached_property
+    def _group_information(self) -> dict[int, tuple[Array, Array, float]]:
+        """For each λ of the groups: amounts of information, their counts, and the share kept."""
+        assert self.grouped is not None
+        groups, found = self.grouped.statistics.groups, {}
+        edf = self.grouped.column_edf[groups.columns].reshape(groups.size, -1).sum(axis=1)
+        for position in np.unique(groups.positions):
+            own, lam = groups.positions == position, self.lam[position]
+            variances = np.linalg.eigvalsh(self.grouped.covariances[:, own][:, :, own]).ravel()
+            information = np.maximum(1 / variances - lam, 1e-12 * lam)
+            # Coefficients of much the same information are counted together.
+            parts = np.array_split(np.sort(information), min(len(information), 50))
+            sizes, counts = np.array([(each.mean(), len(each)) for each in parts]).T
+            found[position] = sizes, counts, edf[own].sum() / (sizes / (sizes + lam) @ counts)
+        return found
+
+    def correlations(self) -> tuple[Array, Array]:
+        """A guess at each atanh r, and its sd. The fit itself takes r for zero."""
+        groups = self.grouped.statistics.groups if self.grouped else None
+        return rough_correlations(self.grouped or self.solution, self.predictor.penalty, groups)
 
     def penalized_part(self) -> Array:
         return self.predictor.matrix @ (self.theta * ~self.predictor.plain)
@@ -84,7 +108,7 @@ def rescaled(predictor: Predictor, data: Reduced | Grouped, lam: Array, variance
     scaled, grouped = data.reweighted(1 / variance), None
     if isinstance(scaled, Grouped):
         grouped = solve_grouped(scaled, predictor.penalty, lam / variance)
-        scaled = scaled.given(grouped.lam[scaled.groups.position])
+        scaled = scaled.given(grouped.lam)[0]
     solution = solve(scaled, predictor.penalty, lam / variance)
     return Working(
         predictor,
@@ -106,18 +130,18 @@ def fit_rows(
     series: Series | None = None,
 ) -> Working:
     data: Reduced | Grouped
-    serial, matrix, codes = None, predictor.matrix, predictor.codes
+    serial, matrix, members = None, predictor.matrix, predictor.members
     if series is not None:
         noise = (
             Errors.of(matrix, response, weights, series)
-            if codes is None
-            else States.of(matrix, response, weights, codes, series)
+            if members is None
+            else States.of(matrix, response, weights, members.codes, series)
         )
         prior, start = log_lam_prior(predictor, unit), last.serial if last else None
         serial = most_likely(noise, predictor.penalty, prior, known_scale=series.latent, last=start)
         data = serial.reduced
-    elif predictor.groups is not None and predictor.codes is not None:
-        data = Grouped.of(predictor.matrix, predictor.codes, response, weights, predictor.groups)
+    elif predictor.groups is not None and members is not None:
+        data = Grouped.of(matrix, members, response, weights, predictor.groups)
     else:
         data = Reduced.of(predictor.matrix, response, weights)
     return replace(
@@ -154,7 +178,7 @@ def fit_statistics(
     if isinstance(data, Grouped):
         grouped = fit(replace(data, within=data.within.with_rows(predictor.prior_rows)), start)
         reduced, theta = (
-            grouped.statistics.given(grouped.lam[data.groups.position]),
+            grouped.statistics.given(grouped.lam)[0],
             grouped.others.coefficients,
         )
         return Working(predictor, reduced, grouped.others, theta, theta, unit, grouped=grouped)

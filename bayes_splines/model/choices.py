@@ -5,12 +5,14 @@ Where the data ask for none of them, the regression stays as it was written.
 
 from dataclasses import replace
 
+import numpy as np
+
 from bayes_splines.model import copies, correlation, roughness, sizing, skew
-from bayes_splines.model.evidence import Candidate
+from bayes_splines.model.evidence import Candidate, log_evidence_of
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.terms.design import Design
-from bayes_splines.terms.term import Term
+from bayes_splines.terms.term import Term, stated_size
 
 
 def chosen(regression: Regression, training: Training, *, spots: bool, errors: bool) -> Regression:
@@ -19,16 +21,18 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
     stated = next((term for term in terms if term.clock), None)
     independent = regression.with_design("mu", Design(tuple(t for t in terms if t is not stated)))
     first, of_axes = _with_axes(sizing.at_first_sizes(Candidate(independent, training)))
+    first, of_priors = _with_alternatives(first)
     grown, gains = sizing.sized(first)
-    rough, roughest, of_spots = _with_spots(grown, spots)
+    rough, spots_gain, of_spots = _with_spots(grown, spots)
     # An ar() may make the growth or the spots needless, unless the user has asked for spots.
     forced = any(term.setting("adaptive") is True for term in terms)
     candidates = [rough] if forced else list(dict.fromkeys([first, grown, rough]))
-    best, series, of_series = _with_series(candidates, roughest, stated, errors)
+    best, series, of_series = _with_series(candidates, spots_gain, stated, errors)
     of_sizes = _sizes_said(first.regression, best.regression, gains)
     said = (
         *regression.choices,
         *of_axes,
+        *of_priors,
         *of_sizes,
         *(of_spots if best is rough else ()),
         *of_series,
@@ -50,7 +54,7 @@ def counting_copies_once(regression: Regression, training: Training) -> tuple[Re
 
 
 def _with_series(
-    candidates: list[Candidate], rival: Candidate, stated: Term | None, allowed: bool
+    candidates: list[Candidate], spots_gain: float, stated: Term | None, allowed: bool
 ) -> tuple[Candidate, Term | None, list[str]]:
     last = candidates[-1]
     if stated is not None and stated.clock is not None:
@@ -60,7 +64,7 @@ def _with_series(
     term = correlation.series_term(last) if allowed else None
     if term is None or term.clock is None or not correlation.suspect(last, term.clock):
         return last, None, []
-    best, gain = correlation.best_with(term.clock, candidates, rival=rival)
+    best, gain = correlation.best_with(term.clock, candidates, spots=spots_gain)
     if gain < correlation.MARGIN:
         return last, None, []
     what = f"The noise is correlated, so {term.written} is added"
@@ -83,24 +87,36 @@ def _with_axes(candidate: Candidate) -> tuple[Candidate, list[str]]:
     return candidate, said
 
 
-def _with_spots(candidate: Candidate, allowed: bool) -> tuple[Candidate, Candidate, list[str]]:
-    """With the spots that are taken, and also with those that other noise explains better."""
-    said, refused = [], {}
+def _with_alternatives(candidate: Candidate) -> tuple[Candidate, list[str]]:
+    said = []
+    for term in candidate.regression.design.terms:
+        if other := term.alternative(candidate.training.profiles):
+            rows = candidate.partial_residuals("mu", term)
+            gain = log_evidence_of(other.term, rows) - log_evidence_of(term, rows)
+            if gain > sizing.MARGIN:
+                candidate = candidate.changed("mu", {term: other.term})
+                said.append(_sentence(f"{term.label} {other.meaning}", gain, other.override))
+    return candidate, said
+
+
+def _with_spots(candidate: Candidate, allowed: bool) -> tuple[Candidate, float, list[str]]:
+    """With the spots that are taken, and the gain of those and of any that noise explains."""
+    said, total = [], 0.0
     for term in candidate.regression.design.terms:
         forced = term.setting("adaptive") is True
         wanted = forced or (allowed and term.setting("adaptive") == "auto")
         if not wanted or (found := roughness.with_spots(candidate, term, forced)) is None:
             continue
         rough, gain, taken = found
+        total += max(gain, 0)
         if not taken:
-            refused[term] = rough
             continue
         candidate = candidate.changed("mu", {term: rough})
         main, *others = rough.penalty.labels[1:]
         what = f"{term.label} is rougher {main.removeprefix(f'{term.label} ')}"
         what += f", with {len(others) + 1} spots in all" if others else ""
         said.append(_sentence(what, gain, "adaptive=False"))
-    return candidate, candidate.changed("mu", refused), said
+    return candidate, total, said
 
 
 def _sizes_said(
@@ -112,10 +128,10 @@ def _sizes_said(
             if before.setting("penalty") == "auto" and term.setting("penalty") == "amplitude":
                 what = f"{term.label} is a wave, so its amplitude is penalized"
                 said.append(f"{what}. To override, give penalty='curvature'.")
-            if before.basis and term.basis and term.basis.size > before.basis.size:
-                what = f"{parameter.qualified(term.label)} has grown to k = {term.basis.size}"
-                gain = gains[parameter.name, term.label]
-                said.append(_sentence(what, gain, f"k={before.basis.size}"))
+            if np.prod(term.size) > np.prod(before.size):
+                small, large = map(stated_size, (before, term))
+                what = f"{parameter.qualified(term.label)} has grown to k = {large}"
+                said.append(_sentence(what, gains[parameter.name, term.label], f"k={small}"))
     return said
 
 

@@ -39,11 +39,13 @@ def series_term(candidate: Candidate) -> Term | None:
     most = np.inf if candidate.regression.family.conjugate else MOST_STATES
     if table is None or not FEWEST_ROWS <= len(table) <= most:
         return None
-    if design.groups and design.groups.count > MOST_GROUPS:
+    if design.groups and design.groups.width > MOST_GROUPS:
         return None
+    # A curve for each group already makes its rows depend on each other.
+    curved = {term.predictors[0] for term in design.terms if term.grouping and term.size}
     levels = dict.fromkeys(x for term in design.terms for x in term.predictors if x.categorical)
     for t in dict.fromkeys(term.predictors[0] for term in design.smooths if term.penalty):
-        for by in (None, *levels):
+        for by in () if t in curved else (None, *levels):
             if clock := _clock(candidate.training, t, by):
                 return Autocorrelation(clock)
     return None
@@ -62,45 +64,50 @@ def suspect(candidate: Candidate, clock: Clock) -> bool:
 
 
 def best_with(
-    clock: Clock, candidates: list[Candidate], margin: float = 1.0, rival: Candidate | None = None
+    clock: Clock, candidates: list[Candidate], margin: float = 1.0, spots: float | None = None
 ) -> tuple[Candidate, float]:
     """The best with ar() of some ever richer candidates, and its gain over the best without.
 
-    With a `rival` without ar(), the ar() is ours to add, and a given k is only an upper limit.
+    If the ar() is ours to add, `spots` is what rough spots gain without it, whether or not they
+    were taken. A given k is then only an upper limit.
     """
     (table, quick), first = candidates[-1].working["mu"], candidates[0]
     assert isinstance(table, Table)
+    conjugate = first.regression.family.conjugate
 
     def cost(candidate: Candidate) -> float:
         return _SPOT * (len(candidate.regression.labels) - len(first.regression.labels))
 
-    without = {
-        each: _independent(each, table) - cost(each) for each in {*candidates, rival or first}
-    }
+    without = {each: _independent(each, table) - cost(each) for each in candidates}
     best, (highest, fit) = first, _correlated(clock, first, table)
     plainest = highest - without[first]
     # What gained far less than ar() does has only been following the noise.
-    needed = plainest / 2 if first.regression.family.conjugate else plainest - _CLOSE
+    needed = plainest / 2 if conjugate else plainest - _CLOSE
     for each in (each for each in candidates[1:] if without[each] - without[first] > needed):
         found, its = _correlated(clock, each, table)
         if found - cost(each) > highest + margin:
             best, highest, fit = each, found - cost(each), its
-    gain = highest - max(without.values())
-    if not (first.regression.family.conjugate and abs(gain) < _CLOSE and quick.edf > 10):
+    rough = max(without[each] for each in candidates if not cost(each)) + (spots or 0)
+    gain = highest - max(rough, *without.values())
+    if not (conjugate and abs(gain) < _CLOSE and (quick.edf > 10 or spots)):
         return best, gain
 
-    design, waves = best.regression.design, _as_waves(first, clock, given_too=rival is not None)
+    waves = _as_waves(first, clock, given_too=spots is not None) if quick.edf > 10 else []
     scores = [(_correlated(clock, each, table)[0], _independent(each, table)) for each in waves]
-    if waves and np.max(scores) > max(highest, *without.values()) + _WAVES:
-        best = waves[np.argmax(scores, axis=0)[0]]
-        gain = float(np.subtract(*np.max(scores, axis=0)))
-        if np.max(scores) > highest + 2 * _WAVES:
-            return best, gain
-    # A series that stands in for a curve takes uneven steps: the longest where that is sharpest.
+    doubt = _doubt(clock, best.regression.design, fit, table)
+    if not waves or np.max(scores) <= max(highest, *without.values()) + _WAVES:
+        return best, gain - doubt
+    gain = float(np.subtract(*np.max(scores, axis=0)))
+    clear = np.max(scores) > highest + 2 * _WAVES
+    return waves[np.argmax(scores, axis=0)[0]], gain if clear else gain - doubt
+
+
+def _doubt(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:
+    """A series that stands in for a curve takes uneven steps, longest where that is sharpest."""
     series, timeline = series_of(clock, table, latent=False)
     errors = (table.y - design.matrix(table) @ fit.solution.coefficients) * np.sqrt(table.w)
     steps = series.whitened(errors[:, None], fit.hyper[0])[timeline.rows, 0]
-    return best, gain - max(evidence.for_other_noise(steps), 2)
+    return 2 + 2 * max(evidence.for_other_noise(steps), 0)
 
 
 def _as_waves(candidate: Candidate, clock: Clock, given_too: bool) -> list[Candidate]:

@@ -137,6 +137,17 @@ def posterior_of(term: Term, rows: Rows) -> ExactPosterior:
     return ExactPosterior.of(spectrum, Priors().ratio, reduced.typical_weight)
 
 
+def log_evidence_of(term: Term, rows: Rows) -> float:
+    """That of one term alone, with any number of λ."""
+    design = Design((term,))
+    reduced = reduce_rows(rows, design)
+    if isinstance(reduced, Reduced):
+        return at_mode(reduced, design.penalty, reduced.typical_weight)[1]
+    prior = partial(log_prior, typical_weight=reduced.within.typical_weight)
+    fit = reml_grouped(reduced, design.ungrouped_penalty, log_prior=prior, tolerance=0.02)
+    return (prior(np.log(fit.lam)) + WIDTH).sum() - fit.deviance / 2
+
+
 def at_mode(
     reduced: Reduced, penalty: Penalty, typical_weight: float, start: Array | None = None
 ) -> tuple[Solution, float]:

@@ -16,8 +16,10 @@ from bayes_splines.model.serial import condensed_errors, series_of
 from bayes_splines.model.statistics import Statistics, pooled, reduce_checked, rounding_rss
 from bayes_splines.model.training import Training
 from bayes_splines.priors import HalfNormal, Priors
+from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.indexed import Members
 from bayes_splines.support.threads import in_parallel
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.formula import parse, parse_terms
@@ -77,6 +79,11 @@ class Regression:
         return [
             p.qualified(label) for p, design in self.modelled for label in design.penalty.labels
         ]
+
+    @property
+    def pairs(self) -> list[int]:
+        """The position among those of the first λ of each correlated pair."""
+        return list(Penalty.joined([design.penalty for _, design in self.modelled]).pairs)
 
     @property
     def reducible(self) -> bool:
@@ -139,7 +146,7 @@ class Regression:
         """The problem with a likelihood term for each row."""
         widths = [each.width for each in self.designs.values()]
         limits.check_matrix_cells(
-            len(table), sum(widths) - (self.design.groups.count if self.design.groups else 0)
+            len(table), sum(widths) - (self.design.groups.width if self.design.groups else 0)
         )
         checked = {
             each.name: pooled(reduce_checked(table, design)) for each, design in self.modelled
@@ -156,7 +163,8 @@ class Regression:
         if (clock := self.design.clock) is None:
             return problem
         series, timeline = series_of(clock, table, latent=not self.family.conjugate)
-        mean = replace(problem.mean, codes=timeline.places if series.latent else None)
+        states = Members(timeline.places, np.ones((len(table), 1)))
+        mean = replace(problem.mean, members=states if series.latent else None)
         return replace(problem, series=series, predictors=problem.predictors | {"mu": mean})
 
     def at_rows(self, problem: Problem, table: Table) -> Problem:
@@ -164,25 +172,23 @@ class Regression:
         predictors = {}
         for name, each in problem.predictors.items():
             design = self.designs[name]
-            matrix, codes = design.split(table) if each.groups else (design.matrix(table), None)
-            predictors[name] = replace(each, matrix=matrix, codes=codes)
+            matrix, members = design.split(table) if each.groups else (design.matrix(table), None)
+            predictors[name] = replace(each, matrix=matrix, members=members)
         weight, size = (1.0 if each is None else each for each in (table.weights, table.size))
         return replace(problem, y=table.y, weight=weight, size=size, predictors=predictors)
 
     def _reduced(self, statistics: Statistics) -> Problem:
-        reduced, weight, codes = pooled(statistics), 1.0, None
+        reduced, members = pooled(statistics), None
         rows, rss = reduced.triangle[:-1], reduced.rss
         if isinstance(statistics, Grouped):
-            (rows, weight, codes), rss = statistics.as_rows(), 0.0  # type: ignore[assignment]
-        mean = self._predictor("mu", reduced, 0.0, indexed=codes is not None)
+            (rows, members), rss = statistics.as_rows(), 0.0
+        mean = self._predictor("mu", reduced, 0.0, indexed=members is not None)
         predictors = {
-            "mu": replace(mean, matrix=rows[:, :-1], codes=codes),
+            "mu": replace(mean, matrix=rows[:, :-1], members=members),
             "sigma": replace(self._predictor("sigma", None, 0.0), matrix=np.ones((len(rows), 1))),
         }
         extra = statistics, reduced.rows - len(rows), rss
-        return Problem(
-            self.family, rows[:, -1], weight, 1.0, predictors, self.typical_weight, *extra
-        )
+        return Problem(self.family, rows[:, -1], 1.0, 1.0, predictors, self.typical_weight, *extra)
 
     def _serial(self, table: Table, clock: Clock) -> Problem:
         reduced = pooled(reduce_checked(table, self.design))

@@ -7,6 +7,7 @@ than its knot spacing.
 
 from collections.abc import Iterator, Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 import scipy
@@ -14,11 +15,11 @@ import scipy
 from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows
-from bayes_splines.model.evidence import Bins, Candidate, posterior_of
+from bayes_splines.model.evidence import Bins, Candidate, log_evidence_of, posterior_of
 from bayes_splines.model.statistics import pooled, reduce_rows, rounding_rss
 from bayes_splines.model.training import Training
 from bayes_splines.terms.design import Design
-from bayes_splines.terms.term import Term
+from bayes_splines.terms.term import Term, stated_size
 
 FIRST_K_ALONE = 40
 LARGEST_K_ALONE = 640
@@ -26,10 +27,11 @@ LARGEST_K = 320
 MARGIN = 1.0
 _ALWAYS_TRIED = 160
 _SWEEPS = 3
+_WIDEST_SURFACE = 1_000
 
 type Profiles = Mapping[str, Profile]
 # For some terms, a larger k and what it gains in log evidence.
-type Sizes = dict[Term, tuple[int, float]]
+type Sizes = dict[Term, tuple[Any, float]]
 
 
 def at_first_sizes(candidate: Candidate) -> Candidate:
@@ -68,7 +70,11 @@ def larger_sizes(
             if (ceiling := min(largest // copies, most)) > _size(term):
                 residuals = candidate.partial_residuals(name, term)
                 better[term] = _best_size(term, training.profiles, residuals, ceiling, margin)
-        if better := {term: found for term, found in better.items() if found[0] > _size(term)}:
+        better = {term: found for term, found in better.items() if found[0] > _size(term)}
+        for term in (term for term in design.terms if term.size and not term.basis):
+            if found := _best_enlarged(candidate, name, term, margin, given_too):
+                better[term] = found
+        if better:
             yield name, better
 
 
@@ -140,6 +146,30 @@ def _best_size(
         tried = ladder[: len(tried) + 1]
         best = smallest_adequate(tried)
     return best, posterior(best).log_evidence() - posterior(size).log_evidence()
+
+
+def _best_enlarged(
+    candidate: Candidate, name: str, term: Term, margin: float, given_too: bool
+) -> tuple[Any, float] | None:
+    """For a surface, each step takes the best next size. It looks one step past any that fails."""
+    profiles = candidate.training.profiles
+    if not (larger := term.enlarged(profiles, given_too)):
+        return None
+    rows = candidate.partial_residuals(name, term)
+
+    first = highest = log_evidence_of(term, rows)
+    best, patience = term, 1
+    while larger := [each for each in larger if each.width <= _WIDEST_SURFACE]:
+        scores = np.array([log_evidence_of(each, rows) for each in larger])
+        chosen = int(np.argmax(scores > scores.max() - margin / 2))
+        if scores[chosen] > highest + margin:
+            best, highest, patience = larger[chosen], scores[chosen], 0
+        elif not patience:
+            break
+        else:
+            chosen, patience = -1, 0
+        larger = larger[chosen].enlarged(profiles, given_too)
+    return None if best is term else (stated_size(best), highest - first)
 
 
 def _finer_structure(posterior: ExactPosterior, profile: Profile, key: str, rows: Rows) -> bool:

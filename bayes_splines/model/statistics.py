@@ -71,14 +71,14 @@ def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None)
 
 def pooled(statistics: Statistics) -> Reduced:
     """Without any groups that have no columns."""
-    return statistics.given(np.inf) if isinstance(statistics, Grouped) else statistics
+    return statistics.pooled() if isinstance(statistics, Grouped) else statistics
 
 
 def dense(statistics: Statistics) -> Reduced:
     """With a column for each group."""
     if isinstance(statistics, Reduced):
         return statistics
-    limits.check_coefficients(statistics.groups.count + statistics.means.shape[1] - 1)
+    limits.check_coefficients(statistics.groups.width + len(statistics.within.root))
     return statistics.dense()
 
 
@@ -92,10 +92,10 @@ def _reduce_table(table: Table, design: Design) -> Any:
 
     def reduce(rows: slice) -> Statistics:
         part = table.take(rows)
-        matrix, codes = design.split(part)
+        matrix, members = design.split(part)
         if design.groups is None:
             return Reduced.of(matrix, part.y, part.w)
-        return Grouped.of(matrix, codes, part.y, part.w, design.groups)
+        return Grouped.of(matrix, members, part.y, part.w, design.groups)
 
     chunks = row_chunks(len(table), min(design.ungrouped_penalty.weights.shape[1], 128))
     return merge(in_parallel(reduce, chunks, "Reading rows"))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_splines.errors import InputError, warn
 from bayes_splines.families.family import Family
@@ -96,8 +97,9 @@ class Training:
             seen += [
                 values[x.key][values[key] == level]
                 for key, level in levels.items()
-                if level != POPULATION
+                if level != POPULATION and level >= 0
             ]
+        seen = [each for each in seen if len(each)]
         return max(each.min() for each in seen), min(each.max() for each in seen)
 
     def held(self, at: Mapping[str, Any] | None) -> dict[str, float]:
@@ -142,6 +144,16 @@ class Training:
                 )
         return outside
 
+    def beyond_group(self, table: Table, x: Column, key: str) -> Array:
+        """Whether each row lies outside the range of x in its own level, if the rows were kept."""
+        codes, along = table.values[key], table.values[x.key]
+        if self.stored is None or x.key in self.periodic:
+            return np.zeros(len(table), dtype=bool)
+        seen = pd.Series(self.stored.values[x.key]).groupby(self.stored.values[key])
+        lower, upper = (each.reindex(codes).to_numpy() for each in (seen.min(), seen.max()))
+        rounding = 4 * np.spacing(np.abs(along))
+        return (along < lower - rounding) | (along > upper + rounding)
+
     def warn_if_beyond(self, x: Column, points: Array, held: Mapping[str, float]) -> None:
         if self.beyond(self.along(x, points, held)).any():
             warn(
@@ -153,7 +165,7 @@ class Training:
         return table.w * (self.typical_weight if table.weights is None else 1)
 
     def design(self, calls: tuple[Call, ...]) -> Design:
-        return Design.of(calls, Setting(self.schema, self.profiles, self.stored))
+        return Design.of(calls, Setting(self.schema, self.profiles, self.readable))
 
 
 def read_training(
@@ -201,8 +213,7 @@ def read_training(
     percentiles = {
         x.key: profiles[x.key].percentiles() for x in schema.predictors if not x.categorical
     }
-    ends = (each.uses[1:] if TERMS[each.function].periodic else each.uses for each in specs)
-    bounded = {name for each in ends for name, _ in each}
+    bounded = {name for each in specs for name in TERMS[each.function].bounded(each)}
     periodic = tuple(key for key in percentiles if key not in bounded)
     weight = float(sum(totals) / len(rows))
     training = Training(formula, schema, rows, len(rows), weight, percentiles, periodic)

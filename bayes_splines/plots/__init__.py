@@ -3,6 +3,8 @@
 from bayes_splines.plots.classical import basis, equivalent_kernels, residuals, smoothness, tuning
 from bayes_splines.plots.fits import bands, elpd, overlay, terms
 from bayes_splines.plots.posterior import curve, diagnostics, draws, feature, smoothing
+from bayes_splines.plots.subjects import each_group, groups
+from bayes_splines.plots.surfaces import surface
 
 __all__ = [
     "bands",
@@ -10,13 +12,16 @@ __all__ = [
     "curve",
     "diagnostics",
     "draws",
+    "each_group",
     "elpd",
     "equivalent_kernels",
     "feature",
+    "groups",
     "overlay",
     "residuals",
     "smoothing",
     "smoothness",
+    "surface",
     "terms",
     "tuning",
 ]

@@ -11,6 +11,7 @@ from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.inputs.columns import POPULATION, Column
 from bayes_splines.plots import style, tables
 from bayes_splines.plots.style import BLUE, COLOURS, GREY
+from bayes_splines.plots.surfaces import contours
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.results.base import Fit
 
@@ -140,8 +141,11 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
     first_of: dict[object, Axes] = {}  # The levels of one `by` share a scale.
     for ax, (label, parameter, term, table, view, rug) in zip(panels, effects, strict=True):
         quantity = f"effect on {parameter.describe(response, on_link=True)}"
-        style.reference_line(ax, 0)
         ax.set_title(style.plain(label, 40), fontsize="medium")
+        if view.x and view.across:
+            _across(ax, table, (view.x, view.across[0]), len(view.across[1]), quantity)
+            continue
+        style.reference_line(ax, 0)
         if (x := view.x) is None:
             _coefficients(ax, table, view.ticks or tuple(table.index))
             ax.set_ylabel(style.plain(quantity))
@@ -180,6 +184,20 @@ def _setting(fit: Fit, column: Column, value: float, at: Mapping[str, Any]) -> s
         if value == POPULATION
         else f"{column.name} = {column.show(value)}"
     )
+
+
+def _across(
+    ax: "Axes", effect: pd.DataFrame, axes: tuple[Column, Column], count: int, label: str
+) -> None:
+    """A surface, or a line for each group."""
+    mean = np.ma.masked_invalid(effect["mean"].to_numpy().reshape(-1, count))
+    first, second = (x.positions(effect.index.get_level_values(x.name)) for x in axes)
+    if axes[1].categorical:
+        style.reference_line(ax, 0)
+        ax.plot(first[::count], mean, color=BLUE, alpha=0.4, linewidth=0.8)
+        style.label_axes(ax, axes[0], label)
+    else:
+        contours(ax, axes, (first[::count], second[:count]), mean, label, centre=0.0)
 
 
 def _coefficients(ax: "Axes", effect: pd.DataFrame, names: tuple[str, ...]) -> None:

@@ -22,7 +22,14 @@ DENSITY_FROM = 20_000
 _PER_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
 
 
-def panels(axes: Any, count: int, columns: int = 3, *, share: bool = False) -> "list[Axes]":
+def panels(
+    axes: Any,
+    count: int,
+    columns: int = 3,
+    *,
+    share: bool = False,
+    size: tuple[float, float] = (3.9, 3.1),
+) -> "list[Axes]":
     """The caller's Axes, or as many new ones on a grid."""
     if axes is not None:
         given = list(np.ravel(axes))
@@ -35,7 +42,7 @@ def panels(axes: Any, count: int, columns: int = 3, *, share: bool = False) -> "
 
     columns = min(count, 2 if count == 4 else columns)
     rows = ceil(count / columns)
-    size = (6.8, 4.2) if count == 1 else (3.9 * columns, 3.1 * rows)
+    size = (6.8, 4.2) if count == 1 else (size[0] * columns, size[1] * rows)
     _, grid = plt.subplots(
         rows, columns, figsize=size, layout="constrained", sharey=share, squeeze=False
     )
@@ -44,6 +51,30 @@ def panels(axes: Any, count: int, columns: int = 3, *, share: bool = False) -> "
     for ax in grid.ravel()[:count]:
         ax.spines[["top", "right"]].set_visible(False)
     return list(grid.ravel()[:count])
+
+
+def trellis(axes: Any, count: int) -> "list[Axes]":
+    """Small panels on common scales."""
+    columns = ceil(count / ceil(count / (6 if count > 8 else 4)))
+    found = panels(axes, count, columns, share=True, size=(1.6, 1.55) if count > 8 else (2.6, 2.4))
+    for ax in found[1:] if axes is None else ():
+        ax.sharex(found[0])
+    return found
+
+
+def label_trellis(panels: "list[Axes]", title: str | None) -> None:
+    """One label for each axis and one legend, in place of each panel's own."""
+    first, figure = panels[0], panels[0].figure
+    figure.supxlabel(first.get_xlabel(), fontsize="medium")
+    figure.supylabel(first.get_ylabel(), fontsize="medium")
+    handles = first.get_legend_handles_labels()
+    figure.legend(
+        *handles, loc="outside upper center", ncols=4, frameon=False, fontsize="small", title=title
+    )
+    columns = first.get_gridspec().ncols  # type: ignore[union-attr]
+    for n, ax in enumerate(panels):
+        ax.set(xlabel="", ylabel="")
+        ax.tick_params(labelbottom=n >= len(panels) - columns, labelsize="small")
 
 
 def panel(ax: "Axes | None") -> "Axes":
@@ -58,30 +89,35 @@ def plain(text: object, width: int = 0) -> str:
 
 
 def label_axes(ax: "Axes", x: Column, y: str, axis: LogAxis | None = None) -> None:
-    """Name the axes. Encoded times are matplotlib's own date numbers, and need only a format."""
-    ax.set_xlabel(plain(x.name))
+    label_axis(ax, "x", x)
     ax.set_ylabel(plain(y, 45))
     if axis is not None and x.kind == "number":
         _log_scale(ax, axis)
+
+
+def label_axis(ax: "Axes", which: str, x: Column) -> None:
+    """Encoded times are matplotlib's own date numbers, and need only a format."""
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.set_label_text(plain(x.name))
     if x.kind == "duration":
         from matplotlib.ticker import MaxNLocator
 
-        ends = np.array(ax.get_xlim())
+        ends = np.array(ax.get_xlim() if which == "x" else ax.get_ylim())
         unit = next(
             (name for name, per_day in _PER_DAY.items() if np.ptp(ends) * per_day > 3), "seconds"
         )
         ticks = np.asarray(MaxNLocator(7).tick_values(*ends * _PER_DAY[unit]))
-        ax.set_xticks(ticks / _PER_DAY[unit], [f"{tick:g}" for tick in ticks])
-        ax.set(xlim=ends, xlabel=f"{plain(x.name)} ({unit})")
+        axis.set_ticks(ticks / _PER_DAY[unit], [f"{tick:g}" for tick in ticks])
+        ax.set(**{f"{which}lim": ends, f"{which}label": f"{plain(x.name)} ({unit})"})
     if x.kind == "time":
         import matplotlib.dates as dates
         import pandas as pd
 
         zone = pd.Timestamp(0, tz=x.zone).tzinfo
-        ax.xaxis_date(zone)
+        axis.axis_date(zone)
         locator = dates.AutoDateLocator(zone, maxticks=8)
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
 def _log_scale(ax: "Axes", axis: LogAxis) -> None:

@@ -33,11 +33,13 @@ def pointwise(draws: Array, prob: float) -> tuple[Array, Array]:
     return lower, upper
 
 
-def simultaneous(draws: Array, dense: Array, prob: float, link: Link) -> tuple[Array, Array]:
+def simultaneous(
+    draws: Array, dense: Array, prob: float, link: Link, among: Array | None = None
+) -> tuple[Array, Array]:
     """Mean ± c·sd on the link's scale, with c such that the band holds `prob` of the curves.
 
     It is given at the points of `draws`. `dense` is the same curves on a fine grid, so that their
-    largest deviations are not missed.
+    largest deviations are not missed. With `among`, only those of the points count towards c.
     """
     pieces = []
     for values in [draws] if dense is draws else [draws, dense]:
@@ -45,9 +47,14 @@ def simultaneous(draws: Array, dense: Array, prob: float, link: Link) -> tuple[A
     means, spreads = zip(
         *((each.mean(axis=1), each.std(axis=1)) for each in map(link.forward, pieces)), strict=True
     )
+    counted = (
+        np.split(among, np.cumsum(list(map(len, pieces))))
+        if among is not None
+        else [True] * len(pieces)
+    )
     largest, least = np.zeros(draws.shape[1]), 1e-9 * max(map(np.max, spreads))
-    for piece, mean, spread in zip(pieces, means, spreads, strict=True):
-        moving = spread > least
+    for piece, mean, spread, counts in zip(pieces, means, spreads, counted, strict=False):
+        moving = (spread > least) & counts
         deviation = np.abs(link.forward(piece[moving]) - mean[moving, None]) / spread[moving, None]
         largest = np.maximum(largest, deviation.max(axis=0, initial=0))
     mean, spread = (np.concatenate(each)[: len(draws)] for each in (means, spreads))

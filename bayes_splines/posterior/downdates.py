@@ -8,6 +8,7 @@ import scipy
 
 from bayes_splines.engines.gaussian.criteria import solve_any
 from bayes_splines.engines.gaussian.groups import Grouped
+from bayes_splines.engines.gaussian.pairs import sheared, sheared_columns, sheared_features
 from bayes_splines.engines.gaussian.quadrature import Nodes, leave_one_out
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.loo import Scores, Validation
@@ -53,19 +54,27 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
     order = np.argsort(posterior.draws["edf"].sum(axis=1))
     chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
     penalty = design.ungrouped_penalty if isinstance(statistics, Grouped) else design.penalty
-    solutions = [solve_any(statistics, penalty, lam) for lam in posterior.draws["lam"][chosen]]
+    lams, shears = penalty.independent(
+        posterior.draws["lam"][chosen], posterior.correlations("mu")[chosen]
+    )
+    solutions = [
+        solve_any(sheared(statistics, penalty, shear), penalty, lam)
+        for lam, shear in zip(lams, shears, strict=True)
+    ]
     squares = np.array([each.penalized_rss for each in solutions])
     nodes = Nodes(
         np.full(count, -np.log(count)), squares, solutions[0].rows - int((~penalty.penalized).sum())
     )
 
     def curves(part: Table) -> tuple[Array, Array]:
-        if isinstance(statistics, Grouped):
-            rows = design.split(part)
-            found = [each.at_rows(*rows) for each in solutions]
-        else:
-            matrix = design.matrix(part)
-            found = [(matrix @ each.coefficients, each.variance(matrix)) for each in solutions]
+        (matrix, members), found = design.split(part), []
+        for solution, shear in zip(solutions, shears, strict=True):
+            columns = sheared_columns(matrix, penalty, shear) if penalty.pairs else matrix
+            if design.groups is None:
+                found.append((columns @ solution.coefficients, solution.variance(columns)))
+            else:
+                features = sheared_features(members.features, design.groups, penalty, shear)
+                found.append(solution.at_rows(columns, members._replace(features=features)))
         mean, variance = np.transpose(found, (1, 2, 0))
         return mean * np.sqrt(part.w)[:, None], variance * part.w[:, None]
 

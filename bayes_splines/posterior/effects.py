@@ -41,6 +41,8 @@ def effects(
                 band(view.values.matrix, None),
                 np.empty(0),
             )
+        elif view.across:
+            index, values, rug = *_across(term, view, training, band), np.empty(0)
         else:
             points, rug = _points_and_rug(term, view, view.x, training)
             rows = training.along(view.x, points, training.held(None) | dict(view.at))
@@ -50,6 +52,32 @@ def effects(
             )
         table = pd.DataFrame(values, index, ["mean", "lower", "upper"])
         yield Effect(parameter.qualified(view.label), parameter, term, table, view, rug)
+
+
+def _across(
+    term: Term, view: View, training: Training, band: Callable[[Array, Table | None], Array]
+) -> tuple[pd.Index, Array]:
+    assert view.x is not None and view.across is not None
+    x, (z, second) = view.x, view.across
+    first = np.linspace(training.percentiles[x.key][0], training.percentiles[x.key][-1], 41)
+    second = second if z.categorical else _one_turn(term, z, second)
+    first = _one_turn(term, x, first)
+    rows = training.along(x, np.repeat(first, len(second)), training.held(None) | dict(view.at))
+    rows.values[z.key] = np.tile(second, len(first))
+    columns = term.members(rows).block(len(z.levels)) if term.grouping else term.columns(rows)
+    values = band(columns, rows)
+    values[training.beyond_group(rows, x, z.key) if term.grouping else term.far(rows)] = np.nan
+    index = pd.MultiIndex.from_product([x.decode(first), z.decode(second)], names=[x.name, z.name])
+    return index, values
+
+
+def _one_turn(term: Term, x: Column, points: Array) -> Array:
+    cycle = term.cycle(x)
+    return (
+        np.linspace(points[0], min(points[-1], points[0] + cycle.period), len(points))
+        if cycle
+        else points
+    )
 
 
 def _points_and_rug(term: Term, view: View, x: Column, training: Training) -> tuple[Array, Array]:

@@ -13,7 +13,10 @@ from bayes_splines.support.arrays import Array
 if TYPE_CHECKING:
     import xarray as xr
 
-_DIMENSIONS = dict.fromkeys(["lam", "tau", "edf"], "smooth") | {"beta": "term"}
+_DIMENSIONS = dict.fromkeys(["lam", "tau", "edf"], "smooth") | {
+    "beta": "term",
+    "correlation": "pair",
+}
 _DIMENSIONS |= dict.fromkeys(["changepoint", "slope_change"], "break")
 
 
@@ -29,6 +32,9 @@ def data_tree(posterior: Posterior, more: dict[str, Array] | None = None) -> "xr
         for name, values in (draws.variables | {"beta": beta} | (more or {})).items()
     }
     labels = {"term": names} | ({"smooth": regression.labels} if regression.labels else {})
+    labels |= (
+        {"pair": [regression.labels[n + 1] for n in pairs]} if (pairs := regression.pairs) else {}
+    )
     groups = {"posterior": xr.Dataset(variables, axes | labels)}
     if draws.stats:
         stats = {name: (("chain", "draw"), values) for name, values in draws.stats.items()}
@@ -52,6 +58,11 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
             continue
         design = posterior.regression.designs[name]
         penalized = design.penalty.penalized
+        if design.penalty.pairs:
+            r = posterior.correlations(name)
+            variables[problem.correlation_name(each)] = r
+            lam = draws["lam"][:, first : first + len(each.penalty)]
+            latent = design.penalty.correlated(latent, lam, r, reverse=True)
         if name == "mu" and (groups := design.groups):
             variables["group_u"] = latent[:, groups.columns]
             latent, penalized = groups.others(latent), groups.others(penalized)

@@ -32,6 +32,10 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
         latent, penalized = each.latent(result.coefficients(name)), penalty.penalized
         sd = penalty.precision(tau**-2)[:, penalized] ** -0.5
         latent[:, penalized] = sd * rng.standard_normal(sd.shape)
+        if penalty.pairs:
+            r = result.correlations(name)
+            r[:] = rng.uniform(-1, 1, r.shape)
+            latent = penalty.correlated(latent, tau**-2, r)
         result.coefficients(name)[:] = each.rectified(latent)
         draws["tau"][:, first : first + len(each.penalty)] = tau
         first += len(each.penalty)

@@ -24,6 +24,7 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
     series |= {
         name: variables[name] for name in (*regression.designs, "rho", "ar_tau") if name in draws
     }
+    series |= variation(posterior)
     names, beta = parametric(posterior)
     rows = [*series.items(), *zip(names, np.moveaxis(beta, -1, 0), strict=True)]
     stacked = np.stack([values for _, values in rows], axis=-1)
@@ -41,11 +42,31 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
     )
     terms = [term for _, design in regression.modelled for term in design.terms]
     sizes = {
-        f"k = {term.basis.size} for {term.predictors[0].name}": 0 for term in terms if term.basis
+        f"k = {' × '.join(map(str, t.size))} for {t.predictors[0].name if t.basis else t.label}": 0
+        for t in terms
+        if t.size
     }
     notes = [f"Intervals hold {100 * prob:g}%." + (f" Bases: {', '.join(sizes)}." if sizes else "")]
     notes += [remark for term in terms for remark in term.remarks(draws, prob)]
     return Report.of(table, title, notes, opening=regression.choices)
+
+
+def variation(posterior: Posterior) -> dict[str, Array]:
+    """The sds and the correlation of each term's intercepts and slopes, in the user's units."""
+    found, first, pair, variables = dict[str, Array](), 0, 0, posterior.draws.variables
+    for parameter, design in posterior.regression.modelled:
+        for term, own in design.numbered():
+            if term.penalty.pairs:
+                tau, r = (
+                    variables["tau"][..., first:][..., own],
+                    variables["correlation"][..., pair],
+                )
+                found |= {
+                    parameter.qualified(key): each for key, each in term.variation(tau, r).items()
+                }
+                pair += 1
+        first += len(design.penalty)
+    return found
 
 
 def changepoints(posterior: Posterior, prob: float) -> Report:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,14 @@ class Posterior:
         """One parameter's coefficients in each draw. A constant is its intercept."""
         return self.draws.coefficients(self.regression.family.parameter(name))
 
+    def correlations(self, name: str) -> Array:
+        """Those of one parameter's pairs in each draw."""
+        designs = self.regression.designs
+        first = sum(len(designs[each].penalty.pairs) for each in takewhile(name.__ne__, designs))
+        if not (count := len(designs[name].penalty.pairs)):
+            return np.empty((self.draws.count, 0))
+        return self.draws["correlation"][:, first : first + count]
+
     def predictor(
         self,
         table: Table,
@@ -48,22 +57,18 @@ class Posterior:
         """A parameter on its link's scale, or its derivative along one column.
 
         With `paired`, row s is taken in draw s alone and the result has one row. Unseen groups
-        take their intercepts from `rng`, or else all share one fixed set of normal scores.
+        take their effects from `rng`, or else all share one fixed set of normal scores.
         """
         design, theta = self.regression.designs[name], self.coefficients(name)
         values = design.times(table, theta, along, deriv, paired)
         for term in design.terms:
             if term.extra_parameters:
                 values += term.extra(table, self.draws, along, deriv, paired)
-        for own, groups in design.unseen(table) if deriv == 0 else ():
-            label = self.regression.family.parameter(name).qualified(design.penalty.labels[own])
-            position = self.regression.labels.index(label)
-            if rng is None:
-                scores = _normal_scores(self.draws.count, position)
-            else:
-                scores = rng.standard_normal((groups.max() + 1, self.draws.count))[groups]
-            new = groups[None] > 0 if paired else groups[:, None] > 0
-            values += self.draws["tau"][:, position] * scores * new
+        for positions, new in design.unseen(table, along, deriv):
+            effects = self._new_effects(name, positions, new.codes.max() + 1, rng)
+            for feature, own in zip(new.features.T, effects, strict=True):
+                own = own if rng is None else own[new.codes]
+                values += (feature[None] if paired else feature[:, None]) * own
         return values
 
     def parameters(self, table: Table, expected: bool = False) -> Parameters:
@@ -119,6 +124,25 @@ class Posterior:
         chains, length = self.draws.variables["coef"].shape[:2]
         coordinates = {"chain": np.arange(chains), "draw": np.arange(length), dimension: labels}
         return xr.DataArray(values.T.reshape(chains, length, -1), coordinates, list(coordinates))
+
+    def _new_effects(
+        self, name: str, positions: Array, count: int, rng: np.random.Generator | None
+    ) -> list[Array]:
+        """Draws of each of a new group's coefficients, whose λ are at these positions."""
+        designs, effects = self.regression.designs, []
+        first = sum(len(designs[each].penalty) for each in takewhile(name.__ne__, designs))
+        for n, position in enumerate(first + positions):
+            if rng is None:
+                effects.append(_normal_scores(self.draws.count, position + 1000 * n))
+            else:
+                effects.append(rng.standard_normal((count, self.draws.count)))
+        if len(effects) > 1:
+            r = self.correlations(name)[:, designs[name].penalty.pairs.index(positions[0])]
+            effects[1] = r * effects[0] + np.sqrt(1 - r * r) * effects[1]
+        return [
+            self.draws["tau"][:, first + n] * each
+            for n, each in zip(positions, effects, strict=True)
+        ]
 
 
 def _normal_scores(count: int, seed: int) -> Array:

@@ -1,7 +1,8 @@
 """A penalty is a Gaussian prior on coefficients, with a precision that depends on a few λ.
 
 In a term's own coordinates that precision is diagonal, and is Σⱼ λⱼ sⱼ. One smooth has s = 1, a
-curve for each group has an s for each, and a tensor product has its margins' eigenvalues.
+curve for each group has an s for each, and a tensor product has its margins' eigenvalues. The one
+thing that is not diagonal is a correlation r between each group's level and its slope.
 """
 
 from collections.abc import Sequence
@@ -25,11 +26,14 @@ class Penalty:
         sⱼ for each λ (rows) and coefficient (columns). A column of zeros is unpenalized.
     labels, free
         For each λ, its name, and how many unpenalized coefficients count towards its edf.
+    pairs
+        The positions of the λ of any levels that are correlated with slopes, whose λ comes next.
     """
 
     weights: Array
     labels: tuple[str, ...] = ()
     free: tuple[float, ...] = ()
+    pairs: tuple[int, ...] = ()
 
     @classmethod
     def none(cls, width: int) -> "Penalty":
@@ -44,10 +48,14 @@ class Penalty:
     @classmethod
     def joined(cls, parts: Sequence["Penalty"]) -> "Penalty":
         """The penalty on the parts' coefficients, one after another."""
+        firsts = np.cumsum([0, *map(len, parts)]).tolist()
         return cls(
             scipy.linalg.block_diag(*(part.weights for part in parts)),
             tuple(label for part in parts for label in part.labels),
             tuple(free for part in parts for free in part.free),
+            tuple(
+                first + n for first, part in zip(firsts, parts, strict=False) for n in part.pairs
+            ),
         )
 
     def __len__(self) -> int:
@@ -67,6 +75,26 @@ class Penalty:
             blocks = [block for block in blocks if not (block & reach).any()]
             blocks.append(np.any([reach, *touched], axis=0))
         return blocks
+
+    @cached_property
+    def paired_columns(self) -> list[tuple[Array, Array]]:
+        """For each pair, the columns of its levels and of its slopes."""
+        reach = self.weights > 0
+        return [(np.flatnonzero(reach[n]), np.flatnonzero(reach[n + 1])) for n in self.pairs]
+
+    def independent(self, lam: Array, r: Array) -> tuple[Array, Array]:
+        """Each λ, with a slope's as it is given the level; and each γ, for which E[b | a] = γa."""
+        pairs, given = np.array(self.pairs, dtype=int), lam.copy()
+        given[..., pairs + 1] /= 1 - r * r
+        return given, r * np.sqrt(lam[..., pairs] / lam[..., pairs + 1])
+
+    def correlated(self, u: Array, lam: Array, r: Array, reverse: bool = False) -> Array:
+        """Draws of the coefficients from independent ones with these λ, or the reverse."""
+        u, shear, left = u.copy(), self.independent(lam, r)[1], np.sqrt(1 - r * r)
+        for pair, (a, b) in enumerate(self.paired_columns):
+            carried, share = shear[:, [pair]] * u[:, a], left[:, [pair]]
+            u[:, b] = (u[:, b] - carried) / share if reverse else carried + share * u[:, b]
+        return u
 
     def precision(self, lam: Any) -> Any:
         """The diagonal of the prior precision."""

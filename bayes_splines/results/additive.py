@@ -65,7 +65,9 @@ class AdditiveFit(Fit):
         """Each term's part of the predictor, on the link scale: `mean`, `lower` and `upper`.
 
         Curves are indexed by x, over one period if cyclic, and average zero over the data. Other
-        terms have one row for each coefficient, and a factor's first level is zero.
+        terms have one row for each coefficient, and a factor's first level is zero. A surface is
+        indexed by x and z, and is NaN far from the data. Random curves are indexed by x and group,
+        for up to 100 groups.
         """
         return {each.label: each.table for each in self.term_effects(prob)}
 
@@ -104,6 +106,15 @@ class AdditiveFit(Fit):
         self, name: str, term: Term, prob: float, columns: Array, rows: Table | None
     ) -> Array:
         """The mean and interval of `columns` times a term's coefficients, and of any extra part."""
+
+    def _extrapolated(self, table: Table) -> Array:
+        beyond = self.training.beyond(table)
+        for _, design in self.modelled:
+            beyond |= design.far(table)
+            for x in self.training.numeric:
+                for key in design.groupings(x):
+                    beyond |= self.training.beyond_group(table, x, key)
+        return beyond
 
     def _resolution(self, x: Column) -> tuple[list[Array], float]:
         terms = tuple(

@@ -260,6 +260,9 @@ class Fit(ABC):
         """Edges between which the bands are smooth in the one predictor, if a table would pay."""
         return None
 
+    def _extrapolated(self, table: Table) -> Array:
+        return self.training.beyond(table)
+
     def _with_copies(self, rows: Array) -> Array:
         """All that must be left out with some training rows."""
         return rows
@@ -290,7 +293,7 @@ class Fit(ABC):
         if response:
             seen = table.take(complete)
             self.family.check(self.training.schema.response, seen.y, seen.sizes, seen.index)
-        beyond = self.training.beyond(table)
+        beyond = self._extrapolated(table)
         if beyond.any():
             warn(
                 f"{beyond.sum():,} of {len(table):,} rows lie beyond the training data, where the "

@@ -23,12 +23,15 @@ from bayes_splines.posterior.bands import average, pointwise
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.downdates import given_variances
-from bayes_splines.posterior.importance import by_importance
+from bayes_splines.posterior.importance import FEWEST_FOR_A_TAIL, by_importance, weighed_draws
 from bayes_splines.posterior.inference_data import data_tree, model_variables
-from bayes_splines.posterior.loo import Validation, plain_labels
+from bayes_splines.posterior.integration import with_effects_integrated
+from bayes_splines.posterior.loo import Validation, good_k, plain_labels
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.prior import prior
-from bayes_splines.posterior.slices import posterior_curve
+from bayes_splines.posterior.slices import Slice, curve_through
+from bayes_splines.posterior.subjects import GroupCurves, group_curves
+from bayes_splines.posterior.surfaces import Surface, posterior_surface
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.support import limits
@@ -148,7 +151,8 @@ class BayesianFit(AdditiveFit):
             The predictor. By default the first numeric one.
         at
             Values for other predictors. The rest are held at their median or first level, and
-            random intercepts at zero.
+            random effects at zero, which gives the population's curve. A group that was not in
+            the data gives a new group's.
         of
             "mean", for one trial or unit of exposure, or "sigma" for the noise curve.
         scale
@@ -163,14 +167,47 @@ class BayesianFit(AdditiveFit):
         >>> round(fit.curve("times").trough().median)
         21
         """
-        return posterior_curve(self.posterior, x, at, of, scale, grid)
+        return curve_through(Slice.of(self.posterior, at, of, scale), self.training.axis(x), grid)
+
+    def group_curves(
+        self,
+        x: str | None = None,
+        group: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        of: str = "mean",
+        scale: str = "response",
+    ) -> GroupCurves:
+        """The curve of each subject or other group, with the population's and a new group's.
+
+        By default the groups are those with a random curve or slope. The rest is as for `curve`.
+        """
+        return group_curves(self, x, group, Slice.of(self.posterior, at, of, scale))
+
+    def surface(
+        self,
+        x: str | None = None,
+        z: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        of: str = "mean",
+        scale: str = "response",
+        grid: Any = 60,
+    ) -> Surface:
+        """The posterior of the fitted surface over two predictors.
+
+        By default they are those of the first term that has two. `grid` is the number of points
+        along each, or the values of x and those of z. The rest is as for `curve`.
+        """
+        return posterior_surface(self.posterior, (x, z), at, of, scale, grid)
 
     def prior_curve(self, x: str | None = None, **options: Any) -> Curve:
         """Like `curve`, with each smooth's τ and coefficients drawn from their priors.
 
         Whatever has a flat prior keeps its posterior draws: the straight line, and by default σ.
         """
-        return posterior_curve(prior(self.posterior, self.settings.seed), x, **options)
+        draws = prior(self.posterior, self.settings.seed).draws
+        return replace(self, draws=draws).curve(x, **options)
 
     def posterior_predictive(
         self, new: Data | None = None, seed: int | None = None
@@ -285,7 +322,13 @@ class BayesianFit(AdditiveFit):
         integrable = self.reduced and self.regression.problem(self.reduced).conjugate
         if integrable and self.design.penalty and self.sampler != "nuts":
             return given_variances(self.posterior)
-        return by_importance(self.posterior, rough)
+        posterior = weighed_draws(self.posterior, rough)
+        validation = by_importance(posterior, rough)
+        if not rough and posterior.draws.count >= FEWEST_FOR_A_TAIL:
+            validation = with_effects_integrated(posterior, validation)
+        return validation, np.flatnonzero(
+            np.asarray(validation.pareto_k) > good_k(posterior.draws.count)
+        )
 
     def _leave_one_out(self) -> Validation:
         validation, failed = self._without_refits(rough=False)

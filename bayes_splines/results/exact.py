@@ -39,8 +39,8 @@ class ExactFit(BayesianFit):
 
     def _mixture(self, exact: ExactPosterior, table: Table, noisy: bool) -> Mixture:
         mean, variance = exact.curve(self.design.matrix(table))
-        for _, groups in self.design.unseen(table):
-            variance += (groups[:, None] > 0) / exact.lam
+        for _, new in self.design.unseen(table):
+            variance += new.features / exact.lam
         if noisy:
             variance += 1 / self.training.weights(table)[:, None]
         scale = np.sqrt(variance * exact.squares / exact.spectrum.dof)

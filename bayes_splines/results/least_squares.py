@@ -14,7 +14,8 @@ from bayes_splines.engines.gaussian.penalized import Solution, lam_grid
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.model.serial import less_carried, with_rho
+from bayes_splines.model.plugged import plugged
+from bayes_splines.model.serial import less_carried
 from bayes_splines.model.statistics import dense, pooled, reduce_checked
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
@@ -54,11 +55,12 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     selection: Validation | None = None
 
     @classmethod
-    def of(cls, training: Training, design: Design, lam: str | Array) -> "LeastSquaresFit":
+    def of(
+        cls, training: Training, design: Design, lam: str | Array, plug: bool = True
+    ) -> "LeastSquaresFit":
         rows, penalty = training.readable, design.ungrouped_penalty
-        if design.clock and design.clock.rho is None:
-            reduce_checked(rows, design)
-            design = with_rho(design, training.table, None if isinstance(lam, str) else lam)
+        if plug:
+            design = plugged(design, rows, None if isinstance(lam, str) else lam)
         if isinstance(lam, str) and penalty:
             reduced = reduce_checked(rows, design)
             weighted = _weighted(design, training.table) if lam == "cv" else list
@@ -166,6 +168,10 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         edf = penalty.free + penalty.shares(self.solution.lam) @ self.solution.column_edf
         for label, *values in zip(penalty.labels, self.solution.lam, edf, strict=True):
             table.loc[f"lam[{label}]", "estimate"], table.loc[f"edf[{label}]", "estimate"] = values
+        for term, own in self.design.numbered():
+            tau = self.sigma / np.sqrt(self.solution.lam[own] + 1e-100)
+            for name, value in term.variation(tau, np.zeros(())).items():
+                table.loc[name, "estimate"] = value
         table.loc["sigma", "estimate"] = self.sigma
         if self.rho is not None:
             table.loc["rho", "estimate"] = self.rho
@@ -183,10 +189,10 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
 
     def refit(self, table: Table) -> "LeastSquaresFit":
         lam = self.criterion or self.solution.lam
-        return self.of(self.training.on(table), self._unplugged, lam)
+        return self.of(self.training.on(table), self.design, lam)
 
     def with_smoothing(self, value: float) -> "LeastSquaresFit":
-        return self.of(self.training, self._unplugged, lambdas(value, self.design))
+        return self.of(self.training, self.design, lambdas(value, self.design))
 
     def smoothing_range(self) -> pd.Index:
         spectrum = self._spectrum(self.training.table)
@@ -213,14 +219,8 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         return len(self.design.ungrouped_penalty.penalized)
 
     @property
-    def _unplugged(self) -> Design:
-        return self.design.replacing(
-            {t: t.rebuilt({}, rho=None) for t in self.design.terms if t.clock}
-        )
-
-    @property
     def _parameters(self) -> float:
-        return self.edf + 1 + (self.rho is not None)
+        return self.edf + 1 + (self.rho is not None) + len(self.design.penalty.pairs)
 
     def _spectrum(self, table: Table) -> Spectrum:
         if len(self.design.penalty) != 1:
@@ -259,8 +259,8 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
         matrix, offset, _ = self._rows(table)
         variance = self.solution.variance(matrix)
-        for position, groups in self.design.unseen(table):
-            variance += (groups > 0) / max(self.solution.lam[position], 1e-300)
+        for positions, new in self.design.unseen(table):
+            variance += new.features**2 @ (1 / np.maximum(self.solution.lam[positions], 1e-300))
         return matrix @ self.solution.coefficients + offset, variance
 
     def _noise_weights(self, table: Table) -> Array:
@@ -285,6 +285,8 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         table, several = self.training.table, len(self.solution.lam) > 1
         affordable = (
             self.rho is None
+            and not self.design.penalty.pairs
+            and len(self.design.penalty.blocks) >= len(self.design.penalty)  # No tensor product.
             and len(table) <= RETUNE_ROWS
             and (not several or self.design.width <= RETUNE_COEFFICIENTS)
         )
@@ -304,6 +306,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
             self.rescore(scores, np.array([row]))
         method = "exact; λ chosen in each fold" if self.criterion else "exact"
         method += "" if self.rho is None else " given ρ"
+        method += " given r" if self.design.penalty.pairs else ""
         return Validation(scores, method, self.fitted_density())
 
     def _downdated(self) -> criteria.Deleted:

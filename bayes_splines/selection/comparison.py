@@ -105,9 +105,9 @@ def compare(
     else:
         orders, first = _orders(fits)
         y, validations = first.table.y, {}
-        split = (
-            k_folds(first, 10 if folds is None else folds, seed, groups, blocks) if in_folds else []
-        )
+        if isinstance(groups, str):
+            groups = _column_of(fits, groups, orders)
+        split = k_folds(first, folds, seed, groups, blocks) if in_folds else []
         kind = " in blocks" if blocks else " by group" if groups is not None else ""
         for name, fit in fits.items():
             found = (
@@ -118,7 +118,31 @@ def compare(
             validations[name] = found.take(orders[name])
         title = f"{len(split)}-fold" if split else "Leave-one-out"
         title += f" log predictive density of {len(y):,} rows"
-    return _ranking(validations, y, prob, title)
+    report = _ranking(validations, y, prob, title)
+    if test is None and not forecast:
+        report.attrs["notes"] += _whose_rows(fits, by_group=groups is not None)
+    return report
+
+
+def _column_of(fits: Mapping[str, Fit], name: str, orders: Mapping[str, Array]) -> Any:
+    """The groups' codes, from whichever fit has that column."""
+    for label, fit in fits.items():
+        if name in [x.name for x in fit.training.schema.predictors]:
+            return fit.training.table.values[fit.training.schema.column(name).key][orders[label]]
+    return name
+
+
+def _whose_rows(fits: Mapping[str, Fit], by_group: bool) -> list[str]:
+    """With random effects, leaving a row out and leaving its group out ask different questions."""
+    columns = (x for fit in fits.values() for x in fit.explaining if x.kind == "group")
+    if by_group:
+        return ["Each group is left out whole, so these are scores for new groups."]
+    if (group := next(columns, None)) is None:
+        return []
+    return [
+        f"These score a further row of a {group.name} that has been seen. For a new {group.name}, "
+        f"give groups={group.name!r}."
+    ]
 
 
 def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title: str) -> Report:

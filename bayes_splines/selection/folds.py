@@ -19,10 +19,12 @@ def hold_out(rows: int, fraction: float, seed: int) -> list[Array]:
 
 
 def k_folds(
-    training: Training, count: int, seed: int, groups: Any = None, blocks: str | bool = False
+    training: Training, count: int | None, seed: int, groups: Any = None, blocks: str | bool = False
 ) -> list[Array]:
-    """The rows of each fold. A group, or the rows at one x in blocks, is never split."""
-    require_count("folds", count, 2)
+    """The rows of each fold. A group, or the rows at one x in blocks, is never split.
+
+    By default there are 10, or one for each group if those are fewer.
+    """
     table = training.table
     if groups is not None and blocks:
         raise InputError("Give groups or blocks, not both.")
@@ -32,7 +34,9 @@ def k_folds(
     else:
         unit = np.arange(len(table)) if groups is None else _group_codes(training, groups)
         unit = np.random.default_rng(seed).permutation(unit.max() + 1)[unit]
-    units = unit.max() + 1
+    units = int(unit.max()) + 1
+    count = max(min(10, units), 2) if count is None else count
+    require_count("folds", count, 2)
     if count > units:
         raise InputError(f"folds={count} is more than the {units} rows or groups. Lower folds.")
     fold = unit * count // units
@@ -55,7 +59,7 @@ def _group_codes(training: Training, groups: Any) -> Array:
     if isinstance(groups, str):
         if groups not in [column.name for column in training.schema.predictors]:
             raise InputError(
-                f"{groups!r} is not in the first fit's formula. Pass the column itself, as in "
+                f"{groups!r} is in no fit's formula. Pass the column itself, as in "
                 f"groups=data[{groups!r}]."
             )
         groups = table.values[training.schema.column(groups).key]

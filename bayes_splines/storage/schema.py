@@ -40,7 +40,7 @@ _COLUMN = "name", "kind", "levels", "zone"
 _SETTINGS = "draws", "chains", "seed", "progress"
 _HEALTH = "divergences", "rhat", "ess"
 _STATISTICS = "triangle", "rows", "weight", "log_weight"
-_GROUPS = "start", "count", "position"
+_GROUPS = "start", "count", "position", "size"
 _SPECTRUM = "transform", "information", "signal", "free", "rss", "rows"
 _SOLUTION = "lam", "precision", "coefficients", "root", "penalized_rss", "rss", "rows"
 _SCORES = "log_density", "mean", "below", "up_to"
@@ -140,14 +140,14 @@ def _design(terms: list[Document], training: Training) -> Design:
 def _statistics(statistics: Reduced | Grouped | None) -> Any:
     if not isinstance(statistics, Grouped):
         return _part(statistics, _STATISTICS)
-    groups = _part(statistics.groups, _GROUPS) | _part(statistics, ("weights", "means"))
+    groups = _part(statistics.groups, _GROUPS) | _part(statistics, ("roots", "rows"))
     return _part(statistics.within, _STATISTICS) | {"groups": groups}
 
 
 def _restore_statistics(part: Any) -> Any:
     reduced, groups = _whole(Reduced, part, _STATISTICS), part and part.get("groups")
     return (
-        Grouped(reduced, groups["weights"], groups["means"], _whole(Groups, groups, _GROUPS))
+        Grouped(reduced, groups["roots"], groups["rows"], _whole(Groups, groups, _GROUPS))
         if groups
         else reduced
     )

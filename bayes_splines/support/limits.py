@@ -4,6 +4,7 @@ from bayes_splines.errors import InputError
 
 COEFFICIENTS = 4_000
 GROUPS = 50_000
+EFFECTS = 200_000
 SMOOTHER_ROWS = 10_000
 MATRIX_CELLS = 100_000_000
 DRAW_CELLS = 250_000_000
@@ -24,6 +25,15 @@ def check_groups(count: int) -> None:
     if count > GROUPS:
         raise InputError(
             f"re() has {count:,} groups and the limit is {GROUPS:,}. Fit a sample of them."
+        )
+
+
+def check_effects(count: int) -> None:
+    """Each group of a random curve has k coefficients."""
+    if count > EFFECTS:
+        raise InputError(
+            f"The groups' curves have {count:,} coefficients and the limit is {EFFECTS:,}. "
+            "Lower their k, or fit a sample of the groups."
         )
 
 

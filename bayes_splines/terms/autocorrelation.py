@@ -24,20 +24,20 @@ class Autocorrelation(Term):
 
     own_clock: Clock
 
-    keywords, periodic, by_role = ("by",), True, "group"
+    keywords, periodic, column_keywords = ("by",), True, {"by": "group"}
 
     @classmethod
     def bind(cls, call: Call, setting: Setting) -> "Autocorrelation":
         if "ar" in setting.held:
             raise InputError("A formula may hold one ar() term.")
-        if setting.table is None:
+        if not isinstance(setting.rows, Table):
             raise InputError(
                 "ar() needs every row in memory, so it cannot use a Dask DataFrame. "
                 "Call .compute() on the data."
             )
         t = setting.varying(*call.columns[0])
         by = setting.schema.column(*call.options["by"]) if "by" in call.options else None
-        gaps = Timeline.of(setting.table, t, by).gaps
+        gaps = Timeline.of(setting.rows, t, by).gaps
         if not np.isfinite(gaps).any():
             raise InputError(f"In ar({t.name}), no level of by= has rows at two times. Drop ar().")
         return cls(Clock(t, by, float(np.median(gaps[np.isfinite(gaps)]))))

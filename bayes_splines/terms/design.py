@@ -15,11 +15,11 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.indexed import Groups
+from bayes_splines.support.indexed import Groups, Members
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.term import Call, Clock, Cycle, Reading, Setting, Term, product_of
 
-# Fewer groups than this are quicker as ordinary columns.
+# Fewer random effects than this are quicker as ordinary columns.
 INDEXED_FROM = 100
 _RESERVED = ("Intercept", "sigma", "nu")
 
@@ -31,9 +31,9 @@ class Design:
     terms: tuple[Term, ...] = ()
 
     def __post_init__(self) -> None:
-        indexed = self.groups.count if self.groups else 0
+        indexed = self.groups.width if self.groups else 0
         limits.check_coefficients(1 + sum(term.width for term in self.terms) - indexed)
-        limits.check_groups(indexed)
+        limits.check_groups(self.groups.count if self.groups else 0)
 
     @classmethod
     def of(cls, calls: tuple[Call, ...], setting: Setting) -> "Design":
@@ -59,11 +59,12 @@ class Design:
 
     @cached_property
     def groups(self) -> Groups | None:
-        """Where the term with the most groups lies, if it is to be kept as codes."""
+        """Where the widest random effect lies, if it is to have no columns."""
         largest, position = None, 0
         for term, columns in self.places():
-            if term.indexed and term.width >= (largest.count + 1 if largest else INDEXED_FROM):
-                largest = Groups(columns.start, term.width, position)
+            if term.grouping and term.width >= (largest.width + 1 if largest else INDEXED_FROM):
+                count = len(term.grouping.levels)
+                largest = Groups(columns.start, count, position, term.width // count)
             position += len(term.penalty)
         return largest if largest and self.linear and not self.clock else None
 
@@ -108,7 +109,7 @@ class Design:
 
     def groupings(self, x: Column) -> set[str]:
         """The factors whose levels each have a smooth of x to themselves."""
-        along = (term.predictors for term in self.smooths if x in term.predictors)
+        along = (term.predictors for term in self.terms if term.size and x in term.predictors)
         return {column.key for columns in along for column in columns if column.categorical}
 
     def cycles(self, x: Column) -> list[Cycle]:
@@ -134,35 +135,34 @@ class Design:
         return self._matrix(self.terms, table, along, deriv)
 
     def split(self, table: Table, along: str = "", deriv: int = 0) -> tuple[Array, Any]:
-        """The same without the columns of `groups`, and each row's code if there are any."""
+        """The same without the columns of any `groups`, and each row's part in those."""
         own = [term for term, at in self.places() if self.groups and at == self.groups.columns]
         matrix = self._matrix(
             tuple(term for term in self.terms if term not in own), table, along, deriv
         )
-        return matrix, own[0].codes(table) if own else None
+        return matrix, own[0].members(table, along, deriv) if own else None
 
     def sparse(self, table: Table) -> Any:
         """C, as a sparse matrix if it has `groups`."""
-        matrix, codes = self.split(table)
+        matrix, members = self.split(table)
         if self.groups is None:
             return matrix
         before, after = map(scipy.sparse.csr_array, np.hsplit(matrix, [self.groups.start]))
-        return scipy.sparse.hstack([before, self.groups.indicators(codes), after], format="csr")
+        return scipy.sparse.hstack([before, members.block(self.groups.count), after], format="csr")
 
     def times(
         self, table: Table, theta: Array, along: str = "", deriv: int = 0, paired: bool = False
     ) -> Array:
         """C times each row of `theta`, or with `paired` each row of C times its own."""
-        (matrix, codes), groups = self.split(table, along, deriv), self.groups
+        (matrix, members), groups = self.split(table, along, deriv), self.groups
         others = groups.others(theta) if groups else theta
         values = np.einsum("ij,ij->i", matrix, others)[None] if paired else matrix @ others.T
-        if groups and deriv == 0:
-            columns, seen = groups.start + codes, codes >= 0
-            values += (
-                theta[np.arange(len(theta)), columns] * seen
-                if paired
-                else (theta[:, columns] * seen).T
-            )
+        if groups:
+            seen = members.codes >= 0
+            for n, feature in enumerate(members.features.T * seen if seen.any() else ()):
+                columns = groups.start + n * groups.count + members.codes
+                own = theta[np.arange(len(theta)), columns] if paired else theta[:, columns]
+                values += own * feature if paired else (own * feature).T
         return values
 
     @staticmethod
@@ -191,13 +191,31 @@ class Design:
         """The log axis of a smooth of x, if one has it."""
         return next((t.axis for t in self.terms if t.axis and t.predictors[0] == x), None)
 
-    def unseen(self, table: Table) -> Iterator[tuple[int, Array]]:
-        """For each term with new groups among the rows, the number of its λ and `Term.unseen`."""
+    def numbered(self) -> Iterator[tuple[Term, slice]]:
+        """Each term, with the slice of its λ."""
         first = 0
         for term in self.terms:
-            if (groups := term.unseen(table)) is not None and groups.any():
-                yield first, groups
+            yield term, slice(first, first + len(term.penalty))
             first += len(term.penalty)
+
+    def unseen(
+        self, table: Table, along: str = "", deriv: int = 0
+    ) -> Iterator[tuple[Array, Members]]:
+        """For each term that meets new groups: each column's λ, and the rows' part in them.
+
+        The new groups are numbered from 1. Other rows have the number 0, and no features.
+        """
+        for term, own in self.numbered():
+            if term.grouping and (new := term.grouping.unseen(table)).any():
+                features = term.members(table, along, deriv).features * (new[:, None] > 0)
+                positions = own.start + np.minimum(np.arange(features.shape[1]), 2)
+                yield positions, Members(new, features)
+
+    def far(self, table: Table) -> Array:
+        """Which rows lie far from the data of some surface."""
+        return np.any(
+            [np.zeros(len(table), bool), *(term.far(table) for term in self.terms)], axis=0
+        )
 
     def reading(self, penalized: bool = True) -> Reading:
         """The coefficients in the user's units: all, or those of the terms with no penalty."""
@@ -231,15 +249,21 @@ def _complexity(call: Call) -> tuple[int, int]:
 
 
 def _with_main_effects(calls: tuple[Call, ...], setting: Setting) -> tuple[Call, ...]:
-    """The calls, with the main effect of each `by` column before it if no term holds that."""
+    """The calls, each after any missing main effect of its `by`, or term that it `implies`."""
     schema, complete = setting.schema, []
-    simple = (call for call in calls if len(call.uses) == 1)
+    simple = (call for call in calls if "by" not in call.options)
     held = {mark for call in simple for mark in TERMS[call.function].holds(call, schema)}
+    fixed = (call for call in calls if "group" not in TERMS[call.function].column_keywords.values())
+    explained = {name for call in fixed for name, _ in call.columns}
     for call in calls:
-        if "by" in call.options and TERMS[call.function].by_role != "group":
+        kind = TERMS[call.function]
+        if "by" in call.options and kind.column_keywords["by"] != "group":
             by = schema.column(*call.options["by"])
             if product_of(by) not in held and not (by.categorical and ("levels", by.name) in held):
                 complete.append(Call("C", (call.options["by"],)))
                 held.add(product_of(by))
+        if (implied := kind.implies(call)) and implied.columns[0][0] not in explained:
+            complete.append(implied)
+            explained.add(implied.columns[0][0])
         complete.append(call)
     return tuple(complete)

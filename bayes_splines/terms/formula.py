@@ -13,6 +13,7 @@ from bayes_splines.terms.term import Call
 
 MAX_LENGTH = 20_000
 MAX_TERMS = 200
+FUNCTIONS = list(dict.fromkeys(kind.function or key for key, kind in TERMS.items()))
 
 _TOKEN = re.compile(
     r"""\s*(?: `(?P<quoted>[^`]+)`
@@ -65,7 +66,7 @@ def columns_used(terms: tuple[Call, ...]) -> tuple[tuple[str, Role], ...]:
 
 def taken_as_written(terms: tuple[Call, ...]) -> set[str]:
     """The columns in `C()`, whose labels are levels however alike they look."""
-    groups = {term.columns[0][0] for term in terms if term.options.get("as_written")}
+    groups = {name for term in terms if term.options.get("as_written") for name, _ in term.columns}
     return groups | {name for name, role in columns_used(terms) if role == "factor"}
 
 
@@ -143,48 +144,73 @@ class _Reader:
                 return [*left, *right, *crossed] if isinstance(node.op, ast.Mult) else crossed
             case ast.Call(func=ast.Name(id=name)):
                 return [self._call(self.names[name], node)]
-        raise self.refusal("it may hold only columns and the terms " + ", ".join(TERMS))
+        raise self.refusal("it may hold only columns and the terms " + ", ".join(FUNCTIONS))
 
     def _interaction(self, left: Call, right: Call) -> Call:
         if left.function != "C" or right.function != "C":
-            raise self.refusal("let a smooth vary with another column by s(x, by=g)")
+            raise self.refusal("let a smooth vary with another column by s(x, by=g) or te(x, z)")
         return Call("C", tuple(dict.fromkeys(left.columns + right.columns)))
 
     def _call(self, function: str, node: ast.Call) -> Call:
-        if function not in TERMS:
-            error = unknown("term", function, TERMS)
+        if function not in FUNCTIONS:
+            error = unknown("term", function, FUNCTIONS)
             raise InputError(f"{error} A formula runs no code: compute new columns in the data.")
-        kind, options = TERMS[function], dict[str, Any]()
+        keywords = [self.names.get(each.arg or "", "**") for each in node.keywords]
+        key = self._kind(function, len(node.args), keywords)
+        kind, options = TERMS[key], dict[str, Any]()
         names = [self.names[each.id] for each in node.args if isinstance(each, ast.Name)]
+        columns = tuple(zip(names, kind.roles, strict=False))
         match node.args:
-            case [ast.Call() as inner] if kind.roles == ("group",):
-                names, options = [self._by(inner)[0]], {"as_written": True}
-        if not len(names) == len(node.args) == len(kind.roles):
-            count = "one column name" if len(kind.roles) == 1 else f"{len(kind.roles)} column names"
-            raise self.refusal(f"{function}() takes {count}, and then keywords")
-        for keyword in node.keywords:
-            name = self.names.get(keyword.arg or "", "**")
+            case [ast.Call() | ast.BinOp(op=ast.Pow()) as inner] if kind.roles == ("group",):
+                uses = self._columns(inner, function)
+                columns = tuple((name, "group") for name, _ in uses)
+                options |= {"as_written": True} if uses[0][1] == "factor" else {}
+            case _ if len(names) < len(node.args):
+                raise self.refusal(f"{function}() takes column names, and then keywords")
+        for name, keyword in zip(keywords, node.keywords, strict=True):
             if name not in kind.keywords:
-                raise unknown(f"keyword of {function}():", name, kind.keywords)
+                raise unknown(f"keyword of {function}():", name, _keywords(function, key))
             if name in options:
                 raise self.refusal(f"{function}() is given {name}= twice")
-            options[name] = (self._by if name == "by" else self._literal)(keyword.value)
-            if name == "by" and options[name][1] == "any":
-                options[name] = options[name][0], kind.by_role
+            if name in kind.column_keywords:
+                options[name] = self._column(keyword.value, name, kind.column_keywords[name])
+            else:
+                options[name] = self._literal(keyword.value)
         for name in kind.required:
             if options.get(name) is None:
                 raise self.refusal(f"{function}() needs {name}=")
-        return Call(function, tuple(zip(names, kind.roles, strict=True)), options)
+        return Call(key, columns, options)
 
-    def _by(self, node: ast.expr) -> tuple[str, Role]:
+    def _kind(self, function: str, count: int, keywords: list[str]) -> str:
+        counts = {
+            key: range(len(kind.roles) - kind.optional, len(kind.roles) + 1)
+            for key, kind in TERMS.items()
+            if function == (kind.function or key)
+        }
+        if not (keys := [key for key in counts if count in counts[key]]):
+            allowed = sorted(set().union(*counts.values()))
+            wanted = (
+                " or ".join(map(str, allowed)) + " column names"
+                if allowed != [1]
+                else "one column name"
+            )
+            raise self.refusal(f"{function}() takes {wanted}, and then keywords")
+        return next((key for key in keys[::-1] if {*TERMS[key].required} <= {*keywords}), keys[0])
+
+    def _column(self, node: ast.expr, keyword: str, role: Role) -> tuple[str, Role]:
         match node:
             case ast.Constant(value=str(name)):
-                return name, "any"
+                return name, role
             case ast.Name() | ast.Call():
-                (term,) = self._expand(node)
-                if term.function == "C":
-                    return term.columns[0]
-        raise self.refusal("by= takes one column, or C(column)")
+                name, stated = self._columns(node, keyword)[0]
+                return name, role if stated == "any" or keyword == "group" else stated
+        raise self.refusal(f"{keyword}= takes one column, or C(column)")
+
+    def _columns(self, node: ast.expr, place: str) -> tuple[tuple[str, Role], ...]:
+        match self._expand(node):
+            case [Call("C", columns)]:
+                return columns
+        raise self.refusal(f"{place} takes one column, or C(column)")
 
     def _literal(self, node: ast.expr) -> Any:
         match node:
@@ -197,3 +223,13 @@ class _Reader:
             case ast.Name(id=name) if self.names[name] in _CONSTANTS:
                 return _CONSTANTS[self.names[name]]
         raise self.refusal("a keyword takes a number, quoted text, a list of them, or None")
+
+
+def _keywords(function: str, key: str) -> list[str]:
+    """Those of one kind, and those that would make the function mean another."""
+    others = (kind.required for kind in TERMS.values() if kind.function == function)
+    return list(
+        dict.fromkeys(
+            [*TERMS[key].keywords, *(name for each in others for name in each if key == function)]
+        )
+    )

@@ -1,72 +1,321 @@
-"""Random intercepts: `re(g)`."""
+"""Random effects: intercepts `re(g)`, lines `re(g, slope=x)` and curves `s(x, group=g)`.
+
+Each group has a level, then any slope, which is correlated with it, and then any wiggles.
+"""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
-from bayes_splines.inputs.columns import POPULATION, Column
+from bayes_splines.errors import InputError, require_choice
+from bayes_splines.inputs.columns import Column, Role
+from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
+from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.term import Call, Reading, Record, Setting, Term, View, quote
+from bayes_splines.support.indexed import Members
+from bayes_splines.terms.grouping import Grouping
+from bayes_splines.terms.spline import Spline
+from bayes_splines.terms.term import Alternative, Call, Reading, Record, Setting, Term, View, quote
+
+_MOST_SHOWN = 100
 
 
 @dataclass(frozen=True, eq=False)
 class RandomIntercepts(Term):
-    """One penalized coefficient for each level of a group. A new level has no column."""
+    """One penalized coefficient for each group. A new group has no column."""
 
-    group: Column
+    own_grouping: Grouping
 
-    roles, indexed = ("group",), True
+    function = "re"
+    roles: ClassVar[tuple[Role, ...]] = ("group",)
 
     @classmethod
     def bind(cls, call: Call, setting: Setting) -> "RandomIntercepts":
-        return cls(setting.varying(*call.columns[0]))
+        if ("levels", *(names := cls._names(call))) in setting.held:
+            name = ":".join(names)
+            raise InputError(
+                f"The terms are collinear: the level of each {name} stands twice. A random slope "
+                f"or curve brings its own, so keep one random term for {name}."
+            )
+        return cls(Grouping.of(names, setting))
 
     @classmethod
     def holds(cls, call: Call, schema: Schema) -> set[Hashable]:
-        return {("levels", call.columns[0][0])}
+        return {("levels", *cls._names(call))}
 
     def record(self) -> Record:
-        return {"kind": "re", "group": self.group.key}
+        return {"kind": "re"} | self.grouping.record()
 
     @classmethod
     def restore(cls, record: Record, columns: Mapping[str, Column]) -> "RandomIntercepts":
-        return cls(columns[record["group"]])
+        return cls(Grouping.restore(record, columns))
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.own_grouping
 
     @property
     def label(self) -> str:
-        return f"re({self.group.name})"
+        return f"re({self.grouping.name})"
 
     @property
     def written(self) -> str:
-        return f"re({quote(self.group.name)})"
+        return f"re({self.grouping.written})"
 
     @property
     def predictors(self) -> tuple[Column, ...]:
-        return (self.group,)
+        return self.grouping.columns
 
     @cached_property
     def penalty(self) -> Penalty:
-        return Penalty.identity(self.label, len(self.group.levels))
+        return Penalty.identity(self.label, self._count)
 
     def columns(self, table: Table, along: str = "", deriv: int = 0) -> Array:
-        return (table.values[self.group.key][:, None] == np.arange(self.width)).astype(float)
+        return self.members(table, along, deriv).block(self._count).toarray()
 
-    def codes(self, table: Table) -> Array:
-        codes = table.values[self.group.key]
-        return np.where((codes < 0) | (codes == POPULATION), -1, codes).astype(int)
-
-    def unseen(self, table: Table) -> Array:
-        return np.maximum(-np.floor(table.values[self.group.key]), 0).astype(int)
+    def members(self, table: Table, along: str = "", deriv: int = 0) -> Members:
+        return Members(self.grouping.codes(table), np.full((len(table), 1), float(deriv == 0)))
 
     def reading(self) -> Reading:
-        names = [f"{self.label}[{level}]" for level in self.group.levels]
+        names = [f"{self.label}[{level}]" for level in self.grouping.levels]
         return Reading(names, scipy.sparse.eye_array(self.width, format="csr"))
 
     def views(self, percentiles: Mapping[str, Array]) -> list[View]:
-        return [View(self.label, values=self.reading(), ticks=self.group.levels)]
+        return [View(self.label, values=self.reading(), ticks=self.grouping.levels)]
+
+    @property
+    def _count(self) -> int:
+        return len(self.grouping.levels)
+
+    @classmethod
+    def _names(cls, call: Call) -> list[str]:
+        return [name for name, role in call.uses if role == "group"]
+
+
+@dataclass(frozen=True, eq=False)
+class RandomSlopes(RandomIntercepts):
+    """A level at the mean of x, and a slope for one standard deviation of it.
+
+    Attributes
+    ----------
+    origin
+        The x at which intercepts are reported: zero, the first of some dates, or a curve's middle.
+    shear, left
+        A correlation that is plugged in: the slope is γ times the level, plus √(1 − r²) times a
+        coefficient of its own.
+    """
+
+    x: Column
+    centre: float
+    spread: float
+    origin: float
+    shear: float = 0.0
+    left: float = 1.0
+
+    keywords: ClassVar[tuple[str, ...]] = ("slope",)
+    required: ClassVar[tuple[str, ...]] = ("slope",)
+    column_keywords: ClassVar[Mapping[str, Role]] = {"slope": "any"}
+
+    @classmethod
+    def bind(cls, call: Call, setting: Setting) -> "RandomSlopes":
+        return cls(*cls._line(call, setting, setting.varying(*call.options["slope"])))
+
+    @classmethod
+    def implies(cls, call: Call) -> Call | None:
+        return Call("C", (call.options["slope"],))
+
+    def record(self) -> Record:
+        line = {key: getattr(self, key) for key in ("centre", "spread", "origin", "shear", "left")}
+        return super().record() | {"kind": "random slopes", "x": self.x.key} | line
+
+    @classmethod
+    def restore(cls, record: Record, columns: Mapping[str, Column]) -> "RandomSlopes":
+        line = (record[key] for key in ("centre", "spread", "origin", "shear", "left"))
+        return cls(Grouping.restore(record, columns), columns[record["x"]], *line)
+
+    @property
+    def written(self) -> str:
+        return f"re({self.grouping.written}, slope={quote(self.x.name)})"
+
+    @property
+    def predictors(self) -> tuple[Column, ...]:
+        return self.x, *self.grouping.columns
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        parts = [Penalty.identity(label, self._count * size) for label, size in self._parts]
+        return replace(Penalty.joined(parts), pairs=(0,))
+
+    def members(self, table: Table, along: str = "", deriv: int = 0) -> Members:
+        x = table.values[self.x.key]
+        line = np.zeros((len(x), 2))
+        if deriv == 0:
+            line[:, 0], line[:, 1] = 1, self._standard(x)
+        elif (along, deriv) == (self.x.key, 1):
+            line[:, 1] = 1 / self.spread
+        return Members(self.grouping.codes(table), line @ self._mixing)
+
+    def rebuilt(self, profiles: Mapping[str, Profile], **keywords: Any) -> "RandomSlopes":
+        return replace(self, **keywords)
+
+    def reading(self) -> Reading:
+        stems = [f"re({self.grouping.name})", f"re({self.grouping.name}):{self.x.name}"]
+        names = [f"{stem}[{level}]" for stem in stems for level in self.grouping.levels]
+        matrix = scipy.sparse.kron(self._in_units, scipy.sparse.eye_array(self._count), "csr")
+        return Reading(names, matrix)
+
+    def views(self, percentiles: Mapping[str, Array]) -> list[View]:
+        (names, matrix, _), count = self.reading(), self._count
+        halves = (Reading(names[rows], matrix[rows]) for rows in (slice(count), slice(count, None)))
+        pairs = zip(self.penalty.labels, halves, strict=True)
+        return [View(label, values=half, ticks=self.grouping.levels) for label, half in pairs]
+
+    def variation(self, tau: Array, r: Array) -> dict[str, Array]:
+        root = np.zeros((*r.shape, 2, 2))
+        root[..., 0, 0] = tau[..., 0]
+        root[..., 1, 0], root[..., 1, 1] = tau[..., 1] * r, tau[..., 1] * np.sqrt(1 - r * r)
+        intercept, slope = np.moveaxis(self._in_units @ root, -2, 0)
+        first, second = (np.linalg.norm(each, axis=-1) for each in (intercept, slope))
+        group, x = self.grouping.name, self.x.name
+        return {
+            f"sd[{group}: Intercept]": first,
+            f"sd[{group}: {x}]": second,
+            f"corr[{group}: Intercept, {x}]": np.vecdot(intercept, slope) / (first * second),
+        }
+
+    def remarks(self, draws: Any, prob: float) -> list[str]:
+        start = self.x.show(self.origin, self.spread / 10)
+        return [
+            f"The intercept of each {self.grouping.name} is at {self.x.name} = {start}, and its "
+            f"slope is per {self.x.unit}."
+        ]
+
+    @classmethod
+    def _line(cls, call: Call, setting: Setting, x: Column) -> tuple[Any, ...]:
+        grouping = RandomIntercepts.bind(call, setting).grouping
+        if x.categorical or x.name in cls._names(call):
+            raise InputError(
+                f"A random slope or curve needs a number that varies within a group, and "
+                f"{x.name!r} holds labels. Code two of them as 0 and 1, or write "
+                f"re({grouping.written}) + re({grouping.written}:{quote(x.name)})."
+            )
+        profile = setting.profiles[x.key]
+        return grouping, x, profile.mean, profile.sd, profile.lower if x.kind == "time" else 0.0
+
+    @property
+    def _parts(self) -> list[tuple[str, int]]:
+        """The label of each λ, and how many of a group's columns it has."""
+        return [(self.label, 1), (f"{self.label}:{self.x.name}", 1)]
+
+    @property
+    def _mixing(self) -> Array:
+        return np.array([[1, 0], [self.shear, self.left]])
+
+    @property
+    def _in_units(self) -> Array:
+        """From a group's two coefficients to its intercept and its slope."""
+        return np.array([[1, self._standard(self.origin)], [0, 1 / self.spread]]) @ self._mixing
+
+    def _standard(self, x: Any) -> Any:
+        return (x - self.centre) / self.spread
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RandomCurves(RandomSlopes):
+    """That line, and the penalized columns of a spline, whose τ all the groups share.
+
+    It is `settled` if the formula gives its k or its penalty.
+    """
+
+    spline: Spline
+    settled: bool
+
+    function, roles, keywords, required = "s", ("number",), ("group", "k", "penalty"), ("group",)
+    column_keywords = {"group": "group"}
+
+    @classmethod
+    def bind(cls, call: Call, setting: Setting) -> "RandomCurves":
+        grouping, x, centre, spread, _ = cls._line(call, setting, setting.varying(*call.columns[0]))
+        profile, k = setting.profiles[x.key], call.options.get("k")
+        if k is None:
+            rows = np.median(setting.profiles[grouping.columns[0].key].counts)
+            k = int(np.clip(min(rows // 2 + 3, profile.distinct), 5, 20))
+        try:
+            penalty = call.options.get("penalty", "curvature")
+            require_choice("penalty", penalty, ["curvature", "slope", "amplitude"])
+            spline = Spline.of(x, profile, {"k": k, "penalty": penalty})
+        except InputError as error:
+            raise InputError(f"In s({x.name}, group={grouping.name}): {error}") from None
+        limits.check_effects(k * len(grouping.levels))
+        return cls(
+            grouping,
+            x,
+            centre,
+            spread,
+            centre,
+            spline=spline,
+            settled=bool(call.options.keys() & {"k", "penalty"}),
+        )
+
+    @classmethod
+    def implies(cls, call: Call) -> Call | None:
+        return Call("s", call.columns)
+
+    def record(self) -> Record:
+        return super().record() | {"kind": "random curves", "spline": self.spline.record()}
+
+    @classmethod
+    def restore(cls, record: Record, columns: Mapping[str, Column]) -> "RandomCurves":
+        line = vars(RandomSlopes.restore(record, columns))
+        return cls(**line, spline=Spline.restore(record["spline"], columns), settled=True)
+
+    @property
+    def label(self) -> str:
+        return f"s({self.x.name}, group={self.grouping.name})"
+
+    @property
+    def written(self) -> str:
+        keywords = f"k={self.size[0]}, penalty={self.spline.basis.penalty!r}"
+        return f"s({quote(self.x.name)}, group={self.grouping.written}, {keywords})"
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return (self.spline.basis.size,)
+
+    def members(self, table: Table, along: str = "", deriv: int = 0) -> Members:
+        codes, line = super().members(table, along, deriv)
+        wiggles = self.spline.columns(table.values[self.x.key], deriv)[:, self.spline.free :]
+        wiggles = 0 * wiggles if deriv and along != self.x.key else wiggles
+        return Members(codes, np.hstack([line, wiggles]))
+
+    def reading(self) -> Reading:
+        (names, line, _), levels = super().reading(), self.grouping.levels
+        names += [f"{self.label}.{n + 1}[{g}]" for n in range(self.size[0] - 2) for g in levels]
+        rest = scipy.sparse.eye_array(self.width - line.shape[0])
+        return Reading(names, scipy.sparse.block_diag([line, rest], format="csr"))
+
+    def views(self, percentiles: Mapping[str, Array]) -> list[View]:
+        shown = np.unique(np.linspace(0, self._count - 1, _MOST_SHOWN).round())
+        return [View(self.label, self.x, across=(self.grouping.columns[0], shown))]
+
+    def alternative(self, profiles: Mapping[str, Profile]) -> Alternative | None:
+        if self.settled:
+            return None
+        spline = Spline.of(self.x, profiles[self.x.key], {"k": self.size[0], "penalty": "slope"})
+        meaning = "varies in fast wiggles, so its slope is penalized"
+        return Alternative(replace(self, spline=spline), meaning, "penalty='curvature'")
+
+    def knots(self, x: Column, percentiles: Array) -> Array:
+        return self.spline.edges if x == self.x else np.empty(0)
+
+    @property
+    def _parts(self) -> list[tuple[str, int]]:
+        level = f"re({self.grouping.name})"
+        return [(level, 1), (f"{level}:{self.x.name}", 1), (self.label, self.size[0] - 2)]

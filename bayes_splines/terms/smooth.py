@@ -10,7 +10,7 @@ import numpy as np
 from bayes_splines.bases import Basis
 from bayes_splines.bases.axes import LogAxis
 from bayes_splines.bases.basis import distinct_phases
-from bayes_splines.errors import InputError, warn
+from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.schema import Schema
@@ -18,6 +18,7 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.shapes import Rectifier
 from bayes_splines.support.arrays import Array
+from bayes_splines.terms.by import Levels, multiplied, multiplier_size, warn_of_codes
 from bayes_splines.terms.spline import Spline, roomy_size
 from bayes_splines.terms.term import (
     Call,
@@ -53,7 +54,7 @@ class Smooth(Term):
     by: Column | None = None
     shared: str = "nothing"
 
-    function: ClassVar[str] = "s"
+    function = "s"
     implicit: ClassVar[Mapping[str, Any]] = {}
     keywords: ClassVar[tuple[str, ...]] = (
         "k",
@@ -87,7 +88,7 @@ class Smooth(Term):
         except InputError as error:
             raise InputError(f"In {name}: {error}") from None
         if by is not None and not by.categorical:
-            _warn_of_codes(by, setting.profiles[by.key])
+            warn_of_codes(by, setting.profiles[by.key])
         elif by is not None and not spline.direction:
             if cls._curve(call) in setting.held:
                 shared = "curve"
@@ -137,27 +138,14 @@ class Smooth(Term):
             spots = [Penalty.identity(*each) for each in self._spots()]
             width -= sum(spot.width for spot in self.spline.spots)
             return Penalty.joined([Penalty.identity(self.label, width, free), *spots])
-        labels = self._curve_labels
-        first = Penalty.identity(labels[0], width - self._dropped, max(free - self._dropped, 0))
-        if not first.weights.size and len(labels) == 2:
-            labels = [labels[0], self.label]  # Two departures mirror each other, and have one λ.
-        joined = Penalty.joined([first, *(Penalty.identity(n, width, free) for n in labels[1:])])
-        if not self._centred or not joined:
-            return joined
-        return replace(joined, free=(float((~joined.penalized).sum() / len(joined)),) * len(joined))
+        return self._levels.penalty(Penalty.identity(self.name, width, free), self.name)
 
     def columns(self, table: Table, along: str = "", deriv: int = 0) -> Array:
         x = self.spline.x
         values = self.spline.columns(table.values[x.key], deriv if along == x.key else 0)
-        if self.by is None:
-            return values
-        by = table.values[self.by.key]
-        if self._levels is None:
-            return values * ((deriv == 1) if deriv and along == self.by.key else by[:, None])
-        weights = self._weights(by)
-        return (weights * values[:, None]).reshape(
-            len(table), weights.shape[1] * self.spline.width
-        )[:, self._dropped :]
+        if self._levels:
+            return self._levels.columns(values, table)
+        return multiplied(values, self.by, table, along, deriv) if self.by else values
 
     def rectifiers(self, start: int, spread: float) -> list[Rectifier]:
         if not self.spline.direction:
@@ -180,7 +168,7 @@ class Smooth(Term):
         elif keyword == "penalty":
             ours = stated <= {"k"} and self.by is None
         else:
-            ours = stated <= {"origin"} and self.by is None
+            ours = keyword == "adaptive" and stated <= {"origin"} and self.by is None
         given = self.options.get(keyword, "auto")
         return None if given == "auto" and not ours else given
 
@@ -210,8 +198,8 @@ class Smooth(Term):
         if self._levels is None:
             names = [f"{name}:{self.by.name}" for name in names]
             return Reading(names, coordinates[1:], {self.by.name: coordinates[0]})
-        levels = [self.by.level_name(code) for code in range(self._levels)]
-        weights = self._weights(np.arange(self._levels))
+        levels = [self.by.level_name(code) for code in range(len(self.by.levels))]
+        weights = self._levels.weights(np.arange(len(levels)))
         each = (weights[:, None] * coordinates[:, None]).reshape(len(levels), len(coordinates), -1)
         constants, curves = each[:, 0, self._dropped :], each[:, 1:, self._dropped :]
         shifts = dict(zip(levels[1:], constants[1:] - constants[0], strict=True))
@@ -221,7 +209,7 @@ class Smooth(Term):
     def views(self, percentiles: Mapping[str, Array]) -> list[View]:
         if self.by is None:
             return [View(self.label, self.spline.x)]
-        values = [1] if self._levels is None else range(self._levels)
+        values = [1] if self._levels is None else range(len(self.by.levels))
         pairs = zip(self._curve_labels, values, strict=True)
         return [View(label, self.spline.x, {self.by.key: value}) for label, value in pairs]
 
@@ -250,10 +238,7 @@ class Smooth(Term):
         profiles: Mapping[str, Profile],
     ) -> Spline:
         spline = Spline.of(x, profiles[x.key], options)
-        if by is None or by.categorical:
-            return spline
-        # The multiplier's units then change neither λ nor the meaning of its prior.
-        size = np.hypot(profiles[by.key].mean, profiles[by.key].sd)
+        size = multiplier_size(by, profiles[by.key]) if by else 1.0
         return replace(spline, coefficients=spline.coefficients / size)
 
     def _roomy_size(self, profiles: Mapping[str, Profile]) -> int:
@@ -280,33 +265,23 @@ class Smooth(Term):
             found[label] = spot.width
         return list(found.items())
 
-    @property
-    def _levels(self) -> int | None:
-        return len(self.by.levels) if self.by and self.by.categorical else None
+    @cached_property
+    def _levels(self) -> Levels | None:
+        if self.by is None or not self.by.categorical:
+            return None
+        width = self.spline.width
+        if self.shared == "first line":
+            return Levels(self.by, width, centred=0, dropped=1)
+        centred = {"line": 1, "curve": width}.get(self.shared, 0)
+        return Levels.of(self.by, width, self.spline.free, centred)
 
     @property
     def _curve_labels(self) -> list[str]:
-        if self.by is None or self._levels is None:
-            return [self.label]
-        return [f"{self.name}:{self.by.level_name(code)}" for code in range(self._levels)]
-
-    @property
-    def _centred(self) -> int:
-        """How many of the spline's columns sum to zero over the levels."""
-        return {"line": 1, "curve": self.spline.width}.get(self.shared, 0)
+        return self._levels.labels(self.name) if self._levels else [self.label]
 
     @property
     def _dropped(self) -> int:
-        """How many of those the first level lacks, because the other levels determine them."""
-        if self.shared == "first line":
-            return 1
-        return self._centred if self._levels == 2 else min(self._centred, self.spline.free)
-
-    def _weights(self, codes: Array) -> Array:
-        """What multiplies each level's copy of each of the spline's columns, at each code."""
-        assert self.by is not None and self._levels is not None
-        own = self.by.indicators(codes, np.arange(self._levels))[:, :, None]
-        return own - (np.arange(self.spline.width) < self._centred) / self._levels
+        return self._levels.dropped if self._levels else 0
 
 
 class Piecewise(Smooth):
@@ -348,18 +323,3 @@ class Cyclic(Smooth):
     def _roomy_size(self, profiles: Mapping[str, Profile]) -> int:
         profile = profiles[self.spline.x.key].mapped(self.spline.clock)
         return distinct_phases(profile, self.basis.splines.width)
-
-
-def _warn_of_codes(by: Column, profile: Profile) -> None:
-    """Of a multiplier that looks like labels. A 0/1 column switches a curve on, as it should."""
-    values = profile.points
-    if (
-        by.kind == "number"
-        and len(values) <= 12
-        and (values % 1 == 0).all()
-        and {*values} != {0, 1}
-    ):
-        warn(
-            f"by={by.name} multiplies one curve by the number in {by.name!r}, which takes only a "
-            f"few whole values. If they label groups, write by=C({by.name}) for a curve for each."
-        )

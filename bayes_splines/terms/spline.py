@@ -56,7 +56,7 @@ class Spline:
         keywords = dict(options)
         shape = keywords.pop("shape", None)
         require_choice("shape", shape, DIRECTIONS)
-        wall_clock = "period" in keywords and _keeps_civil_time(x, x.span(keywords["period"]))
+        wall_clock = "period" in keywords and keeps_civil_time(x, x.span(keywords["period"]))
         profile = profile.mapped(x.wall_clock) if wall_clock else profile
         axis = _axis(x, profile, keywords.pop("axis", "auto"), keywords.pop("origin", None))
         profile = profile.mapped(axis.forward) if axis else profile
@@ -158,7 +158,7 @@ def roomy_size(profile: Profile) -> int:
     return max(profile.distinct, min(2 * profile.distinct + 1, 2 * DEFAULT_K))
 
 
-def _keeps_civil_time(x: Column, days: float) -> bool:
+def keeps_civil_time(x: Column, days: float) -> bool:
     """Whether a period is whole days, or a whole part of one. A tide's is neither."""
     ratio = max(days, 1 / days) if days > 0 else 0.5
     return x.zone is not None and abs(ratio - round(ratio)) < 1e-9

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,17 +14,21 @@ from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.schema import Schema
-from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.shapes import BrokenStick, Rectifier
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.indexed import Members
+
+if TYPE_CHECKING:
+    from bayes_splines.terms.grouping import Grouping
 
 type Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Call:
-    """A term as a formula writes it: its function, its columns and its keywords."""
+    """A term as a formula writes it: its kind in the table, its columns and its keywords."""
 
     function: str
     columns: tuple[tuple[str, Role], ...]
@@ -32,16 +36,17 @@ class Call:
 
     @property
     def uses(self) -> tuple[tuple[str, Role], ...]:
-        return (*self.columns, self.options["by"]) if "by" in self.options else self.columns
+        """Those columns, and any that a keyword names."""
+        return *self.columns, *(each for each in self.options.values() if isinstance(each, tuple))
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What a term binds to: the columns, where their values lie, any rows, and the other terms."""
+    """What a term binds to: the columns, where their values lie, the rows, and the other terms."""
 
     schema: Schema
     profiles: Mapping[str, Profile]
-    table: Table | None = None
+    rows: Rows
     calls: tuple[Call, ...] = ()
     held: frozenset[Hashable] = frozenset()
 
@@ -64,6 +69,11 @@ def written_column(column: Column) -> str:
     return f"C({quote(column.name)})" if column.categorical else quote(column.name)
 
 
+def stated_size(term: "Term") -> Any:
+    """Its k, as a formula would give it."""
+    return list(term.size) if len(term.size) > 1 else term.size[0]
+
+
 def product_of(*columns: Column) -> Hashable:
     """The mark of a term that can fit the product of these columns, as a line or as indicators."""
     return frozenset(column.key for column in columns)
@@ -84,7 +94,8 @@ class Reading(NamedTuple):
 class View(NamedTuple):
     """One picture of a term's effect: a curve along x with others held `at`, or named values.
 
-    `ticks` are short names for those, where the label says the rest.
+    `ticks` are short names for those, where the label says the rest. With `across`, there is a
+    curve at each of some values of a second column.
     """
 
     label: str
@@ -92,6 +103,7 @@ class View(NamedTuple):
     at: Mapping[str, float] = {}
     values: Reading | None = None
     ticks: tuple[str, ...] = ()
+    across: tuple[Column, Array] | None = None
 
 
 class Cycle(NamedTuple):
@@ -124,29 +136,41 @@ class Clock(NamedTuple):
     rho: float | None = None
 
 
+class Alternative(NamedTuple):
+    """A term with another prior, what that says of the data, and the keyword that rules it out."""
+
+    term: "Term"
+    meaning: str
+    override: str
+
+
 class Term(ABC):
     """Some columns of a design matrix, bound to the training data, and the prior on them.
 
     Attributes
     ----------
+    function
+        The name that writes it in a formula, if that is not its key in the table.
     keywords, required
         What its function takes in a formula, and which of these it needs.
-    roles
-        The role of each column that its function takes.
+    column_keywords
+        Those that name a column, with the role of a bare name.
+    roles, optional
+        The role of each column that its function takes, and how many of them may be left out.
     periodic
-        Whether it repeats along its main column, and so has no edge to pass.
-    indexed
-        Whether it has `codes`.
-    by_role
-        That of a bare column in `by=`. A group brings no main effect with it.
+        Whether it repeats along its main column.
+    isotropic
+        Whether its axes are in one unit, and so are drawn to one scale.
     """
 
+    function: ClassVar[str] = ""
     keywords: ClassVar[tuple[str, ...]] = ()
     required: ClassVar[tuple[str, ...]] = ()
+    column_keywords: ClassVar[Mapping[str, Role]] = {"by": "any"}
     roles: ClassVar[tuple[Role, ...]] = ("number",)
+    optional: ClassVar[int] = 0
     periodic: ClassVar[bool] = False
-    indexed: ClassVar[bool] = False
-    by_role: ClassVar[Role] = "any"
+    isotropic: ClassVar[bool] = False
     # Among terms of as many columns, the lower binds first and keeps what they could both fit.
     precedence: ClassVar[int] = 0
 
@@ -161,9 +185,19 @@ class Term(ABC):
         """Marks of what it can fit, which later terms must leave to it. See `product_of`."""
         return set()
 
+    @classmethod
+    def implies(cls, call: Call) -> Call | None:
+        """The population's term that it varies about, to be added if its column has none."""
+        return None
+
+    @classmethod
+    def bounded(cls, call: Call) -> list[str]:
+        """The columns along which its data have edges that a prediction can pass."""
+        return [name for name, _ in call.uses[cls.periodic :]]
+
     @abstractmethod
     def record(self) -> Record:
-        """Its part of a saved fit: the "kind" that is its function's name, and plain values."""
+        """Its part of a saved fit: the "kind" that is its key in the table, and plain values."""
 
     @classmethod
     @abstractmethod
@@ -194,16 +228,27 @@ class Term(ABC):
         return int(self.penalty.weights.shape[1])
 
     @property
+    def axes(self) -> tuple[Column, ...]:
+        """The numeric columns along which it varies, but for any that only multiplies it."""
+        return tuple(x for x in self.predictors[:1] if not x.categorical)
+
+    @property
     def keys(self) -> tuple[str, ...]:
         return tuple(column.key for column in self.predictors)
 
-    def codes(self, table: Table) -> Array | None:
-        """If its columns are indicators under one λ: each row's column, or -1 if it has none."""
+    # If it is a random effect, which has the same few columns for each of some groups.
+
+    @property
+    def grouping(self) -> "Grouping | None":
         return None
 
-    def unseen(self, table: Table) -> Array | None:
-        """For rows whose effect is a fresh draw from its prior, that draw's number from 1, or 0."""
-        return None
+    def members(self, table: Table, along: str = "", deriv: int = 0) -> Members:
+        """Its columns, as each row's group and its values in that group's own."""
+        raise NotImplementedError
+
+    def variation(self, tau: Array, r: Array) -> dict[str, Array]:
+        """How the groups differ, in the user's units, given its τ and its correlation."""
+        return {}
 
     # What is not linear in its coefficients.
 
@@ -245,8 +290,23 @@ class Term(ABC):
         """The largest k that the data could support, or 0 if its k is not ours to choose."""
         return 0
 
+    @property
+    def size(self) -> tuple[int, ...]:
+        """Its k, or that of each margin, if it has any."""
+        return (self.basis.size,) if self.basis else ()
+
+    def enlarged(
+        self, profiles: Mapping[str, Profile], even_if_given: bool = False
+    ) -> "list[Term]":
+        """For a term with no one `basis`: it at each next larger size that is ours to try."""
+        return []
+
+    def alternative(self, profiles: Mapping[str, Profile]) -> "Alternative | None":
+        """Another prior for it, if the choice between the two is ours."""
+        return None
+
     def setting(self, keyword: str) -> Any:
-        """The value of its "axis", "adaptive" or "penalty": "auto" if that is ours to choose."""
+        """The value of a keyword such as "axis", or "auto" if that is ours to choose."""
         return None
 
     def rebuilt(self, profiles: Mapping[str, Profile], **keywords: Any) -> "Term":
@@ -288,6 +348,10 @@ class Term(ABC):
 
     def cycle(self, x: Column) -> Cycle | None:
         return None
+
+    def far(self, table: Table) -> Array:
+        """Which rows lie far from its data, though each column is within its range."""
+        return np.zeros(len(table), dtype=bool)
 
     def remarks(self, draws: Any, prob: float) -> list[str]:
         """Sentences for a summary."""

@@ -8,7 +8,7 @@ noisy <- function(y, x) {
   data <- data.frame(y = as.numeric(scale(data[[y]])), x = data[[x]])
   gam(list(y ~ s(x, k = 20), ~ s(x, k = 20)), data = data, family = gaulss(), method = "REML")
 }
-for (name in intersect(c("year", "idnum"), names(data))) data[[name]] <- factor(data[[name]])
+for (name in intersect(c("year", "idnum", "Subject"), names(data))) data[[name]] <- factor(data[[name]])
 run <- switch(arguments[1],
   "lidar, sigma" = function() noisy("logratio", "range"),
   "motorcycle, sigma" = function() noisy("accel", "times"),
@@ -29,6 +29,14 @@ run <- switch(arguments[1],
     death ~ s(time, k = 20) + s(tmpd, k = 20) + pm10median + o3median, family = nb()
   ),
   "three smooths" = function() reml(y ~ s(a, k = 20) + s(b, k = 20) + s(c, k = 20)),
+  "random slopes" = function() reml(
+    Reaction ~ Days + s(Subject, bs = "re") + s(Subject, Days, bs = "re")
+  ),
+  "random curves" = function() reml(Reaction ~ s(Days, k = 8) + s(Days, Subject, bs = "fs", k = 8)),
+  "te" = function() reml(depth ~ te(long, lat, k = c(10, 10))),
+  "ti" = function() reml(depth ~ s(long, k = 10) + s(lat, k = 10) + ti(long, lat, k = c(6, 6))),
+  "map" = function() reml(depth ~ s(long, lat, k = 100)),
+  "te, counts" = function() reml(stations ~ te(mag, depth, k = c(6, 6)), family = nb()),
   "Student-t" = function() reml(accel ~ s(times, k = 20), family = scat()),
   "gamma" = function() reml(
     wage ~ s(age, k = 20) + s(years.experience, k = 20), family = Gamma("log")

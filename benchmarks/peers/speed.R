@@ -22,6 +22,8 @@ run <- switch(job,
                               family = binomial(), discrete = TRUE),
   gamm = function() gamm(y ~ s(x, k = 20), random = list(x2 = ~1), method = "REML",
                          data = transform(data, x2 = factor(x2))),
+  bam_curves = function() bam(y ~ s(x, k = 20) + s(x, x2, bs = "fs", k = 10), discrete = TRUE,
+                              data = transform(data, x2 = factor(x2))),
   brms_sigma = function() sample(bf(y ~ s(x, k = 20), sigma ~ s(x, k = 20)))
 )
 seconds <- c()

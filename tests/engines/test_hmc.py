@@ -31,6 +31,7 @@ from tests.cases import ADDITIVE, SIMULATED, assert_same_draws, bayes, sine
 DATA = SIMULATED.assign(subject=np.arange(len(SIMULATED)) % 110, rounded=SIMULATED["x"].round(1))
 DATA["rising"] = DATA["gaussian"] + 7 * DATA["x"]
 DATA["t"] = DATA["z"].rank(method="first") ** 1.1
+DATA["class"] = np.arange(len(DATA)) % 21
 DATA["day"] = np.arange(len(DATA))
 MILD = bs.priors.HalfNormal(1)
 MODELS = {
@@ -63,6 +64,12 @@ MODELS = {
     ),
     "latent series with a scale": ("student_t ~ x + ar(rounded, by=g)", {"family": "student_t"}),
     "many groups": ("additive ~ re(subject) + s(x, k=6)", {}),
+    "slopes": ("additive ~ re(site, slope=x) + re(g, slope=z)", {"sigma": "re(site, slope=z)"}),
+    "many slopes": ("poisson ~ re(subject, slope=x) + re(g, slope=z)", {"family": "poisson"}),
+    "many curves": ("gamma ~ s(x, k=5) + s(x, group=class, k=5)", {"family": "gamma"}),
+    "many Gaussian curves": ("additive ~ x + s(x, group=class, k=5)", {}),
+    "tensor product": ("poisson ~ te(x, z, k=4)", {"family": "poisson", "exposure": "size"}),
+    "map": ("additive ~ s(x, z, k=12)", {"sigma": "ti(x, z, k=4)"}),
     "many groups of counts": ("poisson ~ x + re(subject)", {"family": "poisson"}),
 }
 
@@ -124,6 +131,10 @@ def test_density_and_gradient_are_those_of_the_pymc_model(name):
                 "latent series",
                 "many groups",
                 "many groups of counts",
+                "slopes",
+                "many slopes",
+                "many Gaussian curves",
+                "tensor product",
             )
         ),
     ],

@@ -11,19 +11,20 @@ from bayes_splines.terms import TERMS
 from tests.cases import SIMULATED, bayes
 
 COLUMNS = {"number": ["x", "z"], "factor": ["g"], "group": ["site"]}
-KEYWORDS = {"knots": "[0.5]", "period": "0.7"}
+KEYWORDS = {"knots": "[0.5]", "period": "0.7", "slope": "z", "group": "site"}
 
 
 def written(function):
     kind = TERMS[function]
-    columns = [COLUMNS[role][n] for n, role in enumerate(kind.roles)]
-    return (
-        f"{function}({', '.join([*columns, *(f'{key}={KEYWORDS[key]}' for key in kind.required)])})"
-    )
+    columns = [COLUMNS[role][n] for n, role in enumerate(kind.roles[:2])]
+    keywords = (f"{key}={KEYWORDS[key]}" for key in kind.required)
+    return f"{kind.function or function}({', '.join([*columns, *keywords])})"
 
 
 EXAMPLES = [*map(written, TERMS), "x:z:g", "s(x, by=g)", "s(x, by=z)", "s(x, shape='increasing')"]
 EXAMPLES += ["s(x, axis='log', origin=-0.1)", "s(x, adaptive=[[0.2, 0.6], [0.9, 1.1]])"]
+EXAMPLES += ["te(x, z, by=g, k=4)", "s(x, z, by=additive, k=9)", "re(site:g, slope=z)"]
+EXAMPLES += ["te(x, z, month, period=[None, None, 12], k=[4, 3, 4])", "x + ti(x, z, by=g, k=4)"]
 DATA = SIMULATED.drop_duplicates("x")
 every_term = pytest.mark.parametrize("text", EXAMPLES)
 

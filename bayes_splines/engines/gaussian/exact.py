@@ -30,7 +30,7 @@ def obstacle(problem: Problem) -> str | None:
         "shape=": mean.rectifiers,
         "a prior on tau, sigma or coefficients": not problem.conjugate,
         "over 4,000 groups": mean.groups
-        and mean.groups.count + mean.matrix.shape[1] > limits.COEFFICIENTS,
+        and mean.groups.width + mean.matrix.shape[1] > limits.COEFFICIENTS,
     }
     return next((name for name, present in obstacles.items() if present), None)
 

@@ -108,14 +108,7 @@ def reml(
     if count == 0:
         return solve(reduced, penalty, np.empty(0))
     if start is None:
-        information = (penalty.weights > 0) @ (reduced.root**2).sum(axis=0) + 1e-300
-        start = 1e-7 * information / penalty.weights.max(axis=1)
-        for each in [*range(count), *range(count - 1)]:
-            others = penalty.precision(np.where(np.arange(count) == each, 0, start))
-            spectrum = partial_spectrum(reduced, penalty.weights[each], others)
-            grid = lam_grid(spectrum)
-            score = spectrum.deviance(np.exp(grid), known_scale) - 2 * log_prior(grid)
-            start[each] = np.exp(grid[score.argmin()])
+        start = _scanned(reduced, penalty, known_scale, log_prior)
 
     def score_at(log_lam: Array) -> tuple[float, Solution]:
         solution = solve(reduced, penalty, np.exp(log_lam))
@@ -140,6 +133,23 @@ def reml(
             break
         log_lam, best, solution = improved
     return solution
+
+
+def _scanned(reduced: Reduced, penalty: Penalty, known_scale: bool, log_prior: LogPrior) -> Array:
+    """The λ of each block in turn, with the others held. Its own λ keep a few fixed ratios."""
+    information = (penalty.weights > 0) @ (reduced.root**2).sum(axis=0) + 1e-300
+    lam = 1e-7 * information / penalty.weights.max(axis=1)
+    for block in [*penalty.blocks, *penalty.blocks[:-1]]:
+        own, best = penalty.weights[:, block].any(axis=1), np.inf
+        others = penalty.precision(np.where(own, 0, lam))
+        for ratios in [np.zeros(own.sum()), *(8 * np.eye(own.sum()) if own.sum() > 1 else ())]:
+            spectrum = partial_spectrum(reduced, np.exp(ratios) @ penalty.weights[own], others)
+            grid = lam_grid(spectrum)
+            score = spectrum.deviance(np.exp(grid), known_scale)
+            score -= 2 * log_prior(grid[:, None] + ratios).sum(axis=1)
+            if score.min() < best:
+                best, lam[own] = score.min(), np.exp(grid[score.argmin()] + ratios)
+    return lam
 
 
 def deviance(solution: Solution, known_scale: bool) -> float:

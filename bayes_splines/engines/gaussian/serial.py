@@ -19,7 +19,7 @@ from bayes_splines.engines.gaussian.reduction import Reduced, triangular
 from bayes_splines.priors import series as ar
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.indexed import Groups
+from bayes_splines.support.indexed import Groups, Members
 
 LOGIT_RANGE = -8.0, 14.0
 _SCANNED = np.array([-2.0, -0.5, 0.5, 1.5, 2.5, 4.0, 6.0])
@@ -58,11 +58,16 @@ class States:
 
     @classmethod
     def of(cls, matrix: Array, y: Array, w: Array, codes: Array, series: ar.Series) -> "States":
-        return cls(Grouped.of(matrix, codes, y, w, Groups(0, len(series), 0)), series)
+        members = Members(codes, np.ones((len(y), 1)))
+        return cls(Grouped.of(matrix, members, y, w, Groups(0, len(series), 0)), series)
+
+    @property
+    def weights(self) -> Array:
+        return self.moments.information[:, 0, 0]
 
     @property
     def starts(self) -> list[Array]:
-        error = -np.log(self.moments.weights.mean()) / 2
+        error = -np.log(self.weights.mean()) / 2
         return list(np.array([*product(_SCANNED[1:6:2], error + np.array([-1, 0.5]))]))
 
     def given(self, hyper: Array) -> tuple[Reduced, float]:
@@ -71,7 +76,7 @@ class States:
         # The rows W(m − û) are Qû, which keeps its digits when the states follow the data closely.
         own, before = (each[:, None] for each in self._prior(hyper))
         pull = own * shrunk + before * np.roll(shrunk, 1, 0) + np.roll(before * shrunk, -1, 0)
-        spread, axes = np.linalg.eigh(self.moments.means.T @ pull / np.outer(*[self._units] * 2))
+        spread, axes = np.linalg.eigh(self._means.T @ pull / np.outer(*[self._units] * 2))
         rows = np.sqrt(np.maximum(spread, 0))[:, None] * axes.T * self._units
         prior = 2 * len(self.series) * hyper[1] + self.series.log_determinant(hyper[0])
         return within.with_rows(rows, counted=False), float(np.log(diagonal).sum() + prior)
@@ -83,7 +88,7 @@ class States:
     def variances(self, hyper: Array) -> Array:
         """Of each state given the coefficients, from the factors taken from either end."""
         own, before = self._prior(hyper)
-        own += self.moments.weights
+        own += self.weights
         backward = scipy.linalg.lapack.dpttrf(own[::-1], before[:0:-1])[0][::-1]
         return 1 / (self._factor(hyper)[0] + backward - own)
 
@@ -93,15 +98,19 @@ class States:
 
     def _factor(self, hyper: Array) -> tuple[Array, Array]:
         own, before = self._prior(hyper)
-        return scipy.linalg.lapack.dpttrf(own + self.moments.weights, before[1:])[:2]
+        return scipy.linalg.lapack.dpttrf(own + self.weights, before[1:])[:2]
 
     @cached_property
     def _sums(self) -> Array:
-        return np.asfortranarray(self.moments.means * self.moments.weights[:, None])
+        return np.asfortranarray(self.moments.sums[:, 0])
+
+    @cached_property
+    def _means(self) -> Array:
+        return self._sums / self.weights[:, None]
 
     @cached_property
     def _units(self) -> Array:
-        return np.linalg.norm(self.moments.means, axis=0) + 1e-300
+        return np.linalg.norm(self._means, axis=0) + 1e-300
 
 
 @dataclass(frozen=True, eq=False)

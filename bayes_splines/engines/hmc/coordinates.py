@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.working import Working
 from bayes_splines.support.arrays import Array
@@ -44,9 +43,16 @@ class Standardized:
             slice(self.free + columns, None),
         )
         self.unpenalized = (~penalized).astype(float)
+        self.pairs = _Pairs(working) if working.predictor.penalty.pairs else None
 
     def forward(
-        self, z: Array, lam: Array, gain: Array | float, shift: Array | float, value: bool
+        self,
+        z: Array,
+        lam: Array,
+        shear: Array,
+        gain: Array | float,
+        shift: Array | float,
+        value: bool,
     ) -> Forward:
         """`gain` multiplies the pilot's information, and `shift` is taken from the coefficients."""
         predictor, information = self.predictor, gain * self.information
@@ -56,31 +62,35 @@ class Standardized:
         pull = np.zeros(z.shape)
         pull[:, self.pulled] = alone[:, self.pulling] @ self.coupling.T
         latent = self.origin + (alone - trust * pull) @ self.axes - shift
-        precision = lam @ predictor.penalty.weights
+        precision, apart = lam @ predictor.penalty.weights, latent
+        if self.pairs:
+            latent, apart, unpaired = self.pairs.forward(latent, precision, shear)
         root, mean = predictor.prior_rows[:, :-1], predictor.prior_rows[:, -1]
-        surprise, squares = latent @ root.T - mean, latent * latent
+        surprise, squares = latent @ root.T - mean, apart * apart
         proper, log_density = precision + self.unpenalized, np.zeros(1)
         if value:
             terms = np.log(variance * proper) - precision * squares
             log_density = (terms.sum(axis=1) - np.vecdot(surprise, surprise)) / 2
 
         def backward(slope: Array) -> tuple[Array, ...]:
-            """The slopes along z, λ, log gain, and the coefficients before their shapes."""
+            """The slopes along z, λ, γ, log gain, and the coefficients before their shapes."""
             for each in predictor.rectifiers:
                 active = scipy.special.expit(latent[:, each.columns] @ each.slopes.T)
                 slope[:, each.columns] = (
                     slope[:, each.columns] @ each.from_slopes * active @ each.slopes
                 )
-            slope -= precision * latent + surprise @ root if len(root) else precision * latent
+            slope -= precision * apart + surprise @ root if len(root) else precision * apart
+            direct, of_shear = (1 / proper - squares) / 2, np.zeros(shear.shape)
+            if self.pairs:
+                unpaired(slope, direct, of_shear)
             rotated = slope @ self.axes.T
             of_alone = rotated.copy()
             of_alone[:, self.pulling] -= (rotated * trust)[:, self.pulled] @ self.coupling
             of_z = of_alone * sd
             of_log_trust = (of_alone * self.score - rotated * pull) * trust
             of_precision = -(of_log_trust + (of_z * z + 1) / 2) * variance
-            direct = (1 / proper - squares) / 2
             of_lam = of_precision @ self.weights.T + direct @ predictor.penalty.weights.T
-            return of_z, of_lam, of_log_trust + of_precision * information, slope
+            return of_z, of_lam, of_shear, of_log_trust + of_precision * information, slope
 
         return (
             predictor.rectified(latent) if predictor.rectifiers else latent,
@@ -89,34 +99,35 @@ class Standardized:
         )
 
 
-class Intercepts:
-    """Many groups' intercepts, each standardized given its λ and the other coefficients."""
+class _Pairs:
+    """Each slope b follows its prior mean γa, as far as the data leave it to the prior."""
 
-    def __init__(self, statistics: Grouped) -> None:
-        self.weights, self.size = statistics.weights, statistics.groups.count
-        self.scores = statistics.scores()
+    def __init__(self, working: Working) -> None:
+        edf, precision = (
+            np.clip(working.solution.column_edf, 0, 1 - 1e-12),
+            working.solution.precision,
+        )
+        self.columns = working.predictor.penalty.paired_columns
+        self.information = precision * edf / (1 - edf)
 
-    def forward(self, z: Array, lam: Array, theta: Array, value: bool) -> Forward:
-        # The arrays are large, so each step reuses one where it can.
-        variance = np.reciprocal(self.weights + lam)
-        sd, centre = np.sqrt(variance), np.hstack([theta, np.ones_like(lam)]) @ self.scores
-        centre *= variance
-        u = sd * z
-        u += centre
-        squares, log_density = np.vecdot(u, u), np.zeros(1)
-        if value:
-            log_density = (np.log(variance * lam).sum(axis=1) - lam[:, 0] * squares) / 2
+    def forward(self, latent: Array, precision: Array, shear: Array) -> tuple[Array, Array, Any]:
+        """The coefficients, those less their prior means, and what passes slopes back in place."""
+        latent, means = latent.copy(), np.zeros(latent.shape)
+        shares = precision / (precision + self.information + 1e-300)
+        for pair, (a, b) in enumerate(self.columns):
+            means[:, b] = shear[:, [pair]] * latent[:, a]
+        latent += shares * means
+        apart = latent - means
 
-        def backward(slope: Array) -> tuple[Array, ...]:
-            """The slopes along z, λ and the other coefficients."""
-            slope -= lam * u
-            slope *= sd
-            shrunk = slope * sd
-            through = np.vecdot(shrunk, u) + np.vecdot(shrunk, centre) + variance.sum(axis=1)
-            of_lam = (self.size / lam[:, 0] - squares - through) / 2
-            return slope, of_lam, shrunk @ self.scores[:-1].T
+        def backward(slope: Array, of_precision: Array, of_shear: Array) -> None:
+            for pair, (a, b) in enumerate(self.columns):
+                own, share = precision[:, b], shares[:, b]
+                of_mean = share * slope[:, b] + own * apart[:, b]
+                of_precision[:, b] += slope[:, b] * means[:, b] * share * (1 - share) / own
+                of_shear[:, pair] = np.vecdot(of_mean, latent[:, a])
+                slope[:, a] += shear[:, [pair]] * of_mean
 
-        return u, log_density, backward
+        return latent, apart, backward
 
 
 class Stick:

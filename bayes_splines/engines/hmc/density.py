@@ -1,15 +1,17 @@
 """The log posterior density of `fit.model` and its gradient, for many chains at once.
 
 A state has a row for each chain. It holds each constant on its link's scale, the log of each
-variable that has a prior on τ, and standardized coefficients.
+variable that has a prior on τ, atanh r for each correlation, and standardized coefficients.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_splines.engines.hmc.coordinates import Intercepts, Standardized, Stick
+from bayes_splines.engines.hmc.coordinates import Standardized, Stick
+from bayes_splines.engines.hmc.effects import standardized
 from bayes_splines.engines.hmc.likelihood import Coefficients
 from bayes_splines.engines.hmc.serial import SeriesCoordinates
 from bayes_splines.engines.pilot import Pilot
@@ -24,6 +26,7 @@ class Point(NamedTuple):
 
     theta: dict[str, Array]
     lam: dict[str, Array]
+    correlations: dict[str, Array]
     log_prior: Array
     backward: Callable[[dict[str, Array]], Array]
     changes: Array | None
@@ -37,7 +40,7 @@ class Density:
         # The mean comes last, since the others set the scale of its τ and of its information.
         self.order = [*list(problem.predictors)[1:], "mu"]
         self.dense = {name: Standardized(fit) for name, fit in pilot.fits.items()}
-        self.intercepts = mean.grouped and Intercepts(mean.grouped.statistics)
+        self.effects = mean.grouped and standardized(mean.grouped)
         self.stick = Stick(mean, bounded=not problem.family.scale) if problem.mean.stick else None
         self.series = mean.serial and SeriesCoordinates(mean.serial, problem)
         starts: dict[Any, tuple[Any, Any]] = dict(self.series.starts) if self.series else {}
@@ -48,8 +51,9 @@ class Density:
             fit, size = pilot.fits[name], self.dense[name].size
             informed = fit.edf(self.dense[name].geometry, fit.lam, 1.0) - fit.predictor.penalty.free
             starts[name, "tau"] = -np.log(fit.lam * fit.unit**2) / 2, (0.7 + 1.2 * informed) ** -0.5
+            starts[name, "r"] = fit.correlations()
             starts[name] = np.zeros(size), np.ones(size)
-        for key, part in (("groups", self.intercepts), ("stick", self.stick)):
+        for key, part in (("groups", self.effects), ("stick", self.stick)):
             starts |= {key: (np.zeros(part.size), np.ones(part.size))} if part else {}
         self.centre, self.scale = (
             np.concatenate(each) for each in zip(*starts.values(), strict=True)
@@ -57,7 +61,11 @@ class Density:
         ends = np.cumsum([len(centre) for centre, _ in starts.values()])
         self.place = dict(zip(starts, map(slice, [0, *ends], ends), strict=False))
         self.taus = np.concatenate(
-            [np.arange(len(self.centre))[self.place[name, "tau"]] for name in self.dense]
+            [
+                np.arange(len(self.centre))[self.place[name, key]]
+                for name in self.dense
+                for key in ("tau", "r")
+            ]
         )
         self.gains = {name: self._gain_slopes(name) for name in self.order[:-1]}
         if self.series:
@@ -74,6 +82,7 @@ class Density:
     def point(self, state: Array, positions: Any, value: bool = False) -> Point:
         problem, place, scale = self.problem, self.place, self.problem.family.scale
         theta, lam, back = dict[str, Array](), dict[str, Array](), dict[str, Any]()
+        r, given = dict[str, Array](), dict[str, tuple[Array, Array]]()
         total, direct, changes = np.zeros(len(state)), np.zeros(state.shape), None
         shifts = self.series.begin(state, place, theta) if self.series else {}
         for name in self.order:
@@ -86,7 +95,12 @@ class Density:
             direct[:, place[name, "tau"]] = each.tau_prior.score_of_log(log_tau)
             if each.relative:
                 log_tau = log_tau + theta[str(scale)][:, :1] - np.log(problem.typical_weight) / 2
-            lam[name] = np.exp(-2 * log_tau)
+            lam[name], r[name] = np.exp(-2 * log_tau), state[:, place[name, "r"]]
+            given[name] = lam[name], r[name]
+            if each.penalty.pairs:
+                r[name] = np.tanh(r[name])
+                given[name] = each.penalty.independent(lam[name], r[name])
+                total += np.log1p(-(r[name] ** 2)).sum(axis=1)  # r is uniform.
             if name == "mu" and self.gains:
                 gain = np.exp(
                     sum((theta[key] - at) @ slopes for key, (at, slopes) in self.gains.items())
@@ -97,13 +111,15 @@ class Density:
                 )
                 total += own
             theta[name], own, back[name] = self.dense[name].forward(
-                state[:, place[name]], lam[name], gain, shift, value
+                state[:, place[name]], *given[name], gain, shift, value
             )
             total += own
-        if self.intercepts and (groups := problem.mean.groups):
-            own_lam = lam["mu"][:, [groups.position]]
-            theta["groups"], own, back["groups"] = self.intercepts.forward(
-                state[:, place["groups"]], own_lam, theta["mu"], value
+        if self.effects:
+            own_lam, own_shear = (
+                each[:, own] for each, own in zip(given["mu"], self._own, strict=True)
+            )
+            theta["groups"], own, back["groups"] = self.effects.forward(
+                state[:, place["groups"]], own_lam, own_shear, theta["mu"], value
             )
             total += own
         if self.series:
@@ -114,8 +130,9 @@ class Density:
         return Point(
             theta,
             lam,
+            r,
             total,
-            lambda slopes: self._backward(slopes, theta, lam, back, direct),
+            lambda slopes: self._backward(slopes, theta, r, given, back, direct),
             changes,
         )
 
@@ -124,23 +141,39 @@ class Density:
         point, problem = self.point(state, positions), self.problem
         geometries = {name: each.geometry for name, each in self.dense.items()}
         found = self.pilot.variables(problem, geometries, point.theta, point.lam)
+        if "correlation" in problem.reported:
+            found["correlation"] = np.hstack(
+                [point.correlations[name] for name in problem.predictors if name in self.dense]
+            )
         found |= self.series.variables(point.theta) if self.series else {}
         if stick := problem.mean.stick:
             found["changepoint"] = stick.lower + stick.width * positions
             found["slope_change"] = np.asarray(point.changes) / stick.width
         return found
 
+    @cached_property
+    def _own(self) -> tuple[Any, Any]:
+        """The positions of the λ and of any γ of the groups that have no columns."""
+        groups, pairs = self.problem.mean.groups, self.problem.mean.penalty.pairs
+        assert groups is not None
+        return np.unique(groups.positions), [
+            n for n, each in enumerate(pairs) if each == groups.position
+        ]
+
     def _backward(
         self,
         slopes: dict[str, Array],
         theta: Coefficients,
-        lam: Coefficients,
+        r: Coefficients,
+        given: dict[str, tuple[Array, Array]],
         back: dict[str, Any],
         result: Array,
     ) -> Array:
-        problem, place, of_groups = self.problem, self.place, 0.0
+        problem, place = self.problem, self.place
         if "groups" in back:
-            result[:, place["groups"]], of_groups, through = back["groups"](slopes["groups"])
+            result[:, place["groups"]], of_own_lam, of_own_shear, through = back["groups"](
+                slopes["groups"]
+            )
             slopes["mu"] += through
         if self.series:
             back["series"](slopes, result)
@@ -151,10 +184,22 @@ class Density:
             if each.constant:
                 result[:, place[name]] = slopes[name]
                 continue
-            result[:, place[name]], of_lam, of_log_gain, of_latent = back[name](slopes[name])
+            result[:, place[name]], of_lam, of_shear, of_log_gain, of_latent = back[name](
+                slopes[name]
+            )
             if each.groups:
-                of_lam[:, each.groups.position] += of_groups
-            of_log_tau = -2 * lam[name] * of_lam
+                of_lam[:, self._own[0]] += of_own_lam
+                of_shear[:, self._own[1]] += of_own_shear
+            lam, shear = given[name]
+            of_log_tau = -2 * lam * of_lam
+            if each.penalty.pairs:
+                pairs, left = np.array(each.penalty.pairs), 1 - r[name] ** 2
+                ratio = np.sqrt(lam[:, pairs] / (lam[:, pairs + 1] * left))
+                result[:, place[name, "r"]] = of_shear * ratio * left - r[name] * (
+                    2 + of_log_tau[:, pairs + 1]
+                )
+                of_log_tau[:, pairs] -= shear * of_shear
+                of_log_tau[:, pairs + 1] += shear * of_shear
             result[:, place[name, "tau"]] += of_log_tau
             if each.relative:
                 slopes[str(problem.family.scale)][:, 0] += of_log_tau.sum(axis=1)

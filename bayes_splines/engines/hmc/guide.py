@@ -20,28 +20,35 @@ _REACH = 5
 def suits(problem: Problem) -> bool:
     """If it saves much, and if the groups are many enough to pin the other coefficients down."""
     groups, alone = problem.mean.groups, len(problem.predictors) == 1
-    return alone and groups is not None and len(problem.y) >= max(4 * groups.count, 5000)
+    return (
+        alone
+        and groups is not None
+        and groups.size == 1
+        and len(problem.y) >= max(4 * groups.count, 5000)
+    )
 
 
 class Guided:
     def __init__(self, likelihood: Likelihood, problem: Problem, pilot: Pilot) -> None:
         fit, mean, family = pilot.fits["mu"].grouped, problem.mean, problem.family
-        assert fit is not None and mean.codes is not None
-        self.likelihood, self.theta, self.u = likelihood, fit.others.coefficients, fit.intercepts
+        assert fit is not None and mean.members is not None
+        codes = mean.members.codes
+        self.likelihood, self.theta, self.u = likelihood, fit.others.coefficients, fit.effects
+        self.means: Array
         self.means, self.reach = (
-            fit.statistics.means[:, :-1].copy(),
-            _REACH * np.sqrt(fit.variances),
+            fit.statistics.rows[:, 0, :-1] / np.maximum(fit.statistics.roots[:, 0], 1e-300),
+            _REACH * np.sqrt(fit.covariances[:, 0, 0]),
         )
         eta, apart = (
-            mean.matrix @ self.theta + self.u[mean.codes],
-            mean.matrix - self.means[mean.codes],
+            mean.matrix @ self.theta + self.u[codes],
+            mean.matrix - self.means[codes],
         )
 
         def scores(shift: Array) -> Array:
-            return family.scores(problem.y, problem.at({"mu": eta + shift[mean.codes]}))["mu"]
+            return family.scores(problem.y, problem.at({"mu": eta + shift[codes]}))["mu"]
 
         nodes = np.polynomial.chebyshev.chebpts1(_DEGREE + 1)
-        totals = [np.bincount(mean.codes, scores(node * self.reach), len(self.u)) for node in nodes]
+        totals = [np.bincount(codes, scores(node * self.reach), len(self.u)) for node in nodes]
         self.powers = np.linalg.solve(np.vander(nodes), totals).astype(np.float32)
         self.slope = scores(0 * self.reach) @ apart
         self.curvature = apart.T * family.information("mu", problem.at({"mu": eta})) @ apart

@@ -9,12 +9,13 @@ import numpy as np
 from bayes_splines.engines.problem import Problem
 from bayes_splines.families.family import Parameters
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.indexed import Members
 from bayes_splines.support.threads import in_parallel
 
 # So many numbers fit in a core's cache, with the temporaries that a family makes of them.
 BLOCK_CELLS = 120_000
 
-# Coefficients by parameter, with a row for each chain. "groups" are the mean's random intercepts,
+# Coefficients by parameter, with a row for each chain. "groups" are the mean's random effects,
 # and "bend" is what a broken stick adds at each row.
 type Coefficients = Mapping[str, Array]
 
@@ -26,8 +27,8 @@ class _Block(NamedTuple):
     size: Any
     weight: Any
     repeats: Array
-    codes: Array | None
-    starts: Array | None
+    columns: Array | None
+    effects: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,9 @@ class Likelihood:
                 for name, each in some.predictors.items()
             }
             y, size, weight = (np.asarray(each, dtype) for each in (some.y, some.size, some.weight))
-            codes, times = some.mean.codes, repeats[part].astype(dtype)
-            starts = None if codes is None else np.flatnonzero(np.diff(codes, prepend=-1))
-            blocks.append(_Block(rows[part], matrices, y, size, weight, times, codes, starts))
+            columns, effects = _own_columns(some, dtype)
+            times = repeats[part].astype(dtype)
+            blocks.append(_Block(rows[part], matrices, y, size, weight, times, columns, effects))
         return cls(problem, blocks, dtype)
 
     def in_single_precision_if_safe(self, theta: Coefficients, tolerance: float) -> "Likelihood":
@@ -90,8 +91,8 @@ class Likelihood:
             name: theta[name] if each is None else theta[name] @ each.T
             for name, each in block.matrices.items()
         }
-        if block.codes is not None:
-            linear["mu"] += np.take(theta["groups"], block.codes, axis=1)
+        if block.effects is not None:
+            linear["mu"] += (block.effects @ theta["groups"].T[block.columns]).T
         if "bend" in theta:
             linear["mu"] += theta["bend"][:, block.rows]
         at = Parameters(family, linear, block.size, block.weight)
@@ -114,14 +115,23 @@ class Likelihood:
                 else:
                     score *= block.repeats
                     slopes[name] = slice(None), score @ matrix
-        if gradient and block.codes is not None and block.starts is not None:
-            slopes["groups"] = (
-                block.codes[block.starts],
-                np.add.reduceat(scores["mu"], block.starts, axis=1),
-            )
+        if gradient and block.effects is not None:
+            slopes["groups"] = block.columns, (block.effects.T @ scores["mu"].T).T
         if gradient and "bend" in theta:
             slopes["bend"] = block.rows, scores["mu"]
         return total, slopes
+
+
+def _own_columns(problem: Problem, dtype: Any) -> tuple[Any, Any]:
+    """The random effects or states that some rows touch, and the rows' sparse matrix in them."""
+    members, groups = problem.mean.members, problem.mean.groups
+    if members is None:
+        return None, None
+    first, count = members.codes.min(), np.ptp(members.codes) + 1
+    columns: Any = slice(first, first + count)
+    if groups and groups.size > 1:
+        columns = np.arange(groups.width).reshape(groups.size, -1)[:, columns].ravel()
+    return columns, Members(members.codes - first, members.features.astype(dtype)).block(count)
 
 
 def _distinct(problem: Problem) -> tuple[Array, Array]:
@@ -133,7 +143,9 @@ def _distinct(problem: Problem) -> tuple[Array, Array]:
         for each in problem.predictors.values()
     ]
     keys += [problem.y, *(each for each in (problem.size, problem.weight) if np.ndim(each))]
-    keys += [each for each in (mean.stick and mean.stick.x, mean.codes) if each is not None]
+    keys += [mean.stick.x] if mean.stick else []
+    if members := mean.members:
+        keys += [members.features @ rng.uniform(1, 2, members.features.shape[1]), members.codes]
     order = np.lexsort(keys)
     starts = np.flatnonzero(
         np.any([np.diff(key[order], prepend=np.nan) != 0 for key in keys], axis=0)

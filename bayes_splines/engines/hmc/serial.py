@@ -172,7 +172,7 @@ class StandardizedStates:
     def __init__(self, states: States) -> None:
         self.series, self.weights, self.size = (
             states.series,
-            states.moments.weights,
+            states.weights,
             len(states.series),
         )
         self.scores = states.moments.scores()

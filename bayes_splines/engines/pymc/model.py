@@ -15,14 +15,15 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayes_splines.engines.gaussian.changepoints import POINTS_PER_SEGMENT
-from bayes_splines.engines.gaussian.groups import Grouped
+from bayes_splines.engines.gaussian.groups import GroupedSolution
 from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.engines.pymc import serial
-from bayes_splines.engines.pymc.variables import Standardized, Tensor, free, intercepts
+from bayes_splines.engines.pymc.variables import Standardized, Tensor, effects, free
 from bayes_splines.engines.working import Working
 from bayes_splines.priors import Prior
+from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 
 _INVERSE_LINKS = {"identity": lambda eta: eta, "log": pt.exp, "logit": pt.sigmoid}
@@ -93,6 +94,14 @@ def build(problem: Problem, pilot: Pilot, rows: Any = None) -> Built:
         if problem.labels:
             parts = [each for each in (edf, *edfs.values()) if each is not None]
             pm.Deterministic("edf", pt.concatenate(parts), dims="smooth")
+        if "correlation" in problem.reported and "correlation" not in model.named_vars:
+            names = (
+                f"{each.parameter.stem or 'mean_'}correlation"
+                for each in problem.predictors.values()
+            )
+            pm.Deterministic(
+                "correlation", pt.concatenate([model[n] for n in names if n in model.named_vars])
+            )
         if problem.series and problem.series.latent:
             linear["mu"] += serial.states(built, scale)
         _observe(built, linear)
@@ -160,6 +169,7 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
     root, mean = predictor.prior_rows[:, :-1], numbers(predictor.prior_rows[:, -1])
     X = built.data(f"{stem}X", predictor.matrix[:, ~penalized])
     centre, eta, u, edf = geometry.origin, 0.0, pt.zeros(0), None
+    r = _correlation(built, predictor, working)
     if tau is not None and not penalized.any():
         edf = working.edf(None, tau**-2, gain, numbers)
     elif tau is not None:
@@ -172,6 +182,7 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
         shape = transform.backward(geometry.score, 1.0).shape
         u = pm.Normal(f"{stem}u", 0, sd, shape=shape, default_transform=transform)
         built.start[f"{stem}u_standardized__"] = np.zeros(penalized.sum())
+        u = _correlated(built, u, predictor.penalty, tau, r)
         centre, edf = centre + geometry.following @ u, working.edf(geometry, tau**-2, gain, numbers)
         if root[:, penalized].any():
             mean = mean - numbers(root[:, penalized]) @ u
@@ -188,28 +199,72 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
         theta = _rectified(numbers, predictor, theta)
         b, u = pt.split(theta[numbers(order).astype("int64")], [b.shape[0], u.shape[0]], n_splits=2)
     if working.grouped is not None:
-        eta, theta = _with_groups(built, working.grouped.statistics, tau, theta)
+        eta, theta = _with_groups(built, working.grouped, tau, r, theta)
     pm.Deterministic(predictor.parameter.coef, theta)
     if predictor.prior is not None:
         typical = getattr(pm, predictor.prior.name).dist(**predictor.prior.parameters)
         pm.Potential(f"{predictor.parameter.name}_prior", pm.logp(typical, pt.exp(b[0])) + b[0])
-    built.form += [predictor.prior, bool(prior), bool(predictor.rectifiers), predictor.groups]
+    built.form += [
+        predictor.prior,
+        bool(prior),
+        bool(predictor.rectifiers),
+        predictor.groups,
+        predictor.penalty.pairs,
+    ]
     return eta + X @ b + (Z @ u if penalized.any() else 0), b[0], edf
 
 
+def _correlation(built: Built, predictor: Predictor, working: Working) -> Tensor:
+    """That of each group's level with its slope, for each term that has both."""
+    if not (pairs := predictor.penalty.pairs):
+        return None
+    name = built.problem.correlation_name(predictor)
+    built.start[f"{name}_interval__"] = 2 * working.correlations()[0]
+    return pm.Uniform(name, -1, 1, shape=len(pairs))
+
+
+def _correlated(built: Built, u: Tensor, penalty: Penalty, tau: Tensor, r: Tensor) -> Tensor:
+    """The penalized coefficients, with each slope made to follow its level."""
+    places = np.cumsum(penalty.penalized) - 1
+    for pair, (first, columns) in enumerate(
+        zip(penalty.pairs, penalty.paired_columns, strict=True)
+    ):
+        a, b = (built.numbers(places[each]).astype("int64") for each in columns)
+        u = u[b].set(_following(u[a], u[b], tau[first + 1] / tau[first], r[pair]))
+    return u
+
+
+def _following(level: Tensor, own: Tensor, ratio: Tensor, r: Tensor) -> Tensor:
+    return r * ratio * level + pt.sqrt(1 - r**2) * own
+
+
 def _with_groups(
-    built: Built, statistics: Grouped, tau: Tensor, theta: Tensor
+    built: Built, fit: GroupedSolution, tau: Tensor, r: Tensor, theta: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Each row's random intercept, for groups that have no columns, and all the coefficients."""
-    groups, sums = statistics.groups, built.numbers(statistics.means * statistics.weights[:, None])
-    sd = tau[groups.position]
-    variance = 1 / (built.numbers(statistics.weights) + sd**-2)
-    u = intercepts(
-        "group_u", sd, variance * (sums[:, -1] - sums[:, :-1] @ theta), pt.sqrt(variance)
+    """What the groups that have no columns add to each row, and all the coefficients."""
+    statistics, mean, numbers = fit.statistics, built.problem.mean, built.numbers
+    groups, sums = statistics.groups, statistics.groups.flat(statistics.sums).copy()
+    assert mean.members is not None
+    # Each effect is standardized as if the others of its group stood where the pilot has them.
+    information = groups.diagonal(statistics.information)
+    own = information.diagonal()
+    sums[:, -1] -= information @ fit.effects - own * fit.effects
+    sd = tau[np.repeat(groups.positions, groups.count) if groups.size > 1 else groups.position]
+    variance, score = (
+        1 / (numbers(own) + sd**-2),
+        numbers(sums[:, -1]) - numbers(sums[:, :-1]) @ theta,
     )
-    built.start["group_u_scaled__"] = np.zeros(groups.count)
-    codes = built.data("group", built.problem.mean.codes).astype("int64")
-    return u[codes], pt.concatenate([theta[: groups.start], u, theta[groups.start :]])
+    u = effects("group_u", sd, variance * score, pt.sqrt(variance)).reshape((groups.size, -1))
+    built.start["group_u_scaled__"] = np.zeros(groups.width)
+    if groups.size > 1:
+        ratio, pair = (
+            tau[groups.position + 1] / tau[groups.position],
+            mean.penalty.pairs.index(groups.position),
+        )
+        u = u[1].set(_following(u[0], u[1], ratio, r[pair]))
+    codes = built.data("group", mean.members.codes).astype("int64")
+    eta = (built.data("group_Z", mean.members.features) * u[:, codes].T).sum(axis=1)
+    return eta, pt.concatenate([theta[: groups.start], u.ravel(), theta[groups.start :]])
 
 
 def _rectified(numbers: Callable[[Any], Tensor], predictor: Predictor, latent: Tensor) -> Tensor:

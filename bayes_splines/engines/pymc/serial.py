@@ -44,7 +44,9 @@ def states(built: Any, scale: Tensor) -> Tensor:
         pt.zeros(()),
         return_updates=False,
     )
-    return pm.Deterministic("ar_coef", values)[built.data("moment", mean.codes).astype("int64")]
+    return pm.Deterministic("ar_coef", values)[
+        built.data("moment", mean.members.codes).astype("int64")
+    ]
 
 
 def _steps(built: Any) -> tuple[Tensor, Tensor]:

@@ -104,7 +104,7 @@ def _centre(op: Free, variable: Tensor, *inputs: Tensor) -> Tensor:
 
 
 class Scaled(Transform):
-    """For `Intercepts`: centre + spread × z."""
+    """For `Effects`: centre + spread × z."""
 
     name, ndim_supp = "scaled", 1
 
@@ -118,19 +118,25 @@ class Scaled(Transform):
         return pt.log(inputs[-1]).sum()
 
 
-class Intercepts(Free):
-    """Normal(0, sd), for the intercepts of many groups."""
+class Effects(Free):
+    """Normal(0, sd), for the effects of many groups."""
 
     signature, _print_name = "(),(),(n),(n)->(n)", FreeNormal._print_name
     dist_params = FreeNormal.dist_params
 
 
-def intercepts(name: str, sd: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
+class UnequalEffects(Effects):
+    signature = "(),(n),(n),(n)->(n)"
+
+
+def effects(name: str, sd: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
     rng = pt.random.shared_rng(seed=None)
-    _, variable = Intercepts()(0, sd, centre, spread, rng=rng, return_next_rng=True)
+    _, variable = (Effects() if sd.ndim == 0 else UnequalEffects())(
+        0, sd, centre, spread, rng=rng, return_next_rng=True
+    )
     return pm.modelcontext(None).register_rv(variable, name, default_transform=Scaled())
 
 
-@_logprob.register(Intercepts)
-def _normal(op: Intercepts, values: list[Tensor], *inputs: Tensor, **_: Any) -> Tensor:
+@_logprob.register(Effects)
+def _normal(op: Effects, values: list[Tensor], *inputs: Tensor, **_: Any) -> Tensor:
     return pm.Normal.logp(values[0], *inputs[2:4]).sum()

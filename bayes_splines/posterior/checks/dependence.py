@@ -35,7 +35,7 @@ def basis_or_series(posterior: Posterior) -> Iterator[Finding]:
         }
         candidates = list(dict.fromkeys([current, current.changed("mu", changes)]))
         best, gain = correlation.best_with(
-            clock, candidates, _STRONG_EVIDENCE, current if missing else None
+            clock, candidates, _STRONG_EVIDENCE, 0.0 if missing else None
         )
         if missing and gain > _STRONG_EVIDENCE:
             problem = (
@@ -82,7 +82,7 @@ def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     for group in factors:
         for x in training.numeric:
             chance, excess = _drift(table, group, x, residuals)
-            timeline = Timeline.of(table, x, group)
+            timeline, drifts = Timeline.of(table, x, group), chance < ALPHA
             pairs = np.isfinite(timeline.gaps) & (not timeline.replicated)
             if pairs.sum() >= 20:
                 ordered = residuals[timeline.rows] / residuals.std()
@@ -94,11 +94,23 @@ def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
                     f"The rows of one {group.name} depend on each other along {x.name}, so the "
                     "bands are too narrow"
                 )
-                remedy = f"give each its own slope with {quote(x.name)}:{written_column(group)}"
-                if not (timeline.replicated or design.clock):
-                    remedy = f"add ar({quote(x.name)}, by={quote(group.name)})"
+                remedy = _for_dependence(design, group, x, bool(timeline.replicated), drifts)
                 yield Finding("groups", problem, remedy)
                 break
+
+
+def _for_dependence(design: Design, group: Column, x: Column, tied: bool, drifts: bool) -> str:
+    g, along = quote(group.name), quote(x.name)
+    own = [t for t in design.terms if t.grouping and t.grouping.columns == (group,)]
+    instead = f" in place of {own[0].written}" if own else ""
+    if group.kind != "group":
+        remedy = f"give each its own slope with {along}:{written_column(group)}"
+    elif not any(x in term.axes for term in own) and (drifts or tied):
+        return f"give each its own slope with re({g}, slope={along}){instead}"
+    else:
+        remedy = f"give each its own curve with s({along}, group={g}){instead}"
+        remedy = f"try a larger k in {own[0].written}" if own and own[0].size else remedy
+    return remedy if tied or design.clock else f"add ar({along}, by={g}), or {remedy}"
 
 
 def _drift(table: Table, group: Column, x: Column, residuals: Array) -> tuple[float, float]:

@@ -57,8 +57,12 @@ def interactions(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
             term = (
                 f"s({quote(smoothed[0].name)}, by={written_column(b if smoothed[0] == a else a)})"
             )
+        if len(smoothed) == 2:
+            periods = [next((c.period for c in design.cycles(x)), None) for x in (a, b)]
+            cyclic = f", period={periods}" if any(periods) else ""
+            term = f"ti({quote(a.name)}, {quote(b.name)}{cyclic})"
         for cycle in (each for each in design.smooths if each.periodic and len(each.keys) == 1):
-            if (x := cycle.predictors[0]) in (a, b):
+            if (x := cycle.predictors[0]) in (a, b) and len(smoothed) < 2:
                 term = (
                     f"{cycle.written.removesuffix(')')}, by={written_column(b if x == a else a)})"
                 )
@@ -68,7 +72,7 @@ def interactions(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
 def concurvity(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     """Terms that the data cannot tell apart cancel in the draws, however little each is known."""
     design, table = posterior.regression.design, posterior.training.table
-    terms = [term for term in design.terms if term.width and not term.indexed][:_MOST_TERMS]
+    terms = [term for term in design.terms if term.width and not term.grouping][:_MOST_TERMS]
     table, theta = (
         table.take(slice(None, None, -(-len(table) // 1000))),
         posterior.thinned(400).draws["coef"],

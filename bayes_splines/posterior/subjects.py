@@ -1,0 +1,182 @@
+"""The curves of all the groups at once, beside the population's and a new group's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.errors import InputError, require_choice, require_fraction, unknown
+from bayes_splines.inputs import labels
+from bayes_splines.inputs.columns import Column
+from bayes_splines.posterior.curves import Curve
+from bayes_splines.posterior.peaks import Extremum, Feature
+from bayes_splines.posterior.slices import Slice, curve_through
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.progress import tracked
+from bayes_splines.support.report import Report
+from bayes_splines.terms.grouping import Grouping
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupCurves(Mapping[str, Curve]):
+    """Each group's own curve, by its label. See also `population` and `new`.
+
+    A group's curve is held at its own value of any predictor that is constant within groups, such
+    as a treatment, unless `at` gives one.
+    """
+
+    fit: Any
+    x: Column
+    grouping: Grouping
+    common: Slice
+
+    @property
+    def population(self) -> Curve:
+        """The curve with the groups' effects at zero. Its band is for their average."""
+        return curve_through(self.common, self.x)
+
+    @property
+    def new(self) -> Curve:
+        """That of a group not yet seen. Its band includes the variation between groups."""
+        if self.grouping.columns[-1].kind != "group":
+            raise InputError(f"{self.grouping.name!r} is a factor, so it has no new levels.")
+        unseen = {x.key: -1.0 for x in self.grouping.columns if x.kind == "group"}
+        return curve_through(replace(self.common, values={**self.common.values, **unseen}), self.x)
+
+    def band(self, prob: float = 0.95, points: int = 30) -> pd.DataFrame:
+        """The `mean`, `lower` and `upper` by group and x, over each group's own range."""
+        tables = self._each(lambda c: replace(c, grid=np.linspace(*c.span, points)).band(prob))
+        return pd.concat(tables, names=[self.grouping.name])
+
+    def peaks(self, prob: float = 0.95) -> Report:
+        """For each group: its peak's position, `height`, and the chance that it is at an edge."""
+        return self._features("Peak", prob, lambda curve: curve.peak(prob), "p_edge")
+
+    def troughs(self, prob: float = 0.95) -> Report:
+        """The same for its trough."""
+        return self._features("Trough", prob, lambda curve: curve.trough(prob), "p_edge")
+
+    def crossings(self, level: float = 0.0, prob: float = 0.95, **options: str) -> Report:
+        """Where each group passes a level, and the chances that it does so never or repeatedly.
+
+        The options are those of `Curve.crossing`.
+        """
+        return self._features(
+            f"Crossing of {level}",
+            prob,
+            lambda curve: curve.crossing(level, prob, **options),
+            "p_none",
+            "p_several",
+        )
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """All the groups around the population's curve. See `plots.groups`."""
+        from bayes_splines import plots
+
+        return plots.groups(self, ax, **options)
+
+    def plot_each(self, axes: Any = None, **options: Any) -> "list[Axes]":
+        """A panel for each group, with its data. See `plots.each_group`."""
+        from bayes_splines import plots
+
+        return plots.each_group(self, axes, **options)
+
+    def __getitem__(self, level: Any) -> Curve:
+        return curve_through(self.held(self.code(level)), self.x)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.grouping.levels)
+
+    def __len__(self) -> int:
+        return len(self.grouping.levels)
+
+    def __contains__(self, level: object) -> bool:
+        return str(level) in self.grouping.levels
+
+    def __repr__(self) -> str:
+        return f"The curves along {self.x.name} of {len(self):,} levels of {self.grouping.name}"
+
+    def code(self, level: Any) -> int:
+        (code,) = labels.positions([level], self.grouping.levels)
+        if code is None:
+            raise unknown(f"level of {self.grouping.name!r}:", str(level), self.grouping.levels)
+        return code
+
+    def held(self, code: int) -> Slice:
+        """The slice through one group."""
+        own = {key: each[code] for key, each in self._constants.items()}
+        values = {**self.common.values, **own, **self.grouping.held(code)}
+        return replace(self.common, values=values)
+
+    @cached_property
+    def _constants(self) -> dict[str, Array]:
+        """By group, the predictors that never change within one and that `at` does not hold."""
+        training = self.common.posterior.training
+        if training.stored is None:
+            return {}
+        keys = [
+            x.key
+            for x in training.schema.predictors
+            if x.name not in (self.x.name, *self.common.at)
+        ]
+        rows = pd.DataFrame({key: training.stored.values[key] for key in keys})
+        groups = rows.groupby(self.grouping.codes(training.stored))
+        lower, upper = (each.reindex(range(len(self))) for each in (groups.min(), groups.max()))
+        return {key: lower[key].to_numpy() for key in keys if (lower[key] == upper[key]).all()}
+
+    def _each[T](self, ask: Callable[[Curve], T]) -> dict[str, T]:
+        """1,000 of the draws answer for each group."""
+        posterior = self.common.posterior.thinned(1000)
+        with self.fit.working():
+            slices = (
+                replace(self.held(n), posterior=posterior)
+                for n in tracked(range(len(self)), "Groups")
+            )
+            return {
+                level: ask(curve_through(each, self.x))
+                for level, each in zip(self, slices, strict=True)
+            }
+
+    def _features(
+        self, what: str, prob: float, find: Callable[[Curve], Feature], *chances: str
+    ) -> Report:
+        require_fraction("prob", prob)
+
+        def row(curve: Curve) -> dict[str, Any]:
+            if curve.span[0] >= curve.span[1]:
+                return {}
+            found = find(curve)
+            columns = {name: getattr(found, name) for name in ("median", "lower", "upper")}
+            columns |= {"height": found.height.median} if isinstance(found, Extremum) else {}
+            return columns | {name: getattr(found, name) for name in chances}
+
+        rows = self._each(row)
+        table = pd.DataFrame(list(rows.values()), pd.Index(rows, name=self.grouping.name))
+        title = f"{what} along {self.x.name} in each {self.grouping.name}"
+        return Report.of(
+            table,
+            title,
+            [f"Intervals hold {100 * prob:g}%. Each search stays within that group's own data."],
+        )
+
+
+def group_curves(fit: Any, x: str | None, group: str | None, common: Slice) -> GroupCurves:
+    """The arguments are those of `BayesianFit.group_curves`."""
+    terms = sorted(common.design.terms, key=lambda term: (-len(term.penalty), -term.width))
+    groupings = {term.grouping.name: term.grouping for term in terms if term.grouping}
+    factors = (each for each in fit.explaining if each.categorical and each.name not in groupings)
+    groupings |= {each.name: Grouping((each,)) for each in factors}
+    if not groupings:
+        raise InputError("The model has no groups. Add a term such as s(x, group=g) or re(g).")
+    require_choice("group", group, [None, *groupings])
+    grouping = groupings[group or next(iter(groupings))]
+    own = (term.axes[0].name for term in terms if term.grouping is grouping and term.axes)
+    axis = fit.training.axis(x or next(own, None))
+    common.refuse_along(axis, *grouping.columns)
+    return GroupCurves(fit, axis, grouping, common)

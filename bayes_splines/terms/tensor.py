@@ -1,0 +1,190 @@
+"""Tensor products with a λ for each margin: `te(x, z)`, and its interaction alone, `ti(x, z)`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, reduce
+from itertools import compress, product
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_splines import bases
+from bayes_splines.bases.basis import distinct_phases
+from bayes_splines.bases.bsplines import BSplines
+from bayes_splines.bases.margins import Margin
+from bayes_splines.errors import InputError, require_count, require_positive
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.profile import Profile
+from bayes_splines.inputs.scatter import Reach
+from bayes_splines.support import limits
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms.spline import keeps_civil_time
+from bayes_splines.terms.surface import Surface
+from bayes_splines.terms.term import Alternative, Call, Cycle, Record, Term
+
+# By the number of margins: the first k of each.
+FIRST_K = {2: 10, 3: 5}
+LARGEST, DAMPED = 640, 0.2
+
+
+class Tensor(Surface):
+    """Every product of its margins' functions."""
+
+    kind = function = "te"
+    roles, optional = ("number",) * 3, 1
+    keywords: ClassVar[tuple[str, ...]] = ("k", "period", "by", "interaction")
+    # Whether the margins keep their constants, and so the product its main effects.
+    whole: ClassVar[bool] = True
+
+    @classmethod
+    def bounded(cls, call: Call) -> list[str]:
+        periods = _each("period", call.options.get("period"), len(call.columns))
+        return [
+            name for (name, _), p in zip(call.uses, [*periods, None], strict=False) if p is None
+        ]
+
+    def record(self) -> Record:
+        margins = [vars(each) | {"splines": vars(each.splines)} for each in self.functions]
+        return super().record() | {"margins": margins}
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return tuple(margin.size + (not self.whole) for margin in self.functions)
+
+    def enlarged(self, profiles: Mapping[str, Profile], even_if_given: bool = False) -> list[Term]:
+        if self.options.get("k") is not None and not even_if_given:
+            return []
+        roomy = [self._roomy(n, profiles) for n in range(len(self.axes))]
+        grown = np.maximum(np.minimum(np.round(1.5 * np.array(self.size)), roomy), self.size)
+        ways = [np.where(own, grown, self.size) for own in [*np.eye(len(grown)), True]]
+        sizes = dict.fromkeys(tuple(map(int, each)) for each in ways if each.prod() <= LARGEST)
+        return [self.rebuilt(profiles, k=list(k)) for k in sizes if k != self.size]
+
+    def alternative(self, profiles: Mapping[str, Profile]) -> Alternative | None:
+        """Nearly a sum of curves, it need not pay for an interaction that is as rough as they."""
+        if not self.whole or self.options.keys() & {"k", "interaction"}:
+            return None
+        meaning = "is nearly additive, so its interaction is damped"
+        return Alternative(self.rebuilt(profiles, interaction=DAMPED), meaning, "interaction=1")
+
+    def knots(self, x: Column, percentiles: Array) -> Array:
+        if x not in self.axes or self.cycle(x):
+            return np.empty(0)
+        return self.functions[self.axes.index(x)].splines.breakpoints
+
+    def cycle(self, x: Column) -> Cycle | None:
+        if x not in self.axes or not (period := self._periods[n := self.axes.index(x)]):
+            return None
+        return Cycle(period, period / self.size[n], x.wall_clock if self._civil(n) else np.asarray)
+
+    @classmethod
+    def _lines(
+        cls, axes: tuple[Column, ...], options: Mapping[str, Any]
+    ) -> list[tuple[Column, ...]]:
+        periods = _each("period", options.get("period"), len(axes))
+        powers = product(*(range(not cls.whole, 2 if p is None else 1) for p in periods))
+        return [tuple(compress(axes, each)) for each in powers if any(each)]
+
+    @classmethod
+    def _restored(cls, record: Record) -> tuple[Margin, ...]:
+        return tuple(
+            Margin(**each | {"splines": BSplines(**each["splines"])}) for each in record["margins"]
+        )
+
+    def _built(self, profiles: Mapping[str, Profile], k: Any) -> tuple[Margin, ...]:
+        require_positive("interaction", self.options.get("interaction", 1))
+        sizes = _each("k", k if isinstance(k, list) else [k] * len(self.axes), len(self.axes))
+        for n, size in enumerate(sizes):
+            if size is None:
+                sizes[n] = min(
+                    7
+                    if len(sizes) == 2 and self.by and self.by.categorical
+                    else FIRST_K[len(sizes)],
+                    self._roomy(n, profiles),
+                )
+            require_count("k", sizes[n], 3)
+        limits.check_coefficients(int(np.prod(sizes, dtype=float)))
+        return tuple(self._margin(n, size, profiles) for n, size in enumerate(sizes))
+
+    def _margin(self, n: int, k: int, profiles: Mapping[str, Profile]) -> Margin:
+        profile, period = self._profile(n, profiles), self._periods[n]
+        if profile.distinct < 3:
+            name = self.axes[n].name
+            raise InputError(
+                f"{name!r} has 2 distinct values, and a margin needs 3. Use by=C({name})."
+            )
+        margin = Margin.of(
+            bases.cyclic(profile, k, period=period) if period else bases.natural(profile, k)
+        )
+        if self.whole:
+            return margin
+        # Each function averages zero over the rows, so no product holds a main effect.
+        means = profile.counts @ margin.columns(profile.points) / profile.counts.sum()
+        centred = (margin.coefficients - means)[:, 1:]
+        return replace(margin, coefficients=centred, roughness=margin.roughness[1:])
+
+    def _values(self, points: Array, axis: int, deriv: int) -> Array:
+        values = np.ones((len(points), 1))
+        for n, (x, margin) in enumerate(zip(self.axes, self.functions, strict=True)):
+            along = x.wall_clock(points[:, n]) if self._civil(n) else points[:, n]
+            own = margin.columns(along, deriv if n == axis else 0)
+            values = (values[:, :, None] * own[:, None]).reshape(
+                len(points), values.shape[1] * margin.size
+            )
+        return values[:, int(self.whole) :]
+
+    def _penalty(self) -> tuple[Array, tuple[str, ...]]:
+        weights = [
+            reduce(np.kron, (m.roughness if m is own else np.ones(m.size) for m in self.functions))
+            for own in self.functions
+        ]
+        varying = np.indices([m.size for m in self.functions]).astype(bool).sum(axis=0).ravel()
+        damping = np.where(varying > 1, self.options.get("interaction", 1.0) ** -2, 1)
+        labels = tuple(f"{self._stem} along {x.name}" for x in self.axes)
+        return (damping * weights)[:, int(self.whole) :], labels
+
+    @cached_property
+    def _reach(self) -> Reach:
+        periods = np.array(self._periods)
+        return Reach(
+            self.scatter.points,
+            np.where(periods, periods, np.ptp(self.scatter.points, axis=0)),
+            periods,
+        )
+
+    @cached_property
+    def _periods(self) -> list[float]:
+        """Zero for a margin that is not cyclic."""
+        given = _each("period", self.options.get("period"), len(self.axes))
+        periods = [None if p is None else x.span(p) for x, p in zip(self.axes, given, strict=True)]
+        if any(each is not None and not 0 < each < np.inf for each in periods):
+            raise InputError(f"Each period must be positive or None, and they are {given}.")
+        return [each or 0.0 for each in periods]
+
+    def _civil(self, n: int) -> bool:
+        return keeps_civil_time(self.axes[n], self._periods[n])
+
+    def _profile(self, n: int, profiles: Mapping[str, Profile]) -> Profile:
+        x = self.axes[n]
+        return profiles[x.key].mapped(x.wall_clock) if self._civil(n) else profiles[x.key]
+
+    def _roomy(self, n: int, profiles: Mapping[str, Profile]) -> int:
+        profile, period = self._profile(n, profiles), self._periods[n]
+        return max(distinct_phases(profile, period), 4) if period else max(profile.distinct, 3)
+
+
+class Interaction(Tensor):
+    kind = function = "ti"
+    keywords, whole = ("k", "period", "by"), False
+
+
+def _each(keyword: str, values: Any, count: int) -> list[Any]:
+    """A keyword's value for each margin."""
+    if values is None:
+        return [None] * count
+    if not isinstance(values, list) or len(values) != count:
+        example = [None] * (count - 1) + [12] if keyword == "period" else [8] * (count - 1) + [5]
+        raise InputError(
+            f"{keyword}= takes a value for each column, as in {example}, not {values!r}."
+        )
+    return list(values)
