@@ -10,7 +10,7 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 # The tests and studies run one process a core, so BLAS must not spread out as well.
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
-.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling
+.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling surfaces
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -45,6 +45,9 @@ questions: .venv/tools
 
 peaks: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.peaks
+
+surfaces: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.surfaces
 
 sampling: .venv/tools
 	$(BIN)/python -m benchmarks.sampling
