@@ -13,6 +13,8 @@ nav:
       - formulas.md
       - choices.md
       - series.md
+      - subjects.md
+      - surfaces.md
       - model.md
       - comparison.md
       - data.md
