@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from bayes_splines.families.family import Family, Parameter, Parameters
-from bayes_splines.families.links import IDENTITY, LOG
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import IDENTITY, LOG
 
 SIGMA = Parameter("sigma", LOG, "noise_")
 

@@ -7,9 +7,9 @@ import numpy as np
 import scipy
 
 from bayes_splines.families.family import Family, Parameter, Parameters
-from bayes_splines.families.links import LOG, LOGIT
 from bayes_splines.priors import HalfNormal
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import LOG, LOGIT
 
 # Beyond this, rounding in y log μ swamps the differences between log probabilities.
 LARGEST_COUNT = 1e12

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_splines.errors import InputError
-from bayes_splines.families.links import IDENTITY, Link
 from bayes_splines.priors import Prior
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import IDENTITY, Link
 
 _SYMBOLS = {"sigma": "σ", "nu": "ν"}
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from bayes_splines.families.links import LOG, Link
 from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.links import LOG, Link
 
 
 def tails(prob: float) -> tuple[float, float]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from bayes_splines.errors import InputError, require_choice
 from bayes_splines.families.family import Parameter
-from bayes_splines.families.links import IDENTITY, Link
 from bayes_splines.inputs.columns import POPULATION, Column
 from bayes_splines.inputs.scatter import Reach
 from bayes_splines.inputs.table import Table
@@ -17,6 +16,7 @@ from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.grids import grid
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import IDENTITY, Link
 from bayes_splines.terms.design import Design
 
 

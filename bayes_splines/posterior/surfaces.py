@@ -10,7 +10,6 @@ import pandas as pd
 import scipy
 
 from bayes_splines.errors import InputError, require_count, require_fraction
-from bayes_splines.families.links import IDENTITY, LOG, Link
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior import bands
@@ -19,6 +18,7 @@ from bayes_splines.posterior.slices import Slice
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.links import IDENTITY, LOG, Link
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 import bayes_splines as bs
 from bayes_splines.families import FAMILIES
 from bayes_splines.families.family import Parameters
-from bayes_splines.families.links import LOG
 from bayes_splines.posterior.bands import average
 from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.support.links import LOG
 from tests.cases import bayes
 
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=list(FAMILIES))
