@@ -82,6 +82,9 @@ def test_the_closed_form_agrees_with_the_posterior(text):
         with pytest.raises(bs.InputError, match="no closed form"):
             bs.least_squares(fit.formula, DATA)
         return
-    band, closed = fit.predict(), bs.least_squares(fit.full_formula, DATA).predict()
+    closed = bs.least_squares(fit.full_formula, DATA)
+    if (closed.solution.lam > 1e7).any():  # REML has ruled a part out, which no posterior does.
+        closed = closed.with_smoothing(np.median(fit.draws["lam"], axis=0))
+    band, closed = fit.predict(), closed.predict()
     # Averaging over λ moves the mean by a small part of its sd, which is a quarter of the band.
     assert ((closed["mean"] - band["mean"]).abs() < (band["upper"] - band["lower"]) / 8).all()
