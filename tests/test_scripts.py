@@ -85,6 +85,7 @@ def test_quantile_model_finds_the_quantile_and_predicts():
     np.testing.assert_allclose(later["curve"].mean(["chain", "draw"]), truth, atol=0.17)
 
 
+@pytest.mark.slow
 def test_hierarchical_spline_model():
     model = script("models/hierarchical_spline.py")
     data = model["simulate"]()

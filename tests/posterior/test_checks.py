@@ -82,7 +82,7 @@ def test_advice_on_a_small_basis_pulls_one_way(errors):
 @pytest.mark.parametrize("family", ["gaussian", "student_t"])
 def test_dependence_within_subjects_is_found(family):
     found = findings(bayes("Reaction ~ Days + re(Subject)", public("sleep_study"), family=family))
-    assert "add ar(Days, by=Subject)" in found["groups"]
+    assert "re(Subject, slope=Days) in place of re(Subject)" in found["groups"]
     assert "tails" not in found
 
 

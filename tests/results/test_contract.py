@@ -173,6 +173,7 @@ def test_a_peak_is_the_highest_point_of_each_draw(kind):
     assert peak.lower <= peak.median <= peak.upper
 
 
+@pytest.mark.filterwarnings("ignore:2 of 25 rows lie beyond")  # That of their own group.
 @pytest.mark.parametrize("kind", R["bands"])
 def test_curve_and_its_error_are_near_those_of_mgcv(kind):
     fit, reference = fitted(kind), R["bands"][kind]

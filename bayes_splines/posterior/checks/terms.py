@@ -58,11 +58,9 @@ def interactions(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
                 f"s({quote(smoothed[0].name)}, by={written_column(b if smoothed[0] == a else a)})"
             )
         if len(smoothed) == 2:
-            periods = [next((c.period for c in design.cycles(x)), None) for x in (a, b)]
-            cyclic = f", period={periods}" if any(periods) else ""
-            term = f"ti({quote(a.name)}, {quote(b.name)}{cyclic})"
+            term = f"ti({quote(a.name)}, {quote(b.name)})"
         for cycle in (each for each in design.smooths if each.periodic and len(each.keys) == 1):
-            if (x := cycle.predictors[0]) in (a, b) and len(smoothed) < 2:
+            if (x := cycle.predictors[0]) in (a, b):
                 term = (
                     f"{cycle.written.removesuffix(')')}, by={written_column(b if x == a else a)})"
                 )
