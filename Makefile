@@ -10,7 +10,7 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 # The tests and studies run one process a core, so BLAS must not spread out as well.
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
-.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling surfaces
+.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling surfaces families
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -48,6 +48,9 @@ peaks: .venv/tools
 
 surfaces: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.surfaces
+
+families: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.families
 
 sampling: .venv/tools
 	$(BIN)/python -m benchmarks.sampling

@@ -11,10 +11,12 @@ nav:
       - questions.md
   - Guide:
       - formulas.md
+      - families.md
       - choices.md
       - series.md
       - subjects.md
       - surfaces.md
+      - centiles.md
       - model.md
       - comparison.md
       - data.md

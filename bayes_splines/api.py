@@ -13,6 +13,7 @@ from bayes_splines.errors import InputError, require_choice, require_count, requ
 from bayes_splines.families import FAMILIES, GAUSSIAN
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
+from bayes_splines.inputs.transforms import source_of
 from bayes_splines.model import copies
 from bayes_splines.model.choices import chosen, counting_copies_once
 from bayes_splines.model.plugged import plugged
@@ -39,6 +40,10 @@ def fit(
     *,
     family: str = "gaussian",
     sigma: str | None = None,
+    zero: str | None = None,
+    skew: str | None = None,
+    tails: str | None = None,
+    censored: str | None = None,
     weights: str | None = None,
     exposure: str | None = None,
     trials: str | None = None,
@@ -63,9 +68,14 @@ def fit(
         with constant noise, it may be a Dask DataFrame.
         Rows with missing values are left out, with a warning.
     family
-        "gaussian", "student_t", "poisson", "negative_binomial", "binomial" or "gamma".
-    sigma
-        A right-hand side for log σ, such as "s(x)".
+        "gaussian", "student_t", "shash", "gamma", "hurdle_gamma", "beta", "poisson",
+        "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial", "binomial"
+        or "ordinal".
+    sigma, zero, skew, tails
+        Right-hand sides, such as "s(x)": for log σ, for the log odds of an extra zero, and for the
+        shash family's skew and the log of its tail weight.
+    censored
+        A column of "left" where the value is at most y, "right" where at least y, or "none".
     weights
         A column w, for which the Gaussian's variance is σ²/w.
     exposure, trials
@@ -91,8 +101,14 @@ def fit(
     (14, 'exact')
     """
     require_choice("family", family, FAMILIES)
-    distribution, formulas = FAMILIES[family], {} if sigma is None else {"sigma": sigma}
-    _check_options(distribution, sigma=sigma, weights=weights, exposure=exposure, trials=trials)
+    distribution, sides = (
+        FAMILIES[family],
+        {"sigma": sigma, "zero": zero, "skew": skew, "tails": tails},
+    )
+    _check_options(
+        distribution, **sides, weights=weights, exposure=exposure, trials=trials, censored=censored
+    )
+    formulas = {name: text for name, text in sides.items() if text is not None}
     require_choice("sampler", sampler, ["auto", *engines.ENGINES])
     require_choice("kind of errors", errors, ["auto", "independent"])
     require_count("draws", draws, 10)
@@ -104,13 +120,21 @@ def fit(
     )
 
     others = tuple(call for text in formulas.values() for call in parse_terms(text))
-    if is_partitioned(data) and (
-        others or not (distribution.conjugate or len(distribution.parameters) == 1)
-    ):
-        raise _needs_every_row(f"A model with {'sigma=' if others else f'the {family} family'}")
+    if is_partitioned(data):
+        if keywords := [*formulas, *["censored"] * bool(censored)]:
+            raise _needs_every_row(f"A model with {keywords[0]}=")
+        if not (distribution.conjugate or len(distribution.parameters) == 1):
+            raise _needs_every_row(f"A model with the {family} family")
+
     with reporting(progress):
         training = read_training(
-            formula, data, distribution, others=others, weights=weights, size=exposure or trials
+            formula,
+            data,
+            distribution,
+            others=others,
+            weights=weights,
+            size=exposure or trials,
+            censored=censored,
         )
         regression = Regression.of(training, distribution, formulas, Priors.of(priors))
         regression.refuse_unused(Priors.given_in(priors))
@@ -120,7 +144,9 @@ def fit(
             )
         regression, counted = counting_copies_once(regression, training)
         regression = chosen(regression, counted, spots=sampler != "exact", errors=errors == "auto")
-        states = training.count if regression.design.clock and not distribution.conjugate else 0
+        states = (
+            training.count if regression.design.clock and not regression.family.conjugate else 0
+        )
         limits.check_draw_cells(draws * chains, regression.design.width + states)
         problem = regression.problem(training.readable)
         sampler, found = engines.sample(problem, sampler, settings)
@@ -223,7 +249,7 @@ def kernel_smooth(
 def single_predictor(formula: str, who: str) -> str:
     """The x of a formula that must be 'y ~ x'."""
     match parse(formula).terms:
-        case [Call(columns=[(name, "any")])]:
+        case [Call(columns=[(name, "any")])] if name == source_of(name):
             return name
     raise InputError(f"{who} takes one plain column, as in 'y ~ x', not {formula!r}.")
 

@@ -26,13 +26,50 @@ TERMS = {
     "map": ("quakes", "depth ~ s(long, lat, k=100)", {}),
     "te, counts": ("quakes", "stations ~ te(mag, depth, k=6)", {"family": "negative_binomial"}),
 }
-ALL = MODELS | OTHERS | TERMS
+FAMILIES = {
+    "beta": ("gasoline_yield", "yield ~ s(temp, k=10) + gravity + pressure", {"family": "beta"}),
+    "beta, 1,000 rows": ("shares", "y ~ s(x, k=20)", {"family": "beta"}),
+    "zero-inflated": (
+        "biochemists",
+        "art ~ s(ment, k=10) + kid5",
+        {"family": "zero_inflated_poisson", "zero": "s(ment, k=10)"},
+    ),
+    "ordinal": ("world_values", "level ~ s(age, k=20) + gender + country", {"family": "ordinal"}),
+    "shash": (
+        "bone_density",
+        "spnbmd ~ s(age, k=20)",
+        {"family": "shash", "sigma": "s(age, k=10)"},
+    ),
+    "zero-inflated negative binomial": (
+        "biochemists",
+        "art ~ s(ment, k=10) + kid5",
+        {"family": "zero_inflated_negative_binomial", "zero": "ment"},
+    ),
+    "hurdle": (
+        "affairs",
+        "affairs ~ s(age, k=8) + rating",
+        {"family": "hurdle_gamma", "zero": "s(age, k=8)"},
+    ),
+    "censored": ("affairs", "affairs ~ s(age, k=8) + rating", {"censored": "side"}),
+}
+# This mgcv has no such family.
+ALONE = "zero-inflated negative binomial", "hurdle", "censored"
+ALL = MODELS | OTHERS | TERMS | FAMILIES
+LEVELS = {"Too Little": 1, "About Right": 2, "Too Much": 3}
 
 
 def load(source):
-    if source != "three":
-        return sampling.load(source)
     rng = np.random.default_rng(0)
+    if source == "shares":
+        mean = 0.5 + 0.4 * np.sin(6 * (x := rng.uniform(size=1000)))
+        return pd.DataFrame({"x": x, "y": rng.beta(20 * mean, 20 * (1 - mean))})
+    if source != "three":
+        data = sampling.load(source)
+        if data is not None and source == "world_values":
+            return data.assign(level=data["poverty"].map(LEVELS))
+        if data is not None and source == "affairs":
+            return data.assign(side=np.where(data["affairs"] == 0, "left", "none"))
+        return data
     data = pd.DataFrame(rng.uniform(size=(111, 3)), columns=list("abc"))
     return data.assign(y=data.eval("sin(6 * a) + b**2 + c") + rng.normal(0, 0.3, 111))
 

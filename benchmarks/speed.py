@@ -172,7 +172,7 @@ def models(chosen):
         if name not in everyday.OTHERS:
             data.to_csv(file := Path(SCRATCH.name, "everyday.csv"), index=False)
             mgcv = run(
-                peers.r_command("mgcv", "everyday.R"),
+                None if name in everyday.ALONE else peers.r_command("mgcv", "everyday.R"),
                 name,
                 file,
                 len(data),
@@ -279,7 +279,17 @@ def figure(path):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    everything = ["exact", "models", "terms", "subjects", "hmc", "start", "growth", "figure"]
+    everything = [
+        "exact",
+        "models",
+        "terms",
+        "families",
+        "subjects",
+        "hmc",
+        "start",
+        "growth",
+        "figure",
+    ]
     parser.add_argument(
         "sections", nargs="*", choices=everything, metavar="SECTION", help=", ".join(everything)
     )
@@ -292,6 +302,7 @@ def main() -> None:
     for section, chosen in (
         ("models", everyday.MODELS | everyday.OTHERS),
         ("terms", everyday.TERMS),
+        ("families", everyday.FAMILIES),
     ):
         if section in wanted:
             print(markdown(models(chosen).rename_axis("Model")), flush=True)

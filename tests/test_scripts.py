@@ -94,6 +94,7 @@ def test_hierarchical_spline_model():
 
 
 EXAMPLES = {
+    "centiles": (1, "'shash' predicts better"),
     "subjects": (2, "For a new child"),
     "surface": (2, "The peak of y"),
     "band_plot": (1, "The checks found no fault"),

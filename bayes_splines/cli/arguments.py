@@ -99,6 +99,13 @@ def _parser() -> argparse.ArgumentParser:
         help=f"{', '.join(FAMILIES)} (default: gaussian)",
     )
     fit.add_argument("--sigma", metavar="TERMS", help='let the noise vary, as in "s(x)"')
+    fit.add_argument("--zero", metavar="TERMS", help="let the chance of an extra zero vary")
+    fit.add_argument("--skew", metavar="TERMS", help="let the shash family's skew vary")
+    fit.add_argument("--tails", metavar="TERMS", help="let its tail weight vary")
+    fit.add_argument("--censored", metavar="COLUMN", help="holds left, right or none")
+    fit.add_argument(
+        "--levels", nargs="+", metavar="LEVEL", help="of an ordinal response, lowest first"
+    )
     fit.add_argument(
         "--weights", metavar="COLUMN", help="the Gaussian's variance is sigma^2 / weight"
     )
@@ -125,6 +132,13 @@ def _parser() -> argparse.ArgumentParser:
         "--prob", type=float, default=0.95, help="of the intervals (default: 0.95)"
     )
 
+    predict.add_argument(
+        "--quantiles",
+        type=float,
+        nargs="+",
+        metavar="Q",
+        help="add these centiles, as in 0.03 0.97",
+    )
     for each in (compare, fit):
         each.add_argument(
             "--seed", type=int, default=1, metavar="N", help="of the sampler (default: 1)"

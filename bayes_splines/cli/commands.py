@@ -14,7 +14,10 @@ from bayes_splines import api, datasets, plots, storage
 from bayes_splines.cli.cells import Spelling, values
 from bayes_splines.cli.files import Layout, read_file
 from bayes_splines.errors import InputError
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.labels import label
 from bayes_splines.inputs.schema import match_names
+from bayes_splines.inputs.transforms import source_of
 from bayes_splines.results.base import Fit
 from bayes_splines.selection import comparison
 from bayes_splines.support.atomic import replacing
@@ -24,7 +27,15 @@ from bayes_splines.terms.term import quote
 
 type Writer = Callable[[Path], object]
 
-_FIT_FIGURES = ("bands.png", "terms.png", "smoothing.png", "check.png", "surface.png", "groups.png")
+_FIT_FIGURES = (
+    "bands.png",
+    "terms.png",
+    "smoothing.png",
+    "check.png",
+    "surface.png",
+    "groups.png",
+    "centiles.png",
+)
 
 
 def compare(options: Namespace) -> None:
@@ -36,7 +47,7 @@ def compare(options: Namespace) -> None:
         formula = options.formula
     x, y = api.single_predictor(formula, "compare"), parse(formula).response
     if options.file is not None:
-        data = _read(options, [y, x], [x])
+        data = _read(options, [source_of(y), x], [x])
     _prepare(options.out)
 
     term = f"s({quote(x)})"
@@ -70,18 +81,24 @@ def compare(options: Namespace) -> None:
 
 def fit(options: Namespace) -> None:
     formula = parse(options.formula)
-    terms = formula.terms + (parse_terms(options.sigma) if options.sigma else ())
-    columns = {name: getattr(options, name) for name in ("weights", "exposure", "trials")}
-    predictors = [name for name, _ in columns_used(terms)]
-    data = _read(
-        options, [formula.response, *predictors, *filter(None, columns.values())], predictors
+    sides = {name: getattr(options, name) for name in ("sigma", "zero", "skew", "tails")}
+    terms = formula.terms + tuple(
+        call for text in sides.values() if text for call in parse_terms(text)
     )
+    columns = {
+        name: getattr(options, name) for name in ("weights", "exposure", "trials", "censored")
+    }
+    response, predictors = (
+        source_of(formula.response),
+        [source_of(name) for name, _ in columns_used(terms)],
+    )
+    data = _read(options, [response, *predictors, *filter(None, columns.values())], predictors)
+    if options.levels:
+        data = _with_order(data, response, options)
     _prepare(options.out)
 
-    settings = {
-        name: getattr(options, name) for name in ("family", "sigma", "errors", "draws", "seed")
-    }
-    result = api.fit(options.formula, data, **settings, **columns)
+    settings = {name: getattr(options, name) for name in ("family", "errors", "draws", "seed")}
+    result = api.fit(options.formula, data, **settings, **sides, **columns)
     summary, curved = result.summary(), bool(result.training.numeric)
     drawings = (
         result.plot if curved else None,
@@ -90,6 +107,7 @@ def fit(options: Namespace) -> None:
         result.check().plot if curved else None,
         result.surface().plot if any(len(term.axes) > 1 for term in result.design.terms) else None,
         result.group_curves().plot if result.design.penalty.pairs else None,
+        result.plot_centiles if curved and "skew" in result.family.keywords else None,
     )
     figures = {name: draw for name, draw in zip(_FIT_FIGURES, drawings, strict=True) if draw}
     tables: dict[str, Writer] = {
@@ -106,12 +124,16 @@ def fit(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     saved = storage.load(options.fit)
     schema = saved.training.schema
-    names = [column.name for column in schema.predictors]
+    names = [column.name for column in schema.given]
     dates = [
         column.name for column in schema.predictors if column.kind == "time" or column.categorical
     ]
     data = _read(options, names, dates, [name for name in (schema.weights, schema.size) if name])
     result = saved.predict(data, options.prob)
+    if schema.levels:
+        result = result.join(saved.probabilities(data).add_prefix("chance of "))
+    if options.quantiles:
+        result = result.join(saved.quantiles(data, options.quantiles).add_prefix("quantile "))
     # A predictor named like a result, such as `mean`, keeps its place under another name.
     inputs = data.rename(columns=lambda name: f"{name} (input)" if name in result else name)
     _csv(pd.concat([inputs, result], axis="columns"), sys.stdout, index=False)
@@ -128,6 +150,15 @@ def _read(
     cells = read_file(options.file, names, layout)
     labels = match_names(list(cells), names, optional)
     return values(cells, list(labels.values()), [labels[name] for name in may_be_dates], spelling)
+
+
+def _with_order(data: pd.DataFrame, response: str, options: Namespace) -> pd.DataFrame:
+    levels = tuple(map(label, options.levels))
+    if options.family != "ordinal" or len(set(levels)) < len(levels):
+        raise InputError("--levels needs --family ordinal, and each level once.")
+    name = match_names(list(data), [response])[response]
+    codes = np.nan_to_num(Column(response, "factor", levels).encode(data[name]), nan=-1)
+    return data.assign(**{name: pd.Categorical.from_codes(codes.astype(int), levels, True)})
 
 
 def _prepare(folder: Path) -> None:

@@ -107,7 +107,9 @@ def working_rows(problem: Problem, theta: Array | None) -> tuple[Array, Array]:
     """The working response and weights of a family that has a mean alone, at some coefficients."""
     at = _start(problem) if theta is None else problem.at({"mu": problem.mean.matrix @ theta})
     weights = np.maximum(problem.family.information("mu", at), 1e-12)
-    return at.linear["mu"] + problem.family.scores(problem.y, at)["mu"] / weights, weights
+    return at.linear["mu"] - problem.added + problem.family.scores(problem.y, at)[
+        "mu"
+    ] / weights, weights
 
 
 def _in_passes(problem: Problem) -> Pilot:
@@ -159,7 +161,9 @@ def _from_statistics(problem: Problem, data: Reduced | Grouped) -> Pilot:
 def _start(problem: Problem) -> Parameters:
     family = problem.family
     linear = {each.name: each.link.forward(np.float64(each.start)) for each in family.parameters}
-    linear["mu"] = family.link.forward(family.rough_mean(problem.y, np.asarray(problem.size)))
+    linear["mu"] = (
+        family.link.forward(family.rough_mean(problem.y, np.asarray(problem.size))) - problem.added
+    )
     if family.scale:
         weights = np.broadcast_to(problem.weight, len(problem.y))
         level = Reduced.of(problem.mean.matrix[:, :1], problem.y, weights)
@@ -173,19 +177,17 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
     family, mean, eta, last = (
         problem.family,
         problem.mean,
-        pilot.at.linear["mu"],
+        pilot.at.linear["mu"] - problem.added,
         pilot.fits.get("mu"),
     )
     score = family.scores(problem.y, pilot.at)["mu"]
-    weights = np.broadcast_to(family.information("mu", pilot.at), len(eta))
+    weights = np.broadcast_to(family.weights(problem.y, pilot.at, robustly), len(eta))
     if not family.scale:
         weights = np.maximum(weights, 1e-12)  # Where the counts separate, they would underflow.
-    elif robustly:
-        # The EM algorithm's weights, which take far fewer steps to shake off an outlier.
-        weights = np.divide(score, problem.y - eta, out=weights.copy(), where=score != 0)
     response = eta + score / weights
     if problem.series and not family.discrete:
-        response = family.link.forward(problem.y)  # Where σ is small, the states follow y itself.
+        # Where σ is small, the states follow y itself.
+        response = _start(problem).linear["mu"] - problem.added
     bend: Array | float = 0.0
     if mean.stick is not None:
         bend = best_bend(mean, response - (last.penalized_part() if last else 0), weights)
@@ -200,7 +202,9 @@ def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
         step += mean.members.block(mean.groups.count) @ fit.grouped.effects
     if fit.serial and mean.members and isinstance(states := fit.serial.noise, States):
         step += (states.shrunk(fit.serial.hyper) @ np.append(-fit.theta, 1))[mean.members.codes]
-    pilot.at = pilot.at.moved("mu", eta + (step if family.scale else _shortened(step)))
+    pilot.at = pilot.at.moved(
+        "mu", pilot.at.linear["mu"] + (step if family.scale else _shortened(step))
+    )
     return float(weights @ step**2)
 
 

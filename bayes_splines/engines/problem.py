@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,8 @@ class Problem:
         them. The arrays here then have no rows, and `extra_rows` counts them.
     series
         The order of correlated errors, or of latent states, which the mean's `members` pick.
+    offset
+        A known part of the mean's predictor. If the family has a scale, y is already without it.
     """
 
     family: Family
@@ -107,6 +110,8 @@ class Problem:
     extra_rss: float = 0.0
     parts: Callable[[Callable[["Problem"], Any]], list[Any]] | None = None
     series: Series | None = None
+    censoring: Array | None = None
+    offset: Array | float = 0.0
 
     @classmethod
     def joined(cls, parts: Sequence["Problem"]) -> "Problem":
@@ -141,14 +146,17 @@ class Problem:
                 )
             return replace(self.predictors[name], matrix=matrix, members=members)
 
-        y, weight, size = rows(lambda p: p.y), rows(lambda p: p.weight), rows(lambda p: p.size)
+        columns = {
+            key: rows(attrgetter(key)) for key in ("y", "weight", "size", "censoring", "offset")
+        }
         return replace(
-            self,
-            y=y,
-            weight=weight,
-            size=size,
-            predictors={name: changed(name) for name in self.predictors},
+            self, predictors={name: changed(name) for name in self.predictors}, **columns
         )
+
+    @property
+    def added(self) -> Array | float:
+        """What is to be added to the mean's predictor."""
+        return 0.0 if self.family.scale else self.offset
 
     @property
     def count(self) -> int:
@@ -159,7 +167,9 @@ class Problem:
     def conjugate(self) -> bool:
         """Whether the priors let a Gaussian model's coefficients and σ be integrated out."""
         stated = len(self.mean.prior_rows) or any(each.prior for each in self.predictors.values())
-        return self.mean.relative and not stated and not self.mean.rectifiers
+        return (
+            self.family.conjugate and self.mean.relative and not stated and not self.mean.rectifiers
+        )
 
     @property
     def serial_errors(self) -> Errors | None:
@@ -214,7 +224,9 @@ class Problem:
         return names + (["changepoint", "slope_change"] if self.mean.stick else [])
 
     def at(self, linear: dict[str, Any]) -> Parameters:
-        return Parameters(self.family, linear, self.size, self.weight)
+        """The parameters at each row, from their predictors without the offset."""
+        shifted = {"mu": linear["mu"] + self.added} if linear else {}
+        return Parameters(self.family, linear | shifted, self.size, self.weight, self.censoring)
 
     def floored(self, log_scale: float) -> bool:
         """Whether the rows that are not there matter. The floor under the noise seldom does."""

@@ -1,7 +1,9 @@
 """Distributions of the response. A new one is a subclass of `Family`, and a line in this table."""
 
-from bayes_splines.families import continuous, counts
+from bayes_splines.families import continuous, counts, ordinal, proportions, shash, zeros
+from bayes_splines.families.censored import Censored
 from bayes_splines.families.family import Family
+from bayes_splines.inputs.schema import Schema
 
 FAMILIES: dict[str, Family] = {
     "gaussian": continuous.Gaussian(),
@@ -10,5 +12,18 @@ FAMILIES: dict[str, Family] = {
     "negative_binomial": counts.NegativeBinomial(),
     "binomial": counts.Binomial(),
     "gamma": continuous.Gamma(),
+    "beta": proportions.Beta(),
+    "zero_inflated_poisson": zeros.ZeroInflatedPoisson(),
+    "zero_inflated_negative_binomial": zeros.ZeroInflatedNegativeBinomial(),
+    "hurdle_gamma": zeros.HurdleGamma(),
+    "ordinal": ordinal.Ordinal(),
+    "shash": shash.SinhArcsinh(),
 }
 GAUSSIAN = FAMILIES["gaussian"]
+
+
+def for_data(family: Family, schema: Schema) -> Family:
+    """The family with the response's levels, or with its censoring."""
+    if isinstance(family, ordinal.Ordinal):
+        return family.on_levels(schema.levels, schema.level_values)
+    return Censored(family) if schema.censored else family

@@ -14,12 +14,24 @@ from bayes_splines.support.links import IDENTITY, LOG
 SIGMA = Parameter("sigma", LOG, "noise_")
 
 
-class Gaussian(Family):
+class Symmetric(Family):
+    """What families with a location and a scale share."""
+
+    scale, censorable = "sigma", True
+
+    def survival(self, y: Array, at: Parameters) -> Array:
+        return self.cdf(2 * at["mu"] - y, at)
+
+    def drifts(self, y: Array, at: Parameters) -> dict[str, Array]:
+        return {"mu": np.ones(1), "sigma": y - at["mu"]}
+
+
+class Gaussian(Symmetric):
     """The variance is σ² over the row's weight."""
 
     name = "gaussian"
     parameters = Parameter("mu", IDENTITY), SIGMA
-    column, scale, conjugate = "weights", "sigma", True
+    column, conjugate = "weights", True
     remedies = {"tails": "try family='student_t'"}
 
     def log_density(self, y: Array, at: Parameters) -> Array:
@@ -48,12 +60,11 @@ class Gaussian(Family):
         return "Normal", {"mu": at["mu"], "sigma": sigma}
 
 
-class StudentT(Family):
+class StudentT(Symmetric):
     """σ is the scale, and ν the degrees of freedom."""
 
     name = "student_t"
     parameters = *Gaussian.parameters, Parameter("nu", LOG, "nu_", takes_terms=False, start=5)
-    scale = "sigma"
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         nu, z = at["nu"], (y - at["mu"]) / at["sigma"]
@@ -78,6 +89,12 @@ class StudentT(Family):
         gap = scipy.special.zeta(2, nu / 2) - scipy.special.zeta(2, (nu + 1) / 2)
         return nu**2 * gap / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3))
 
+    def weights(self, y: Array, at: Parameters, robustly: bool = False) -> Array:
+        """The EM algorithm's take far fewer steps to shake off an outlier."""
+        if not robustly:
+            return self.information("mu", at)
+        return (at["nu"] + 1) / (at["nu"] * at["sigma"] ** 2 + (y - at["mu"]) ** 2)
+
     def cdf(self, y: Array, at: Parameters) -> Array:
         return scipy.special.stdtr(at["nu"], (y - at["mu"]) / at["sigma"])
 
@@ -97,7 +114,8 @@ class Gamma(Family):
     name = "gamma"
     parameters = Parameter("mu", LOG, spread=5), SIGMA
     support, bounds = "positive numbers", (0, np.inf)
-    remedies = {"tails": "look for outliers"}
+    if_invalid = "Correct that row or, if zeros are real, use family='hurdle_gamma'."
+    remedies, censorable = {"tails": "look for outliers"}, True
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         shape, log_y = at["sigma"] ** -2, np.log(np.maximum(y, 1e-300))
@@ -124,6 +142,13 @@ class Gamma(Family):
     def cdf(self, y: Array, at: Parameters) -> Array:
         shape = at["sigma"] ** -2
         return scipy.special.gammainc(shape, shape * np.maximum(y, 0) / at["mu"])
+
+    def survival(self, y: Array, at: Parameters) -> Array:
+        shape = at["sigma"] ** -2
+        return scipy.special.gammaincc(shape, shape * np.maximum(y, 0) / at["mu"])
+
+    def drifts(self, y: Array, at: Parameters) -> dict[str, Array]:
+        return {"mu": y}
 
     def sd(self, at: Parameters) -> Array:
         return at["mu"] * at["sigma"]

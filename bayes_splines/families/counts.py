@@ -37,6 +37,9 @@ class Poisson(Counts):
         constant = y * np.log(at.size) - _log_factorial(y)
         return y * at.linear["mu"] - self.mean(at) + constant
 
+    def log_zero(self, at: Parameters) -> Array:
+        return -self.mean(at)
+
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         return {"mu": y - self.mean(at)}
 
@@ -70,6 +73,9 @@ class NegativeBinomial(Counts):
         )
         log_mean = at.linear["mu"] + np.log(at.size)
         return ways + y * log_mean - (y + shape) * np.log1p(self.mean(at) / shape)
+
+    def log_zero(self, at: Parameters) -> Array:
+        return -self._shape(at) * np.log1p(self.mean(at) / self._shape(at))
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         shape, mean, digamma = self._shape(at), self.mean(at), scipy.special.digamma

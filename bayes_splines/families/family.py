@@ -24,7 +24,8 @@ class Parameter:
     stem
         What the names of its variables start with, as in `noise_coef`.
     prior
-        On its typical value, unless `Priors` has another. None is flat on the link's scale.
+        On its typical value, unless `Priors` has another. A Normal is on the link's scale.
+        None is flat there.
     spread
         On that scale, the prior sd of each unpenalized direction's root mean square. None is flat.
     takes_terms
@@ -46,11 +47,6 @@ class Parameter:
         """The name of its coefficients among the draws."""
         return f"{self.stem}coef"
 
-    def describe(self, response: str, on_link: bool) -> str:
-        """It in words, such as "log σ of y"."""
-        text = f"{_SYMBOLS.get(self.name, self.name)} of {response}" if self.stem else response
-        return f"{self.link.name} {text}" if on_link and self.link is not IDENTITY else text
-
     def qualified(self, label: str) -> str:
         """The label of one of its terms or coefficients, as users see it."""
         return f"{self.name}: {label}" if self.stem else label
@@ -61,13 +57,14 @@ class Parameters:
     """A family's parameters at some rows, in arrays that broadcast together.
 
     `linear[name]` is one on its link's scale, and `[name]` on its own. `size` is the exposure or
-    the number of trials.
+    the number of trials. `censoring` is −1 for a row that lies below its y, 1 for one above, or 0.
     """
 
     family: "Family"
     linear: Mapping[str, Any]
     size: Any = 1.0
     weight: Any = 1.0
+    censoring: Any = None
     _natural: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __getitem__(self, name: str) -> Any:
@@ -80,7 +77,8 @@ class Parameters:
 
     def map(self, change: Callable[[Any], Any]) -> "Parameters":
         linear = {name: change(values) for name, values in self.linear.items()}
-        return Parameters(self.family, linear, change(self.size), change(self.weight))
+        censoring = None if self.censoring is None else change(self.censoring)
+        return Parameters(self.family, linear, change(self.size), change(self.weight), censoring)
 
 
 class Family(ABC):
@@ -89,7 +87,13 @@ class Family(ABC):
     Attributes
     ----------
     parameters
-        The first is "mu": the mean for one trial or unit of exposure, which the formula describes.
+        The first is "mu", which the formula describes: the mean for one trial or unit of exposure,
+        unless the family has a `mean_link`.
+    mean_link, meanings
+        If mu is not the mean: a scale on which the mean's draws are nearly normal, and the
+        parameters in words, with a place for the response's name.
+    censorable, ordered
+        Whether it takes `censored=`, and whether its response is ordered levels.
     column
         The keyword of `fit` that names its weights, exposure or trials.
     scale
@@ -109,6 +113,11 @@ class Family(ABC):
     scale: ClassVar[str | None] = None
     conjugate: ClassVar[bool] = False
     remedies: ClassVar[Mapping[str, str]] = {}
+    if_invalid: ClassVar[str] = "Correct that row, or choose another family."
+    mean_link: ClassVar[Link | None] = None
+    meanings: ClassVar[Mapping[str, str]] = {}
+    censorable: ClassVar[bool] = False
+    ordered: ClassVar[bool] = False
 
     @abstractmethod
     def log_density(self, y: Array, at: Parameters) -> Array:
@@ -135,10 +144,44 @@ class Family(ABC):
 
     @abstractmethod
     def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        """PyMC's name and keywords, from tensors of the parameters, "size" and "weight"."""
+        """PyMC's name and keywords, from tensors of the parameters, "eta", "size" and "weight"."""
 
     def mean(self, at: Parameters) -> Array:
         return at["mu"] * at.size
+
+    def weights(self, y: Array, at: Parameters, robustly: bool = False) -> Array:
+        """Each row's information about mu, for the pilot fit. Its early steps go `robustly`."""
+        return self.information("mu", at)
+
+    def survival(self, y: Array, at: Parameters) -> Array:
+        """P(Y > y). A family that can be censored keeps its digits far into the tail."""
+        return 1 - self.cdf(y, at)
+
+    def drifts(self, y: Array, at: Parameters) -> dict[str, Array]:
+        """How fast the quantile at y moves along those parameters for which that is known."""
+        return {}
+
+    def has_mass(self, y: Array) -> Array:
+        """The responses to which it gives a probability, and not a density."""
+        return np.full(np.shape(y), self.discrete)
+
+    def codes(self, y: Array) -> Array:
+        """The response as its PyMC distribution takes it."""
+        return y
+
+    def centre(self, level: float) -> float:
+        """Where the prior on the mean's predictor is centred, given the response's mean."""
+        return float(self.link.forward(level))
+
+    def reported(self, constants: dict[str, Array]) -> dict[str, Array]:
+        """Its constant parameters, as a summary shows them."""
+        return constants
+
+    def describe(self, name: str, response: str, on_link: bool) -> str:
+        """A parameter in words, such as "log σ of y"."""
+        usual = "{}" if name == "mu" else f"{_SYMBOLS.get(name, name)} of {{}}"
+        text, link = self.meanings.get(name, usual).format(response), self.parameter(name).link
+        return f"{link.name} {text}" if on_link and link is not IDENTITY else text
 
     def valid(self, y: Array, size: Array) -> Array:
         """Which responses it can produce."""
@@ -155,7 +198,8 @@ class Family(ABC):
     @property
     def keywords(self) -> list[str | None]:
         """Those of `fit` that it takes."""
-        return [self.column, *(each.name for each in self.parameters[1:] if each.takes_terms)]
+        formulas = [each.name for each in self.parameters[1:] if each.takes_terms]
+        return [self.column, *formulas, *["censored"] * self.censorable]
 
     def parameter(self, name: str) -> Parameter:
         return next(each for each in self.parameters if each.name == name)
@@ -167,5 +211,5 @@ class Family(ABC):
             row = invalid.argmax()
             raise InputError(
                 f"Column {name!r} is {y[row]:g} in row {labels[row]}, but the {self.name} family "
-                f"needs {self.support}. Correct that row, or choose another family."
+                f"needs {self.support}. {self.if_invalid}"
             )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs import labels, times
+from bayes_splines.inputs.transforms import Applied, applied, link_of
 from bayes_splines.support.arrays import Array
 
 type Role = Literal["number", "factor", "group", "any"]
@@ -34,6 +35,7 @@ class Column:
 
     Times are days since 1970 in UTC and durations are days, so slopes are per day. A factor or
     group is the position of its level; only a group may meet new levels, coded -1, -2, ...
+    A name such as log(x) is encoded as that function of x, and is decoded as x again.
     """
 
     name: str
@@ -51,6 +53,11 @@ class Column:
         return f"{self.kind}({self.name})" if self.categorical else self.name
 
     @property
+    def source(self) -> "Column":
+        """The column of the data that it is a function of, or else itself."""
+        return Column(self.name.source) if isinstance(self.name, Applied) else self
+
+    @property
     def unit(self) -> str:
         """What slopes along this column are per."""
         return "day" if self.kind in ("time", "duration") else f"unit of {self.name}"
@@ -60,7 +67,7 @@ class Column:
         if self.categorical:
             return self._codes(series)
         if self.kind == "number":
-            return self._numbers(series)
+            return applied(self.name, self.source._numbers(series), series.index)
         if series.isna().all():
             return np.full(len(series), np.nan)
         elapsed = self._instants(series) - _EPOCH if self.kind == "time" else self._spans(series)
@@ -71,7 +78,7 @@ class Column:
         if self.categorical:
             return np.array(self.levels, dtype=object)[values.astype(int)]
         if self.kind == "number":
-            return values
+            return link_of(self.name).inverse(values)
         spans = pd.to_timedelta(np.round(np.asarray(values) * 86_400e3), unit="ms")
         return spans if self.kind == "duration" else (_EPOCH + spans).tz_convert(self.zone)
 
@@ -90,7 +97,7 @@ class Column:
     def positions(self, values: Any) -> Array:
         """Encode values that the user gave as an argument, such as knots or a reference point."""
         series = pd.Series(values if np.ndim(values) else [values])
-        encoded = self.encode(series)
+        encoded = applied(self.name, self.source.encode(series))
         if np.isnan(encoded).any():
             raise InputError(f"A value given for {self.name!r} is missing. Leave it out.")
         return encoded
@@ -113,6 +120,9 @@ class Column:
         """One encoded value as short text, with the digits to tell `resolution` apart."""
         if np.isnan(value):
             return "nowhere"
+        if self.source != self:
+            ends = self.decode(value + np.array([0, resolution]))
+            return self.source.show(ends[0], np.ptp(ends))
         if self.kind == "number":
             ratio = abs(value) / resolution if resolution > 0 else 0.0
             digits = int(np.clip(np.log10(max(ratio, 1)) + 2, 3, 15))
@@ -213,6 +223,8 @@ class Column:
 
 def describe(name: str, series: pd.Series, role: Role) -> Column:
     """Decide how to encode a column, from its use in the formula and its complete values."""
+    if isinstance(name, Applied):
+        return Column(name)
     if role == "factor" or role == "group":
         return Column(name, role, labels.levels_of(series))
     if isinstance(series.dtype, pd.CategoricalDtype) and role == "any":

@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, unknown, warn
-from bayes_splines.inputs.columns import Column, Role, describe
-from bayes_splines.inputs.labels import tidy
+from bayes_splines.inputs.columns import Column, Role, as_floats, describe
+from bayes_splines.inputs.labels import levels_of, tidy
 from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.transforms import link_of, source_of
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import Link
 
 type Data = pd.DataFrame | Mapping[str, Any]
+
+SIDES = "left", "none", "right"
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,13 @@ class Request:
     predictors: tuple[tuple[str, Role], ...]
     weights: str | None = None
     size: str | None = None
+    censored: str | None = None
+    ordered: bool = False
 
     @property
     def names(self) -> list[str]:
         named = [self.response, *(name for name, _ in self.predictors), self.weights, self.size]
-        return [name for name in dict.fromkeys(named) if name is not None]
+        return list(dict.fromkeys(source_of(name) for name in [*named, self.censored] if name))
 
     def usable(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int, list[str]]:
         """The complete rows of positive weight, the number with gaps, and the columns with gaps."""
@@ -42,18 +48,50 @@ class Request:
 
     def describe(self, frame: pd.DataFrame) -> "Schema":
         """The encodings that suit these complete rows."""
-        columns = (describe(name, frame[name], role) for name, role in self.predictors)
-        return Schema(self.response, tuple(dict.fromkeys(columns)), self.weights, self.size)
+        columns = [describe(name, frame[source_of(name)], role) for name, role in self.predictors]
+        columns = [each for column in columns for each in (column.source, column)]
+        levels = _ordered_levels(self.response, frame[self.response]) if self.ordered else ()
+        named = self.weights, self.size, self.censored
+        return Schema(self.response, tuple(dict.fromkeys(columns)), *named, levels)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of a fitted model, with encodings that are frozen at fit time."""
+    """The columns of a fitted model, with encodings that are frozen at fit time.
+
+    A predictor such as log(x) follows its source x. `levels` are those of an ordinal response.
+    """
 
     response: str
     predictors: tuple[Column, ...]
     weights: str | None = None
     size: str | None = None
+    censored: str | None = None
+    levels: tuple[str, ...] = ()
+
+    @property
+    def response_source(self) -> str:
+        return source_of(self.response)
+
+    @property
+    def link(self) -> Link:
+        """The function of the response that is modelled."""
+        return link_of(self.response)
+
+    @property
+    def level_values(self) -> Array:
+        """The numbers for which the levels stand: their own if they rise, or else 1, 2, ..."""
+        numbers = as_floats(pd.Series(self.levels, dtype=object)).to_numpy()
+        return numbers if (np.diff(numbers) > 0).all() else np.arange(1.0, len(numbers) + 1)
+
+    @property
+    def given(self) -> list[Column]:
+        """The predictors that are columns of the data."""
+        return [column for column in self.predictors if column.source == column]
+
+    def derived(self, x: Column) -> list[Column]:
+        """The predictors that are functions of this one."""
+        return [column for column in self.predictors if column.source == x != column]
 
     def column(self, name: str, role: Role = "any") -> Column:
         """The predictor of this name, in the encoding that suits the role."""
@@ -66,22 +104,26 @@ class Schema:
     def encode(self, frame: pd.DataFrame) -> Table:
         """A frame's rows as floats, with NaN where values are missing."""
         return Table(
-            {column.key: column.encode(frame[column.name]) for column in self.predictors},
+            {column.key: column.encode(frame[column.source.name]) for column in self.predictors},
             frame.index,
-            Column(self.response).encode(frame[self.response])
-            if self.response in frame
+            self._response(frame[self.response_source])
+            if self.response_source in frame
             else np.empty(0),
             _nonnegative(self.weights, frame) if self.weights in frame else None,
             _nonnegative(self.size, frame) if self.size in frame else None,
+            _censoring(frame[self.censored]) if self.censored in frame else None,
         )
 
     def read(self, data: Data, *, response: bool = False) -> tuple[Table, Array]:
         """New rows, matched by name, and the mask of those that are complete."""
-        names = [column.name for column in self.predictors]
+        names = [column.name for column in self.given]
         optional = [self.weights, self.size]
         if response:
             # A density needs the row's own exposure, trials and weight; a prediction has defaults.
-            names, optional = [*names, self.response, *filter(None, optional)], []
+            names, optional = (
+                [*names, self.response_source, *filter(None, [*optional, self.censored])],
+                [],
+            )
         for column in self.predictors:
             if (
                 column.kind == "group"
@@ -94,18 +136,29 @@ class Schema:
                 )
         table = self.encode(as_frame(data, names, [name for name in optional if name]))
         complete = np.ones(len(table), dtype=bool)
-        for values in (*table.values.values(), table.y, table.size):
+        for values in (*table.values.values(), table.y, table.size, table.censoring):
             if values is not None and len(values):
                 complete &= ~np.isnan(values)
         return table, complete & (table.w > 0)
 
     def decode(self, table: Table) -> pd.DataFrame:
         """A table's rows as the user's columns again."""
-        ranked = sorted(self.predictors, key=lambda column: not column.categorical)
+        ranked = sorted(self.given, key=lambda column: not column.categorical)
         columns = {column.name: column.decode(table.values[column.key]) for column in ranked}
-        others = {self.response: table.y, self.weights: table.weights, self.size: table.size}
+        y = self.link.inverse(table.y)
+        if self.levels:
+            y = pd.Categorical.from_codes(np.searchsorted(self.level_values, y), self.levels, True)
+        others = {self.response_source: y, self.weights: table.weights, self.size: table.size}
+        if table.censoring is not None:
+            others[self.censored] = np.array(SIDES)[table.censoring.astype(int) + 1]
         columns |= {name: values for name, values in others.items() if name is not None}
         return pd.DataFrame(columns).set_axis(table.index)
+
+    def _response(self, series: pd.Series) -> Array:
+        if not self.levels:
+            return Column(self.response).encode(series)
+        codes = Column(self.response, "factor", self.levels).encode(series)
+        return np.append(self.level_values, np.nan)[np.nan_to_num(codes, nan=-1).astype(int)]
 
 
 def read_table(data: Data, request: Request) -> tuple[Schema, Table]:
@@ -190,3 +243,28 @@ def _nonnegative(name: str | None, frame: pd.DataFrame) -> Array:
             "Weights, exposures and trials must be zero or more."
         )
     return values
+
+
+def _censoring(series: pd.Series) -> Array:
+    words = series.astype(str).str.strip().str.lower()
+    sides = words.map(dict(zip(SIDES, (-1.0, 0.0, 1.0), strict=True))).to_numpy(float)
+    if (unread := np.isnan(sides) & series.notna().to_numpy()).any():
+        row = unread.argmax()
+        raise InputError(
+            f"Column {series.name!r} holds {series.tolist()[row]!r} in row {series.index[row]}, "
+            "but censored= needs 'left' (the value is at most y), 'right' (at least y) or 'none'."
+        )
+    return sides
+
+
+def _ordered_levels(name: str, series: pd.Series) -> tuple[str, ...]:
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered:
+        return levels_of(series)
+    if (unread := as_floats(series.astype(object)).isna().to_numpy()).any():
+        row = unread.argmax()
+        raise InputError(
+            f"Column {name!r} holds {series.tolist()[row]!r} in row {series.index[row]}, and an "
+            "order is never guessed from text. Give numbers, or pd.Categorical(values, [lowest, "
+            "..., highest], ordered=True). At the command line, give --levels."
+        )
+    return levels_of(as_floats(series.astype(object)))

@@ -24,9 +24,11 @@ class Table:
     index
         The caller's labels for these rows.
     y
-        The response. Empty for rows that are only to be predicted.
+        The response, after any transform. Empty for rows that are only to be predicted.
     weights, size
         Precision weights, and the exposure or number of trials. None where not given.
+    censoring
+        −1 for a row whose value lies below its y, 1 for one above it, or 0. None where not given.
     given
         Under ar(), which training rows inform these: "nothing", the "last" for rows that come after
         them all, the one "before" each, its two "neighbours", or for a latent state its "own".
@@ -37,6 +39,7 @@ class Table:
     y: Array
     weights: Array | None = None
     size: Array | None = None
+    censoring: Array | None = None
     given: Given = "nothing"
 
     @classmethod
@@ -65,6 +68,7 @@ class Table:
             self.y[rows] if len(self.y) else self.y,
             None if self.weights is None else self.weights[rows],
             None if self.size is None else self.size[rows],
+            None if self.censoring is None else self.censoring[rows],
             self.given,
         )
 

@@ -45,7 +45,7 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
 
 def counting_copies_once(regression: Regression, training: Training) -> tuple[Regression, Training]:
     """The regression told of any duplicates, and the rows that it then counts."""
-    if regression.family.discrete or not regression.design.penalty:
+    if regression.family.has_mass(np.zeros(1)).any() or not regression.design.penalty:
         return regression, training
     if (counted := copies.left_out(training)) is training:
         return regression, training

@@ -24,7 +24,11 @@ def left_out(training: Training) -> Training:
     most = min(training.count, EXACT_DISTINCT + 1)
     if training.stored is None or any(each.distinct >= most for each in training.profiles.values()):
         return training
-    if not training.numeric or not _beyond_chance(training.table):
+    if (
+        not training.numeric
+        or training.table.censoring is not None
+        or not _beyond_chance(training.table)
+    ):
         return training
     counted = training.on(distinct(training.table))
     warn(remark(training.count, counted.count))

@@ -105,7 +105,9 @@ def best_with(
 def _doubt(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:
     """A series that stands in for a curve takes uneven steps, longest where that is sharpest."""
     series, timeline = series_of(clock, table, latent=False)
-    errors = (table.y - design.matrix(table) @ fit.solution.coefficients) * np.sqrt(table.w)
+    errors = (table.y - design.times(table, fit.solution.coefficients[None])[:, 0]) * np.sqrt(
+        table.w
+    )
     steps = series.whitened(errors[:, None], fit.hyper[0])[timeline.rows, 0]
     return 2 + 2 * max(evidence.for_other_noise(steps), 0)
 
@@ -158,7 +160,9 @@ def _correlated(clock: Clock, candidate: Candidate, table: Table) -> tuple[float
     if candidate.regression.family.conjugate:
         return _most_likely(condensed_errors(clock, design, table), design, table)
     series, timeline = series_of(clock, table, latent=True)
-    states = States.of(design.matrix(table), table.y, table.w, timeline.places, series)
+    states = States.of(
+        design.matrix(table), design.less_offset(table).y, table.w, timeline.places, series
+    )
     return _most_likely(states, design, table)
 
 

@@ -62,9 +62,20 @@ class Candidate:
             solution = choose(reduced, design.ungrouped_penalty, tolerance=1e-3)
             return {"mu": (rows, Quick(solution.coefficients, solution.edf))}
         problem, found = regression.problem(rows), {}
-        for name, fit in run_pilot(problem).fits.items():
+        pilot = run_pilot(problem)
+        for name, fit in pilot.fits.items():
             if problem.parts is None:
-                working: Rows = self.training.table.with_response(fit.response, fit.weights)
+                # Under expected weights no row is weightless, which would pass for a noiseless fit.
+                table, eta = self.training.table, pilot.at.linear[name] - fit.bend
+                weights = np.maximum(
+                    problem.family.information(name, pilot.at), fit.weights.min() + 0 * eta
+                )
+                if name == "mu" and problem.family.scale:
+                    eta = eta + problem.offset
+                response = fit.response + regression.designs[name].offset(table)
+                working: Rows = table.with_response(
+                    eta + (response - eta) * fit.weights / weights, weights
+                )
             else:
                 whole = replace(problem, parts=None)
                 working = rows.derive(partial(_working_table, regression, whole, fit.theta))
@@ -181,4 +192,6 @@ def log_prior(log_lam: Array, typical_weight: float) -> Array:
 def _working_table(regression: Regression, problem: Problem, theta: Array, table: Table) -> Table:
     parts = (regression.at_rows(problem, part) for part in table.chunks(regression.design.width))
     response, weights = zip(*(working_rows(part, theta) for part in parts), strict=True)
-    return table.with_response(np.concatenate(response), np.concatenate(weights))
+    return table.with_response(
+        np.concatenate(response) + regression.design.offset(table), np.concatenate(weights)
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bayes_splines.engines.gaussian.groups import Grouped
 from bayes_splines.engines.gaussian.reduction import Reduced, triangular
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.errors import InputError, unknown
+from bayes_splines.families import for_data
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.model import copies
@@ -53,11 +55,14 @@ class Regression:
         cls, training: Training, family: Family, formulas: Mapping[str, str], priors: Priors
     ) -> "Regression":
         """With the terms bound at their first sizes."""
+        family = for_data(family, training.schema)
         designs = {"mu": training.design(parse(training.formula).terms)}
         for name in (each.name for each in family.parameters[1:]):
             designs[name] = training.design(parse_terms(formulas[name]) if name in formulas else ())
             if designs[name].clock:
                 raise InputError(f"{name}= cannot hold ar(). Put it in the formula.")
+            if designs[name].offsets:
+                raise InputError(f"{name}= cannot hold offset(). Give that column as a term.")
             if designs[name].extra_parameters:
                 raise InputError(f"{name}= cannot hold breaks(). Use s() or piecewise() there.")
         return cls(family, designs, formulas, priors, training.typical_weight)
@@ -109,7 +114,7 @@ class Regression:
         elif self.priors.tau:
             causes["ratio"] = "the prior on tau takes its place"
         if len(self.labels) == len(self.design.penalty):
-            causes["noise_tau"] = "it has no penalized term in sigma="
+            causes["noise_tau"] = "it has no penalized term but in its mean"
         if self.design.extra_parameters:
             causes["coefficients"] = "it has breaks()"
         for name in priors:
@@ -151,7 +156,7 @@ class Regression:
         checked = {
             each.name: pooled(reduce_checked(table, design)) for each, design in self.modelled
         }
-        level = table.y.sum() / table.sizes.sum()
+        level = self._level(*self._totals(table))
         predictors = {
             name: self._predictor(name, checked.get(name), level) for name in self.designs
         }
@@ -175,7 +180,18 @@ class Regression:
             matrix, members = design.split(table) if each.groups else (design.matrix(table), None)
             predictors[name] = replace(each, matrix=matrix, members=members)
         weight, size = (1.0 if each is None else each for each in (table.weights, table.size))
-        return replace(problem, y=table.y, weight=weight, size=size, predictors=predictors)
+        # Where the mean is in the units of y, the offset is simply taken from y.
+        y = self.design.less_offset(table).y if self.family.scale else table.y
+        offset = self.design.offset(table) if self.design.offsets else 0.0
+        rows: Any = {"weight": weight, "size": size, "censoring": table.censoring, "offset": offset}
+        return replace(problem, y=y, predictors=predictors, **rows)
+
+    def _totals(self, table: Table) -> tuple[float, ...]:
+        return table.y.sum(), table.sizes.sum(), self.design.offset(table).sum(), len(table)
+
+    def _level(self, total: float, size: float, offset: float, rows: float) -> float:
+        """Where the prior on the mean's predictor is centred."""
+        return self.family.centre(total / size) - offset / rows
 
     def _reduced(self, statistics: Statistics) -> Problem:
         reduced, members = pooled(statistics), None
@@ -205,8 +221,8 @@ class Regression:
         return replace(problem, series=errors.series)
 
     def _streamed(self, rows: Rows) -> Problem:
-        total, size = np.sum(rows.map(lambda table: (table.y.sum(), table.sizes.sum())), axis=0)
-        mean = self._predictor("mu", pooled(reduce_checked(rows, self.design)), total / size)
+        level = self._level(*np.sum(rows.map(self._totals), axis=0))
+        mean = self._predictor("mu", pooled(reduce_checked(rows, self.design)), level)
         empty = Problem(self.family, np.empty(0), 1.0, 1.0, {"mu": mean})
 
         def parts[T](summarize: Callable[[Problem], T]) -> list[T]:
@@ -225,7 +241,7 @@ class Regression:
     def _predictor(
         self, name: str, reduced: Reduced | None, level: float, indexed: bool = True
     ) -> Predictor:
-        """One parameter's priors, given its columns' statistics and the response's mean."""
+        """One parameter's priors, given its columns' statistics and the mean's `level`."""
         parameter, design, priors = self.family.parameter(name), self.designs[name], self.priors
         groups = design.groups if indexed and name == "mu" else None
         penalty = design.ungrouped_penalty if groups else design.penalty
@@ -243,8 +259,8 @@ class Regression:
             free = ~design.ungrouped_penalty.penalized
             wide = np.zeros((free.sum(), width + 1))
             wide[:, :-1][:, ~penalty.penalized] = triangular(reduced.root[:, free])
-            wide /= parameter.spread * np.sqrt(reduced.weight)
-            wide[:, -1] = wide[:, 0] * parameter.link.forward(level) if name == "mu" else 0
+            wide /= parameter.spread * spread * np.sqrt(reduced.weight)
+            wide[:, -1] = wide[:, 0] * level if name == "mu" else 0
             rows.append(wide[1:] if prior else wide)
         if name == "mu" and priors.coefficients:
             rows.append(

@@ -51,7 +51,7 @@ def condensed_errors(clock: Clock, design: Design, table: Table) -> Errors:
     limits.check_matrix_cells(2 * int(np.minimum(counts, 2 * width).sum()), width)
 
     def pairs(rows: Array) -> Array:
-        parts = (table.take(each) for each in (rows, series.previous[rows]))
+        parts = (design.less_offset(table.take(each)) for each in (rows, series.previous[rows]))
         return np.hstack(
             [np.column_stack([design.matrix(p), p.y]) * np.sqrt(p.w)[:, None] for p in parts]
         )
@@ -114,13 +114,13 @@ def with_rho(design: Design, table: Table, lam: Array | None = None) -> Design:
 
 
 def less_carried(design: Design, training: Table, table: Table, w: Array) -> tuple[Array, ...]:
-    """At the plugged ρ: C less what the neighbours carry, what they carry of y, and weights."""
-    clock, matrix, offset = design.clock, design.matrix(table), np.zeros(len(table))
+    """At the plugged ρ: C less what the neighbours carry, all that is added, and weights."""
+    clock, matrix, offset = design.clock, design.matrix(table), design.offset(table)
     assert clock is not None
     timeline = Timeline.of(training, clock.t, clock.by)
     places, weights, share = carried_to(table, clock, training, scipy.special.logit(clock.rho))
     for place, weight in zip(places, weights, strict=True):
-        rows = training.take(timeline.rows[place])
+        rows = design.less_offset(training.take(timeline.rows[place]))
         weight = weight * np.sqrt(rows.w / w)[:, None]
         matrix, offset = matrix - weight * design.matrix(rows), offset + weight[:, 0] * rows.y
     return matrix, offset, w / share[:, 0]

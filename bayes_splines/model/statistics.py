@@ -91,7 +91,7 @@ def _reduce_table(table: Table, design: Design) -> Any:
     """A chunk at a time, so that the whole design matrix never exists."""
 
     def reduce(rows: slice) -> Statistics:
-        part = table.take(rows)
+        part = design.less_offset(table.take(rows))
         matrix, members = design.split(part)
         if design.groups is None:
             return Reduced.of(matrix, part.y, part.w)

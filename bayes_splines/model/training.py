@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, warn
+from bayes_splines.families import for_data
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.columns import POPULATION, Column, Role
 from bayes_splines.inputs.labels import warn_of_twins
@@ -16,6 +17,7 @@ from bayes_splines.inputs.partitions import read_partitions
 from bayes_splines.inputs.profile import Profile, profile
 from bayes_splines.inputs.schema import Data, Request, Schema, is_partitioned, read_table
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.inputs.transforms import Applied, applied, source_of
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.design import Design
@@ -70,7 +72,7 @@ class Training:
 
     @property
     def numeric(self) -> list[Column]:
-        return [column for column in self.schema.predictors if not column.categorical]
+        return [column for column in self.schema.given if not column.categorical]
 
     def on(self, table: Table) -> "Training":
         """For a refit to some of the rows, with everything else frozen."""
@@ -84,7 +86,7 @@ class Training:
         """The numeric predictor of this name, or else the first."""
         if name is None and not self.numeric:
             raise InputError("The model has no numeric predictor, and so no curve. See summary().")
-        column = self.numeric[0] if name is None else self.schema.column(name)
+        column = self.numeric[0] if name is None else self.schema.column(name).source
         if column.categorical:
             raise InputError(f"{name!r} is a factor, so there is no curve along it. Use at=.")
         return column
@@ -102,12 +104,13 @@ class Training:
         seen = [each for each in seen if len(each)]
         return max(each.min() for each in seen), min(each.max() for each in seen)
 
-    def held(self, at: Mapping[str, Any] | None) -> dict[str, float]:
+    def held(self, at: Mapping[str, Any] | None, new_groups: bool = False) -> dict[str, float]:
         """Each predictor's value: as given, or the median, the first level or the population."""
         if not isinstance(at, Mapping | None):
             raise InputError(f"at= takes values by column, as in at={{'g': {at!r}}}.")
         for name in at or {}:
-            self.schema.column(name)
+            if (source := self.schema.column(name).source.name) != name:
+                raise InputError(f"at= takes a value of {source!r} itself, and not of {name}.")
         # A column may be encoded in several ways, which must all describe one row.
         groups = {each.name for each in self.schema.predictors if each.kind == "group"}
         factors = (each for each in self.schema.predictors if each.kind == "factor")
@@ -115,22 +118,41 @@ class Training:
             at or {}
         )
         values = {}
-        for column in self.schema.predictors:
+        for column in self.schema.given:
             if column.name in given:
                 encoded = column.positions(given[column.name])
                 if len(encoded) != 1:
                     raise InputError(f"at= takes one value of {column.name!r}, not {len(encoded)}.")
                 values[column.key] = float(encoded[0])
             elif column.categorical:
-                values[column.key] = POPULATION
+                values[column.key] = -1.0 if new_groups and column.kind == "group" else POPULATION
             else:
                 values[column.key] = float(self.percentiles[column.key][50])
         return values
 
     def along(self, x: Column, points: Array, held: Mapping[str, float]) -> Table:
         """Rows that run along x, with the other predictors held."""
-        values = {key: np.full(len(points), value) for key, value in held.items()}
-        return Table.of(values | {x.key: points}, len(points))
+        return self.across({x: points}, held)
+
+    def across(self, axes: Mapping[Column, Array], held: Mapping[str, float]) -> Table:
+        """The same with values for several predictors."""
+        count = len(next(iter(axes.values())))
+        values = {key: np.full(count, value) for key, value in held.items()}
+        for x, points in axes.items():
+            values[x.source.key] = points if x == x.source else x.decode(points)
+        for x in self.schema.predictors:
+            if x != x.source:
+                own = axes.get(x, values.get(x.key))
+                values[x.key] = applied(x.name, values[x.source.key]) if own is None else own
+        return Table.of(values, count)
+
+    def of_population(self, table: Table) -> Table:
+        """The rows, with the population in place of any new group."""
+        keys = (x.key for x in self.schema.predictors if x.kind == "group")
+        known = {
+            key: np.where(table.values[key] < 0, POPULATION, table.values[key]) for key in keys
+        }
+        return table.with_values(table.values | known)
 
     def beyond(self, table: Table) -> Array:
         """Whether each row lies outside the training range of some numeric predictor."""
@@ -160,6 +182,20 @@ class Training:
                 "The curve reaches beyond the training data, where splines go on as straight lines."
             )
 
+    def remarks(self) -> list[str]:
+        """Sentences on the response, for a summary."""
+        schema, said = self.schema, []
+        if schema.response != schema.response_source:
+            y = schema.response_source
+            said += [f"Coefficients are for {schema.response}.", f"Curves are the median of {y}."]
+        if self.stored is not None and self.stored.censoring is not None:
+            left, right = ((self.stored.censoring == side).sum() for side in (-1, 1))
+            said += [f"{left:,} rows are censored on the left, and {right:,} on the right."]
+        if schema.levels:
+            order = " < ".join(schema.levels)
+            said += [f"The levels are {order}. The cut above the lowest is zero."]
+        return said
+
     def weights(self, table: Table) -> Array:
         """The rows' weights. New rows that state none are like the average training row."""
         return table.w * (self.typical_weight if table.weights is None else 1)
@@ -176,17 +212,31 @@ def read_training(
     others: tuple[Call, ...] = (),
     weights: str | None = None,
     size: str | None = None,
+    censored: str | None = None,
     plain: Role = "any",
 ) -> Training:
     """Parse a formula, and check the columns that it names. A bare name has the role `plain`."""
     parsed = parse(formula)
-    for name in (weights, size):
+    for name in (weights, size, censored):
         if not isinstance(name, str | None):
-            raise InputError("weights, exposure and trials each take the name of a column.")
-    specs = parsed.terms + others
+            raise InputError(
+                "weights, exposure, trials and censored each take the name of a column."
+            )
+    if isinstance(parsed.response, Applied) and not family.scale:
+        raise InputError(
+            f"The {family.name} family has a link of its own, so it takes "
+            f"{parsed.response.source!r} itself, and not {parsed.response}."
+        )
+    # An offset comes last, so that curves run along another predictor by default.
+    specs = tuple(sorted(parsed.terms + others, key=lambda call: call.function == "offset"))
     uses = tuple((name, plain if role == "any" else role) for name, role in columns_used(specs))
-    request = Request(parsed.response, uses, weights, size)
-    if parsed.response in [weights, size, *(name for name, _ in request.predictors)]:
+    request = Request(parsed.response, uses, weights, size, censored, family.ordered)
+    if source_of(parsed.response) in [
+        weights,
+        size,
+        censored,
+        *(source_of(name) for name, _ in uses),
+    ]:
         raise InputError(f"The response {parsed.response!r} cannot also help to predict itself.")
     rows: Rows
     schema, rows = (read_partitions if is_partitioned(data) else read_table)(data, request)
@@ -197,6 +247,8 @@ def read_training(
         if column.name not in taken_as_written(specs):
             remedy = f"write C({quote(column.name)}) in place of {quote(column.name)}"
             warn_of_twins(column.name, column.levels, remedy)
+
+    family = for_data(family, schema)
 
     def survey(table: Table) -> tuple[float, float, float]:
         family.check(parsed.response, table.y, table.sizes, table.index)
@@ -209,11 +261,14 @@ def read_training(
             f"The response {parsed.response!r} is constant, so there is nothing to fit."
         )
 
+    if isinstance(rows, Table) and rows.censoring is not None and (rows.censoring == 0).sum() < 2:
+        raise InputError(f"Column {censored!r} leaves under 2 rows uncensored, which is too few.")
     profiles = {column.key: profile(rows, column.key) for column in schema.predictors}
     percentiles = {
         x.key: profiles[x.key].percentiles() for x in schema.predictors if not x.categorical
     }
     bounded = {name for each in specs for name in TERMS[each.function].bounded(each)}
+    bounded |= set(map(source_of, bounded))
     periodic = tuple(key for key in percentiles if key not in bounded)
     weight = float(sum(totals) / len(rows))
     training = Training(formula, schema, rows, len(rows), weight, percentiles, periodic)

@@ -3,12 +3,14 @@
 from bayes_splines.plots.classical import basis, equivalent_kernels, residuals, smoothness, tuning
 from bayes_splines.plots.fits import bands, elpd, overlay, terms
 from bayes_splines.plots.posterior import curve, diagnostics, draws, feature, smoothing
+from bayes_splines.plots.responses import centiles, probabilities
 from bayes_splines.plots.subjects import each_group, groups
 from bayes_splines.plots.surfaces import surface
 
 __all__ = [
     "bands",
     "basis",
+    "centiles",
     "curve",
     "diagnostics",
     "draws",
@@ -18,6 +20,7 @@ __all__ = [
     "feature",
     "groups",
     "overlay",
+    "probabilities",
     "residuals",
     "smoothing",
     "smoothness",

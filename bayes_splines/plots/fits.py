@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, require_fraction
-from bayes_splines.inputs.columns import POPULATION, Column
+from bayes_splines.inputs.columns import Column
 from bayes_splines.plots import style, tables
+from bayes_splines.plots.responses import probabilities
 from bayes_splines.plots.style import BLUE, COLOURS, GREY
 from bayes_splines.plots.surfaces import contours
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.results.base import Fit
+from bayes_splines.results.bayesian import BayesianFit
+from bayes_splines.support.links import IDENTITY
+from bayes_splines.terms.design import Design
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,8 +39,11 @@ def bands(
     `fit.curve`, except that the first factor not named in `at` gets a curve for each level.
     The data are then partial residuals: each row is moved to where the others are held.
     Counts with an exposure or trials are drawn as rates, without the band for new observations.
+    An ordinal fit is drawn by `probabilities`.
     """
     require_fraction("prob", prob)
+    if isinstance(fit, BayesianFit) and fit.family.ordered:
+        return probabilities(fit, ax, x=x, at=at, prob=prob)
     training, ax, at = fit.training, style.panel(ax), at or {}
     column, held = training.axis(x), training.held(at)
     factors = [
@@ -59,7 +66,7 @@ def bands(
                 label=style.plain(f"{factor.name} = {level}"),
             )
             points = tables.observed(fit, column, own, {*at, factor.name})
-            style.scatter(ax, points.x, points.y, colour, None)
+            style.points(ax, points, None, colour)
             adjusted |= points.adjusted
         style.ribbon(ax, [], [], [], GREY, 0.25, f"{band_name}s")
     if not factors:
@@ -71,18 +78,20 @@ def bands(
         ax.plot(
             band["mean"],
             color=BLUE,
-            label="posterior mean" if fit.band_name == "credible" else "fit",
+            label="median"
+            if training.schema.link is not IDENTITY
+            else "posterior mean"
+            if fit.band_name == "credible"
+            else "fit",
         )
         style.ribbon(ax, band.index, band["lower"], band["upper"], BLUE, 0.35, band_name)
-        if predictive and training.schema.size is None and np.isinf(fit.family.bounds[1]):
+        binary = fit.family.discrete and np.isfinite(fit.family.bounds[1])
+        if predictive and training.schema.size is None and not binary:
             label = f"{style.percent(prob)} predictive band"
             style.ribbon(ax, band.index, band["pred_lower"], band["pred_upper"], BLUE, 0.12, label)
     style.label_axes(ax, column, tables.response_label(fit), fit.log_axis(column))
     drawn = {column.name, *(each.name for each in factors)}
-    others = (each for each in fit.explaining if each.name not in drawn)
-    if settings := dict.fromkeys(_setting(fit, each, held[each.key], at) for each in others):
-        note = f"({'curves and data' if adjusted else 'curve'} at {', '.join(settings)})"
-        ax.set_xlabel(f"{ax.get_xlabel()}\n{style.plain(note, 80)}")
+    style.note_settings(ax, tables.settings(fit, drawn, held, at), adjusted)
     if legend:
         style.legend(ax)
     return ax
@@ -140,17 +149,19 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
     panels = style.panels(axes, len(effects))
     first_of: dict[object, Axes] = {}  # The levels of one `by` share a scale.
     for ax, (label, parameter, term, table, view, rug) in zip(panels, effects, strict=True):
-        quantity = f"effect on {parameter.describe(response, on_link=True)}"
+        quantity = f"effect on {fit.family.describe(parameter.name, response, on_link=True)}"
         ax.set_title(style.plain(label, 40), fontsize="medium")
         if view.x and view.across:
-            _across(ax, table, (view.x, view.across[0]), len(view.across[1]), quantity)
+            _across(
+                ax, table, (view.x.source, view.across[0].source), len(view.across[1]), quantity
+            )
             continue
         style.reference_line(ax, 0)
         if (x := view.x) is None:
             _coefficients(ax, table, view.ticks or tuple(table.index))
             ax.set_ylabel(style.plain(quantity))
             continue
-        grid = x.positions(table.index)
+        grid, rug = x.source.positions(table.index), rug if x == x.source else x.decode(rug)
         style.ribbon(ax, grid, table["lower"], table["upper"], BLUE, 0.3)
         ax.plot(grid, table["mean"], color=BLUE)
         if (first := first_of.setdefault(term, ax)) is not ax:
@@ -158,7 +169,7 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
             ax.autoscale(axis="y")
         marks = np.full(len(rug), 0.015)
         ax.plot(rug, marks, "|", color=GREY, alpha=0.4, transform=ax.get_xaxis_transform())
-        style.label_axes(ax, x, quantity, term.axis)
+        style.label_axes(ax, x.source, quantity, Design((term,)).axis(x.source))
     return panels
 
 
@@ -170,20 +181,7 @@ def draw_data(ax: "Axes", fit: Fit, x: Column) -> None:
 def draw_points(ax: "Axes", points: tables.Points, labelled: bool = True) -> None:
     if len(points.x):
         label = "partial residuals" if points.adjusted else "data" if labelled else None
-        style.scatter(ax, points.x, points.y, label=label)
-
-
-def _setting(fit: Fit, column: Column, value: float, at: Mapping[str, Any]) -> str:
-    if column.name in at:
-        return f"{column.name} = {at[column.name]}"
-    if not column.categorical:
-        resolution = np.ptp(fit.training.percentiles[column.key]) / 20
-        return f"{column.name} = {column.show(value, resolution)}"
-    return (
-        f"the average {column.name}"
-        if value == POPULATION
-        else f"{column.name} = {column.show(value)}"
-    )
+        style.points(ax, points, label)
 
 
 def _across(

@@ -92,7 +92,7 @@ def label_axes(ax: "Axes", x: Column, y: str, axis: LogAxis | None = None) -> No
     label_axis(ax, "x", x)
     ax.set_ylabel(plain(y, 45))
     if axis is not None and x.kind == "number":
-        _log_scale(ax, axis)
+        log_scale(ax, "x", axis)
 
 
 def label_axis(ax: "Axes", which: str, x: Column) -> None:
@@ -120,21 +120,24 @@ def label_axis(ax: "Axes", which: str, x: Column) -> None:
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
-def _log_scale(ax: "Axes", axis: LogAxis) -> None:
+def log_scale(ax: "Axes", which: str, axis: LogAxis, margin: float = 0.04) -> None:
     """The axis along which the curve is smooth, marked at round numbers that lie well apart."""
-    ax.set_xscale("function", functions=(axis.forward, axis.inverse))
-    ends = axis.forward(ax.dataLim.intervalx)
-    ax.set_xlim(*axis.inverse(ends + np.ptp(ends) * np.array([-0.04, 0.04])))
+    drawn = ax.xaxis if which == "x" else ax.yaxis
+    getattr(ax, f"set_{which}scale")("function", functions=(axis.forward, axis.inverse))
+    ends = axis.forward(np.array(drawn.get_data_interval()))
+    ax.set(**{f"{which}lim": axis.inverse(ends + np.ptp(ends) * np.array([-margin, margin]))})
     powers, ticks = 10.0 ** np.arange(20, -21, -1), list[float]()
     for lead in (1, 3):
         for tick in [0, *(lead * powers), *(-lead * powers)] if len(ticks) < 4 else ():
             place = axis.forward(np.array([tick, *ticks]))
-            inside = abs(place[0] - ends.mean()) < 0.54 * np.ptp(ends) and tick > axis.origin
+            inside = (
+                abs(place[0] - ends.mean()) < (0.5 + margin) * np.ptp(ends) and tick > axis.origin
+            )
             if inside and (abs(place[1:] - place[0]) > np.ptp(ends) / 14).all():
                 ticks.append(tick)
     if len(ticks) > 2:
-        ax.set_xticks(sorted(ticks), [f"{tick:g}" for tick in sorted(ticks)])
-    ax.set_xlabel(f"{ax.get_xlabel()} (log scale)")
+        drawn.set_ticks(sorted(ticks), [f"{tick:g}" for tick in sorted(ticks)])
+    drawn.set_label_text(f"{drawn.get_label_text()} (log scale)")
 
 
 def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY, label: str | None = "data") -> None:
@@ -154,6 +157,40 @@ def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY, label: str | Non
         np.interp(len(x), [200, 5000], [0.7, 0.35]),
     )
     ax.scatter(x, y, size, colour, alpha=float(alpha), linewidths=0, label=label, zorder=1.5)
+
+
+def points(
+    ax: "Axes", seen: Any, label: str | None, colour: str = GREY, alpha: float = 1.0
+) -> None:
+    """A table's `Points`. A censored row is a triangle that points to where its value lies."""
+    exact, before = seen.censoring == 0, len(ax.collections)
+    if exact.any():
+        scatter(ax, seen.x[exact], seen.y[exact], colour, label)
+    for drawn in ax.collections[before:]:
+        drawn.set_alpha(alpha * float(drawn.get_alpha() or 1))
+    for side, marker, meaning in ((-1, "v", "at most this"), (1, "^", "at least this")):
+        if (rows := seen.censoring == side).any():
+            named = f"censored: {meaning}" if colour == GREY else None
+            edges = ORANGE if colour == GREY else colour
+            size = np.interp(len(seen.x), [200, 3000], [18, 6])
+            ax.scatter(
+                seen.x[rows],
+                seen.y[rows],
+                size,
+                "none",
+                marker=marker,
+                edgecolors=edges,
+                linewidths=0.7,
+                label=named,
+                zorder=1.6,
+            )
+
+
+def note_settings(ax: "Axes", settings: list[str], adjusted: bool) -> None:
+    """Say below the axis where the other predictors are held."""
+    if settings:
+        note = f"({'curves and data' if adjusted else 'curve'} at {', '.join(settings)})"
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{plain(note, 80)}")
 
 
 def ribbon(

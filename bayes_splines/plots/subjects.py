@@ -41,7 +41,7 @@ def groups(curves: GroupCurves, ax: "Axes | None" = None, *, prob: float = 0.95)
         for table, alpha, whose in ((band, 0.35, "the population"), (new, 0.11, f"a new {name}")):
             label = style.plain(f"{percent} for {whose}")
             style.ribbon(ax, population.grid, table["lower"], table["upper"], BLUE, alpha, label)
-    style.label_axes(ax, curves.x, _quantity(curves), own.log_axis)
+    style.label_axes(ax, curves.x, curves.common.quantity, own.log_axis)
     style.legend(ax)
     return ax
 
@@ -68,11 +68,9 @@ def each_group(
         own = curve_through(held, curves.x)
         own = replace(own, grid=np.linspace(*own.span, 60))
         band = own.band(prob)
-        if held.parameter.name == "mu" and not held.on_link:
-            points = tables.observed(curves.fit, curves.x, held.values, names)
-            style.scatter(
-                ax, points.x, points.y, label="partial residuals" if points.adjusted else "data"
-            )
+        if held.name in ("mu", "mean") and not held.on_link:
+            seen = tables.observed(curves.fit, curves.x, held.values, names)
+            style.points(ax, seen, "partial residuals" if seen.adjusted else "data")
         ax.plot(own.grid, band["mean"], color=BLUE, label=style.plain(f"this {name}"))
         label = f"{style.percent(prob)} credible band"
         style.ribbon(ax, own.grid, band["lower"], band["upper"], BLUE, 0.25, label)
@@ -83,7 +81,7 @@ def each_group(
             ax.plot(along, mean, "--", color=ORANGE, linewidth=1.1, label="population")
         ax.set_title(style.plain(curves.grouping.levels[code]), fontsize="small", pad=2)
     for ax in panels:
-        style.label_axes(ax, curves.x, _quantity(curves), own.log_axis)
+        style.label_axes(ax, curves.x, curves.common.quantity, own.log_axis)
     if axes is None:
         style.label_trellis(
             panels, f"{len(codes)} of {len(curves):,}" if len(codes) < len(curves) else None
@@ -93,8 +91,3 @@ def each_group(
 
 def _selection(curves: GroupCurves, most: int) -> list[int]:
     return np.unique(np.linspace(0, len(curves) - 1, most).round().astype(int)).tolist()
-
-
-def _quantity(curves: GroupCurves) -> str:
-    common = curves.common
-    return common.parameter.describe(curves.fit.training.schema.response, common.on_link)

@@ -66,6 +66,10 @@ def surface(
         )
     if left.get_legend_handles_labels()[1]:
         style.legend(left)
+    for ax in panels:
+        for which, x in zip("xy", axes_of, strict=True):
+            if axis := surface.posterior.regression.design.axis(x):
+                style.log_scale(ax, which, axis, margin=0)
     if any(
         term.isotropic and {*term.axes} == {*axes_of}
         for term in surface.posterior.regression.design.terms

@@ -15,10 +15,12 @@ from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.threads import in_parallel
+from bayes_splines.terms.design import Design
 
 
 def by_downdates(
     table: Table,
+    design: Design,
     row_cost: int,
     nodes: Nodes,
     curves: Callable[[Table], tuple[Array, Array]],
@@ -28,10 +30,10 @@ def by_downdates(
     """The scores, and the rows whose downdate cancels or whose fold the nodes do not cover."""
 
     def fold(rows: slice) -> tuple[Scores, float, Array]:
-        part = table.take(rows)
+        part = design.less_offset(table.take(rows))
         folds = leave_one_out(nodes, *curves(part), part.y, part.w)
         below = scipy.special.stdtr(nodes.dof - 1, (part.y - folds.mean) / folds.scale)
-        scores = Scores(folds.log_density, folds.mean, below, below)
+        scores = Scores(folds.log_density, folds.mean + design.offset(part), below, below)
         return scores, folds.fitted_density.sum(), folds.cancels | ~covers(folds.weights)
 
     found = in_parallel(fold, row_chunks(len(table), row_cost), "Leaving one out")
@@ -82,7 +84,7 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
         return 1 / (weights**2).sum(axis=1) > count / 10
 
     cost = max(count, len(penalty.penalized)) * 4
-    validation, doubtful = by_downdates(table, cost, nodes, curves, covers, "exact given λ")
+    validation, doubtful = by_downdates(table, design, cost, nodes, curves, covers, "exact given λ")
     if len(table) * posterior.draws.count <= 2_000_000:
         # Where it costs little, `p` agrees with `log_density` to the digit.
         fitted = posterior.predictive(table).log_density(table.y).sum()

@@ -47,7 +47,7 @@ def effects(
             points, rug = _points_and_rug(term, view, view.x, training)
             rows = training.along(view.x, points, training.held(None) | dict(view.at))
             index, values = (
-                pd.Index(view.x.decode(points), name=view.x.name),
+                pd.Index(view.x.decode(points), name=view.x.source.name),
                 band(term.columns(rows), rows),
             )
         table = pd.DataFrame(values, index, ["mean", "lower", "upper"])
@@ -62,12 +62,14 @@ def _across(
     first = np.linspace(training.percentiles[x.key][0], training.percentiles[x.key][-1], 41)
     second = second if z.categorical else _one_turn(term, z, second)
     first = _one_turn(term, x, first)
-    rows = training.along(x, np.repeat(first, len(second)), training.held(None) | dict(view.at))
-    rows.values[z.key] = np.tile(second, len(first))
+    mesh = {x: np.repeat(first, len(second)), z: np.tile(second, len(first))}
+    rows = training.across(mesh, training.held(None) | dict(view.at))
     columns = term.members(rows).block(len(z.levels)) if term.grouping else term.columns(rows)
     values = band(columns, rows)
     values[training.beyond_group(rows, x, z.key) if term.grouping else term.far(rows)] = np.nan
-    index = pd.MultiIndex.from_product([x.decode(first), z.decode(second)], names=[x.name, z.name])
+    index = pd.MultiIndex.from_product(
+        [x.decode(first), z.decode(second)], names=[x.source.name, z.source.name]
+    )
     return index, values
 
 

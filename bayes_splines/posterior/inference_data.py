@@ -40,7 +40,8 @@ def data_tree(posterior: Posterior, more: dict[str, Array] | None = None) -> "xr
         stats = {name: (("chain", "draw"), values) for name, values in draws.stats.items()}
         groups["sample_stats"] = xr.Dataset(stats, axes)
     if (table := posterior.training.stored) is not None:
-        y = table.y.astype(np.int64) if regression.family.discrete else table.y
+        y = posterior.training.schema.link.inverse(table.y)
+        y = y.astype(np.int64) if regression.family.discrete and (y % 1 == 0).all() else y
         groups["observed_data"] = xr.Dataset({"y": ("obs", y)}, {"obs": plain_labels(table.index)})
     return xr.DataTree.from_dict(groups)
 
@@ -51,10 +52,15 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
         return {}
     problem = posterior.regression.problem(rows)
     draws, variables, first = posterior.draws, dict[str, Array](), 0
+    scalars = {}
     for name, each in problem.predictors.items():
         latent, stem = each.latent(posterior.coefficients(name)), each.parameter.stem
         if each.constant:
-            variables |= {} if each.prior else {f"{each.parameter.link.name}_{name}": latent}
+            link = each.parameter.link.name
+            if each.prior is None:
+                variables[f"{link}_{name}"] = latent
+            elif each.prior.name == "Normal" and link != "identity":
+                scalars[f"{link}_{name}"] = latent
             continue
         design = posterior.regression.designs[name]
         penalized = design.penalty.penalized
@@ -78,6 +84,7 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
             variables["gaps"] = np.diff(positions, prepend=0, append=1)
     shape = draws.variables["coef"].shape[:2]
     variables = {name: values.reshape(*shape, -1) for name, values in variables.items()}
+    variables |= {name: values.reshape(shape) for name, values in scalars.items()}
     if (series := problem.series) and series.latent:
         phi, share, _ = series.steps(scipy.special.logit(draws.variables["rho"])[..., None])
         states = draws.variables["ar_coef"] / draws.variables["ar_tau"][..., None]

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import IDENTITY, Link
 
 # Up to here the classical smoothers choose their smoothing again in each fold.
 RETUNE_ROWS = 1_000
@@ -28,7 +30,15 @@ class Scores:
     @classmethod
     def of(cls, predictive: Mixture, y: Array) -> "Scores":
         log_density, up_to = predictive.log_density(y), predictive.cdf(y)
-        below = np.maximum(up_to - np.exp(log_density), 0) if predictive.family.discrete else up_to
+        below = np.maximum(
+            up_to - np.where(predictive.family.has_mass(y), np.exp(np.minimum(log_density, 0)), 0),
+            0,
+        )
+        if (censoring := predictive.parameters.censoring) is not None:
+            below, up_to = (
+                np.where(censoring[:, 0] < 0, 0, below),
+                np.where(censoring[:, 0] > 0, 1, up_to),
+            )
         return cls(log_density, predictive.mean, below, up_to)
 
     @classmethod
@@ -45,6 +55,20 @@ class Scores:
         """Overwrite some rows, as when a refit has scored them better."""
         for column, values in zip(self.columns(), scores.columns(), strict=True):
             column[rows] = values
+
+    def untransformed(self, link: Link, table: Table) -> "Scores":
+        """In the units of y, from those of a function of it. The mean becomes y's median."""
+        if link is IDENTITY:
+            return self
+        slope = link.slope(link.inverse(table.y))
+        exact = True if table.censoring is None else table.censoring == 0
+        with np.errstate(divide="ignore"):
+            # Under a square root, all that would be negative is a zero.
+            density = np.where(slope > 0, self.log_density - np.log(slope), np.log(self.up_to))
+        below = np.where(slope > 0, self.below, 0)
+        return Scores(
+            np.where(exact, density, self.log_density), link.inverse(self.mean), below, self.up_to
+        )
 
     def covered(self, prob: float) -> Array:
         """Whether each y lies in its central interval. A count on the edge counts in part."""
@@ -76,6 +100,11 @@ class Validation:
 
     def take(self, rows: Array) -> "Validation":
         return Validation(self.scores.take(rows), self.method, self.fitted_density)
+
+    def untransformed(self, link: Link, table: Table) -> "Validation":
+        scores = self.scores.untransformed(link, table)
+        change = (scores.log_density - self.scores.log_density).sum()
+        return replace(self, scores=scores, fitted_density=self.fitted_density + change)
 
     def noting(self, remark: str) -> "Validation":
         return replace(self, method=f"{self.method}; {remark}")

@@ -1,6 +1,6 @@
 """Predictive distributions: for each row, a mixture of one family."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import scipy
 
 from bayes_splines.families import FAMILIES
 from bayes_splines.families.family import Family, Parameters
+from bayes_splines.families.ordinal import Ordinal
 from bayes_splines.posterior.bands import average, tails
 from bayes_splines.support.arrays import Array
 
@@ -62,6 +63,11 @@ class Mixture:
         at = self.parameters
         if self.family is FAMILIES["student_t"] and len(self.log_weights) == 1:
             return (at["mu"] + at["sigma"] * scipy.special.stdtrit(at["nu"], probability))[:, 0]
+        if at.censoring is not None:
+            return replace(self, parameters=replace(at, censoring=None)).quantile(probability)
+        if isinstance(self.family, Ordinal):
+            values, rows = np.array(self.family.values), len(at["mu"])
+            return values[sum(self.cdf(np.full(rows, y)) < probability for y in values[:-1])]
         centre, spread = self.mean, self.sd
         guess = centre + scipy.special.ndtri(probability) * spread
         if self.family.discrete:
@@ -79,8 +85,12 @@ class Mixture:
 
     def _newton_quantile(self, probability: float, guess: Array, spread: Array) -> Array:
         """Newton's method, kept within a bracket. A typical row takes two or three steps."""
-        below, above = np.full(len(guess), -np.inf), np.full(len(guess), np.inf)
+        below, above = (np.full(len(guess), float(each)) for each in self.family.bounds)
+        guess = np.where((below < guess) & (guess < above), guess, self.mean)
         rows = np.flatnonzero(np.isfinite(guess))
+        if self.family.has_mass(below[:1]).any():
+            at_bound = self.cdf(below) >= probability
+            guess[at_bound], rows = below[at_bound], np.setdiff1d(rows, np.flatnonzero(at_bound))
         for iteration in range(200):
             if not len(rows):
                 break
@@ -89,7 +99,7 @@ class Mixture:
             below[rows[excess < 0]], above[rows[excess >= 0]] = y[excess < 0], y[excess >= 0]
             reach = spread[rows] * 1.5**iteration
             trial = y - np.clip(excess / np.maximum(density, 1e-300), -reach, reach)
-            strayed = (trial < below[rows]) | (trial > above[rows])
+            strayed = ((trial <= below[rows]) | (trial >= above[rows])) & (trial != y)
             trial[strayed] = (below[rows[strayed]] + above[rows[strayed]]) / 2
             guess[rows] = trial
             rows = rows[(np.abs(excess) > 1e-7) & (trial != y)]

@@ -20,7 +20,9 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
     result, first = replace(posterior, draws=draws), 0
     for name, each in problem.predictors.items():
         if each.constant and each.prior is not None:
-            draws[name][:] = each.prior.quantile(rng.uniform(size=count))
+            draws[name][:] = each.parameter.link.inverse(
+                np.log(each.prior.quantile(rng.uniform(size=count)))
+            )
     for name, each in problem.predictors.items():
         if not each.penalty:
             continue

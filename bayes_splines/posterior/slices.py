@@ -1,17 +1,18 @@
 """A slice through a model: one parameter along a predictor or two, with the others held."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bayes_splines.errors import InputError, require_choice
-from bayes_splines.families.family import Parameter
+from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.columns import POPULATION, Column
 from bayes_splines.inputs.scatter import Reach
 from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.transforms import link_of
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.grids import grid
 from bayes_splines.posterior.values import Posterior
@@ -22,10 +23,13 @@ from bayes_splines.terms.design import Design
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """`values` holds every predictor, and `at` is what the user gave of those."""
+    """`values` holds every predictor, and `at` is what the user gave of those.
+
+    `name` is a parameter's, or "mean" where the family's mean depends on several.
+    """
 
     posterior: Posterior
-    parameter: Parameter
+    name: str
     on_link: bool
     at: Mapping[str, Any]
     values: Mapping[str, float]
@@ -33,22 +37,57 @@ class Slice:
     @classmethod
     def of(cls, posterior: Posterior, at: Mapping[str, Any] | None, of: str, scale: str) -> "Slice":
         family = posterior.regression.family
-        others = list(posterior.regression.designs)[1:]
-        require_choice(f"curve of the {family.name} family:", of, ["mean", *others])
+        parts = [each.name for each in family.parameters if each.takes_terms or not family.ordered]
+        require_choice(f"curve of the {family.name} family:", of, ["mean", *parts])
         require_choice("scale", scale, ["response", "link"])
-        parameter, values = (
-            family.parameter("mu" if of == "mean" else of),
-            posterior.training.held(at),
-        )
-        return cls(posterior, parameter, scale == "link", dict(at or {}), values)
+        name = "mu" if of == "mean" and (scale == "link" or not family.mean_link) else of
+        if of == "mean" and posterior.training.schema.link is not IDENTITY:
+            name = "mu"
+        return cls(posterior, name, scale == "link", dict(at or {}), posterior.training.held(at))
 
-    @property
+    @cached_property
     def design(self) -> Design:
-        return self.posterior.regression.designs[self.parameter.name]
+        """The terms that shape it."""
+        designs = self.posterior.regression.designs
+        if self.name in designs:
+            return designs[self.name]
+        return Design(tuple(term for design in designs.values() for term in design.terms))
 
     @property
     def link(self) -> Link:
-        return IDENTITY if self.on_link else self.parameter.link
+        family, transform = self.posterior.regression.family, self.posterior.training.schema.link
+        if self.on_link or self.name == "mean":
+            return IDENTITY if self.on_link else family.mean_link or IDENTITY
+        own = family.parameter(self.name).link
+        return transform if self.name == "mu" and own is IDENTITY else own
+
+    @property
+    def quantity(self) -> str:
+        schema, family = self.posterior.training.schema, self.posterior.regression.family
+        if self.name == "mean":
+            return schema.response
+        if self.name == "mu" and self.link is schema.link is not IDENTITY:
+            return f"median of {schema.response_source}"
+        return family.describe(self.name, schema.response, self.on_link)
+
+    def evaluate(
+        self, posterior: Posterior, table: Table, x: Column | None, order: int, paired: bool
+    ) -> Array:
+        """It at some rows in any draws of the model, or its derivative along x."""
+        if order > 2:
+            raise InputError("Derivatives go up to the second order.")
+        eta = partial(_predictor, posterior, table, x, paired)
+        if self.name == "mean":
+            assert x is not None or not order
+            step = x and 1e-4 * np.ptp(posterior.training.percentiles[x.key])
+            return _mean(posterior, eta, order, float(step or 1))
+        if (link := self.link) is IDENTITY:
+            return eta(self.name, order)
+        mu = link.inverse(eta(self.name, 0))
+        if order == 0:
+            return mu
+        bend = link.bend(mu) * eta(self.name, 1) ** 2 if order == 2 else 0
+        return link.slope(mu) * eta(self.name, order) + bend
 
     @property
     def label(self) -> str:
@@ -63,8 +102,7 @@ class Slice:
         ]
         groups = [self.values[x.key] == POPULATION for x in levels if x.kind == "group"]
         parts = ["population", *parts] if groups and all(groups) else parts
-        label = self.parameter.describe(schema.response, self.on_link)
-        return f"{label} ({', '.join(parts)})" if parts else label
+        return f"{self.quantity} ({', '.join(parts)})" if parts else self.quantity
 
     def refuse_along(self, *axes: Column) -> None:
         for x in axes:
@@ -100,7 +138,9 @@ class Slice:
     def far_from(self, seen: Array, axes: tuple[Column, ...], rows: Table) -> Array:
         """Whether rows are far from those places, unless a surface's own term can tell."""
         whole = len(seen) == self.posterior.training.count
-        if len(seen) < 3 or (whole and any({*axes} == {*term.axes} for term in self.design.terms)):
+        if len(seen) < 3 or (
+            whole and any({*axes} == {x.source for x in term.axes} for term in self.design.terms)
+        ):
             return np.zeros(len(rows), dtype=bool)
         periods = np.array([self.period(x) or 0.0 for x in axes])
         ranges = [np.ptp(self.posterior.training.percentiles[x.key]) for x in axes]
@@ -117,34 +157,53 @@ def curve_through(held: Slice, x: Column, points: Any = None) -> Curve:
     points = usual if points is None else x.positions(points)
     training.warn_if_beyond(x, points, held.values)
     span = held.span(x, dense) if period is None else (dense[0], dense[-1])
-    function = partial(_values, x, held.values, held.parameter.name, held.link)
+    function = partial(_values, x, held)
     return Curve(held.label, x, points, dense, function, held.posterior, span, held.link, period)
 
 
-def _values(
-    x: Column,
-    held: Mapping[str, float],
-    name: str,
-    link: Link,
-    posterior: Posterior,
-    points: Array,
-    order: int,
+def _values(x: Column, held: Slice, posterior: Posterior, points: Array, order: int) -> Array:
+    table = posterior.training.along(x, points.ravel(), held.values)
+    return held.evaluate(posterior, table, x, order, points.shape[1] > 1)
+
+
+def _predictor(
+    posterior: Posterior, table: Table, x: Column | None, paired: bool, name: str, order: int
 ) -> Array:
-    if order > 2:
-        raise InputError("Derivatives go up to the second order.")
-    table = posterior.training.along(x, points.ravel(), held)
+    """One predictor, or its derivative along x, through any functions of x."""
 
-    def eta(deriv: int) -> Array:
-        return posterior.predictor(
-            table, name, along=x.key, deriv=deriv, paired=points.shape[1] > 1
-        )
+    def along(column: Column, deriv: int) -> Array:
+        return posterior.predictor(table, name, along=column.key, deriv=deriv, paired=paired)
 
-    if link is IDENTITY:
-        return eta(order)
-    mu = link.inverse(eta(0))
+    if x is None or order == 0:
+        return posterior.predictor(table, name, paired=paired)
+    total, points = along(x, order), table.values[x.key].reshape((1, -1) if paired else (-1, 1))
+    for form in posterior.training.schema.derived(x):
+        link = link_of(form.name)
+        rate = 1 / np.maximum(link.slope(points), 1e-100)
+        total = total + along(form, order) * rate**order
+        total -= along(form, 1) * link.bend(points) * rate**3 if order == 2 else 0
+    return total
+
+
+def _mean(posterior: Posterior, eta: Callable[[str, int], Array], order: int, step: float) -> Array:
+    """The family's mean. Its derivatives are differences along each predictor's own parabola."""
+    family = posterior.regression.family
+    series = {p.name: [eta(p.name, n) for n in range(order + 1)] for p in family.parameters}
+
+    def at(shift: float) -> Array:
+        linear = {
+            name: sum(each * shift**n / max(n, 1) for n, each in enumerate(own))
+            for name, own in series.items()
+        }
+        return family.mean(Parameters(family, linear))
+
     if order == 0:
-        return mu
-    return link.slope(mu) * eta(order) + (link.bend(mu) * eta(1) ** 2 if order == 2 else 0)
+        return at(0)
+    return (
+        (at(step) - at(-step)) / (2 * step)
+        if order == 1
+        else (at(step) - 2 * at(0) + at(-step)) / step**2
+    )
 
 
 def _grids(percentiles: Array, design: Design, x: Column, period: float | None) -> list[Array]:

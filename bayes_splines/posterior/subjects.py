@@ -121,9 +121,7 @@ class GroupCurves(Mapping[str, Curve]):
         if training.stored is None:
             return {}
         keys = [
-            x.key
-            for x in training.schema.predictors
-            if x.name not in (self.x.name, *self.common.at)
+            x.key for x in training.schema.given if x.name not in (self.x.name, *self.common.at)
         ]
         rows = pd.DataFrame({key: training.stored.values[key] for key in keys})
         groups = rows.groupby(self.grouping.codes(training.stored))
@@ -176,7 +174,7 @@ def group_curves(fit: Any, x: str | None, group: str | None, common: Slice) -> G
         raise InputError("The model has no groups. Add a term such as s(x, group=g) or re(g).")
     require_choice("group", group, [None, *groupings])
     grouping = groupings[group or next(iter(groupings))]
-    own = (term.axes[0].name for term in terms if term.grouping is grouping and term.axes)
+    own = (term.axes[0].source.name for term in terms if term.grouping is grouping and term.axes)
     axis = fit.training.axis(x or next(own, None))
     common.refuse_along(axis, *grouping.columns)
     return GroupCurves(fit, axis, grouping, common)

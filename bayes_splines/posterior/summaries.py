@@ -21,9 +21,10 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
         for position, label in enumerate(regression.labels)
         for name in ("lam", "tau", "edf")
     }
-    series |= {
-        name: variables[name] for name in (*regression.designs, "rho", "ar_tau") if name in draws
-    }
+    series |= regression.family.reported(
+        {name: variables[name] for name in regression.designs if name in draws}
+    )
+    series |= {name: variables[name] for name in ("rho", "ar_tau") if name in draws}
     series |= variation(posterior)
     names, beta = parametric(posterior)
     rows = [*series.items(), *zip(names, np.moveaxis(beta, -1, 0), strict=True)]
@@ -47,6 +48,7 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
         if t.size
     }
     notes = [f"Intervals hold {100 * prob:g}%." + (f" Bases: {', '.join(sizes)}." if sizes else "")]
+    notes += training.remarks()
     notes += [remark for term in terms for remark in term.remarks(draws, prob)]
     return Report.of(table, title, notes, opening=regression.choices)
 
@@ -78,7 +80,7 @@ def changepoints(posterior: Posterior, prob: float) -> Report:
     table = pd.DataFrame({name: x.decode(encoded[name].to_numpy()) for name in encoded}, names)
     segments = slopes(posterior, prob)["median"].to_numpy()
     table = table.assign(slope_before=segments[:-1], slope_after=segments[1:])
-    title = f"Breaks in {x.name}, with {100 * prob:g}% intervals"
+    title = f"Breaks in {x.source.name}, with {100 * prob:g}% intervals"
     return Report.of(table, title, [f"Slopes are per {x.unit}."])
 
 

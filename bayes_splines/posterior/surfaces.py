@@ -11,7 +11,6 @@ import scipy
 
 from bayes_splines.errors import InputError, require_count, require_fraction
 from bayes_splines.inputs.columns import Column
-from bayes_splines.inputs.table import Table
 from bayes_splines.posterior import bands
 from bayes_splines.posterior.peaks import Interval
 from bayes_splines.posterior.slices import Slice
@@ -159,7 +158,13 @@ class Surface:
             raise InputError(f"{self.name} is flat, so it has no {kind}.")
         cells = np.unravel_index(near[values.argmax(axis=0)], self.far.shape)
         places = np.array([grid[cell] for grid, cell in zip(self.grids, cells, strict=True)])
-        heights, steps = values.max(axis=0), [np.diff(grid).mean() for grid in self.grids]
+        heights, steps = (
+            values.max(axis=0),
+            [
+                np.gradient(grid)[cell] if len(grid) > 1 else 0
+                for grid, cell in zip(self.grids, cells, strict=True)
+            ],
+        )
         ends = [
             (-np.inf, np.inf) if p else grid[[0, -1]]
             for p, grid in zip(self.periods, self.grids, strict=True)
@@ -247,7 +252,7 @@ def posterior_surface(
     """The arguments are those of `BayesianFit.surface`."""
     training, held = posterior.training, Slice.of(posterior, at, of, scale)
     together = (term.axes for term in held.design.terms if len(term.axes) > 1)
-    usual = [*next(together, ()), *training.numeric]
+    usual = [*(x.source for x in next(together, ())), *training.numeric]
     given = [training.axis(name) for name in names if name is not None]
     axes = list(dict.fromkeys([*given, *usual]))[:2]
     if len(axes) < 2 or len(set(given)) < len(given):
@@ -262,10 +267,9 @@ def posterior_surface(
     (first, x_period), (second, z_period) = map(partial(_grid, held), axes, grid)
     limits.check_draw_cells(posterior.draws.count, len(first) * len(second))
 
-    function = partial(_values, x, z, held.values, held.parameter.name, held.link)
-    rows = _rows(
-        x, z, held.values, *(each.ravel() for each in np.meshgrid(first, second, indexing="ij"))
-    )
+    function = partial(_values, x, z, held)
+    mesh = (each.ravel() for each in np.meshgrid(first, second, indexing="ij"))
+    rows = training.across(dict(zip(axes, mesh, strict=True)), held.values)
     seen = held.seen(x, z)
     far = training.beyond(rows) | held.design.far(rows) | held.far_from(seen, (x, z), rows)
     periods = x_period, z_period
@@ -280,26 +284,23 @@ def _grid(held: Slice, x: Column, given: Any) -> tuple[Array, float | None]:
     if np.ndim(given):
         return np.unique(x.positions(given)), None
     require_count("grid", given, 2)
+    if axis := held.design.axis(x):
+        first, last = axis.forward(np.array([lower, upper]))
+        return np.clip(axis.inverse(np.linspace(first, last, given)), lower, upper), None
     return np.linspace(lower, upper if period is None else lower + period, given), period
-
-
-def _rows(x: Column, z: Column, held: Mapping[str, float], first: Array, second: Array) -> Table:
-    values = {key: np.full(len(first), value) for key, value in held.items()}
-    return Table.of(values | {x.key: first, z.key: second}, len(first))
 
 
 def _values(
     x: Column,
     z: Column,
-    held: Mapping[str, float],
-    name: str,
-    link: Link,
+    held: Slice,
     posterior: Posterior,
     first: Array,
     second: Array,
     paired: bool,
 ) -> Array:
-    return link.inverse(posterior.predictor(_rows(x, z, held, first, second), name, paired=paired))
+    rows = posterior.training.across({x: first, z: second}, held.values)
+    return held.evaluate(posterior, rows, None, 0, paired)
 
 
 def _combined(operation: Any, one: Function, other: Function, *arguments: Any) -> Array:

@@ -109,7 +109,24 @@ class Posterior:
             )
         size = 1.0 if table.size is None else table.size[:, None]
         weight = self.training.typical_weight if table.weights is None else table.weights[:, None]
-        return Parameters(self.regression.family, linear, size, weight)
+        censoring = None if table.censoring is None else table.censoring[:, None]
+        return Parameters(self.regression.family, linear, size, weight, censoring)
+
+    def spread_between(self, table: Table) -> Array:
+        """The sd of what new groups, and any latent series, add to the mean's predictor."""
+        design, tau = (
+            self.regression.design,
+            self.draws["tau"] if "tau" in self.draws else np.empty(0),
+        )
+        variance = np.zeros((len(table), self.draws.count))
+        for positions, (_, features) in design.unseen(table):
+            variance += features**2 @ tau[:, positions].T ** 2
+            if len(positions) > 1:
+                r = self.correlations("mu")[:, design.penalty.pairs.index(positions[0])]
+                variance += 2 * np.outer(
+                    features[:, :2].prod(axis=1), r * tau[:, positions[:2]].prod(axis=1)
+                )
+        return np.sqrt(variance + (self.draws["ar_tau"] ** 2 if "ar_tau" in self.draws else 0))
 
     def predictive(self, table: Table) -> Mixture:
         return Mixture(self.parameters(table), np.full(self.draws.count, -np.log(self.draws.count)))

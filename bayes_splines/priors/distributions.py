@@ -35,6 +35,8 @@ _FORMULAS: dict[str, Any] = {
         lambda t: (mu - t) / sigma**2,
         lambda p: np.exp(mu + sigma * scipy.special.ndtri(p)),
     ),
+    # It is on t itself, for a parameter that has another link.
+    "Normal": lambda mu, sigma: _FORMULAS["LogNormal"](mu, sigma),
 }
 
 
@@ -51,7 +53,7 @@ class Prior:
     parameters: dict[str, float]
 
     def __post_init__(self) -> None:
-        require_choice("prior", self.name, [*_FORMULAS, "Normal"])
+        require_choice("prior", self.name, _FORMULAS)
         for keyword, value in self.parameters.items():
             require = require_finite if keyword == "mu" else require_positive
             require(f"{self.name}'s {keyword}", value)

@@ -85,7 +85,9 @@ class AdditiveFit(Fit):
     @property
     def explaining(self) -> list[Column]:
         keys = {key for _, design in self.modelled for key in design.keys}
-        return [x for x in self.training.schema.predictors if x.key in keys]
+        return list(
+            dict.fromkeys(x.source for x in self.training.schema.predictors if x.key in keys)
+        )
 
     def log_axis(self, x: Column) -> LogAxis | None:
         return self.design.axis(x)
@@ -118,7 +120,10 @@ class AdditiveFit(Fit):
 
     def _resolution(self, x: Column) -> tuple[list[Array], float]:
         terms = tuple(
-            term for _, design in self.modelled for term in design.terms if x in term.predictors
+            term
+            for _, design in self.modelled
+            for term in design.terms
+            if x in (each.source for each in term.predictors)
         )
         return Design(terms).resolution(x, self.training.percentiles[x.key])
 

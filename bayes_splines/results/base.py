@@ -1,15 +1,16 @@
 """What every fit can do, built on the few things that each kind must supply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError, require_fraction, warn
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAND_COLUMNS = ["mean", "lower", "upper", "pred_lower", "pred_upper"]
+CENTILES = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +82,7 @@ class Fit(ABC):
         DataFrame
             On the index of `new`: `mean`, `lower` and `upper` for the curve, `pred_lower` and
             `pred_upper` for a new observation, and `extrapolated`. Incomplete rows are NaN.
+            With `log(y) ~ ...` all are in the units of y, and the curve is y's median.
 
         Examples
         --------
@@ -103,15 +106,51 @@ class Fit(ABC):
         """The log predictive density of each held-out row, or for counts its log probability."""
         table, complete, _ = self.read(new, response=True)
         density = np.full(len(table), np.nan)
-        density[complete] = self.score(table.take(complete)).log_density
+        rows = table.take(complete)
+        density[complete] = (
+            self.score(rows).untransformed(self.training.schema.link, rows).log_density
+        )
         return pd.Series(density, table.index, name="log_density")
+
+    def quantiles(
+        self, new: Data | None = None, q: Sequence[float] = CENTILES, prob: float | None = None
+    ) -> pd.DataFrame:
+        """Centiles of a new observation at each row, with a column for each q. They never cross.
+
+        With `prob`, each q has the columns `centile`, and `lower` and `upper` for the interval that
+        holds the true centile.
+
+        Examples
+        --------
+        >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
+        >>> fit.quantiles({"times": [20]}, q=[0.025, 0.975]).round()
+           0.025  0.975
+        0 -159.0  -65.0
+        """
+        levels, (table, complete, _) = checked_levels(q), self.read(new, response=False)
+        found = self.centiles(table.take(complete).knowing("last"), levels, prob)
+        return self._by_row(table, complete, found, pd.Index(levels), "centile")
+
+    def zscores(self, new: Data | None = None) -> pd.Series:
+        """Where each observation lies in its predictive distribution, as a standard normal score.
+
+        A count takes the middle of its step, and a censored row has none. Scores stop at ±8.
+        """
+        stated = new is not None and self.training.schema.censored in list(new)
+        table, complete, _ = self.read(new, response=True, censoring=stated)
+        complete &= True if table.censoring is None else table.censoring == 0
+        scores, z = self.score(table.take(complete)), np.full(len(table), np.nan)
+        z[complete] = np.clip(
+            scipy.special.ndtri(np.clip((scores.below + scores.up_to) / 2, 0, 1)), -8, 8
+        )
+        return pd.Series(z, table.index, name="zscore")
 
     def loo(self) -> Any:
         """Leave-one-out log predictive densities, as an `az.ELPDDataLOO`."""
-        return self.validation.as_elpd(self.training.table.index)
+        return self._untransformed.as_elpd(self.training.table.index)
 
     def residuals(self) -> pd.Series:
-        """The response less the fitted mean, for each training row."""
+        """The response less the fitted mean, for each training row, after any transform."""
         table = self.training.table
         return pd.Series(table.y - self.fitted(table), table.index, name="residual")
 
@@ -120,6 +159,12 @@ class Fit(ABC):
         from bayes_splines import plots
 
         return plots.bands(self, ax, **options)
+
+    def plot_centiles(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """A centile chart. The options are those of `plots.centiles`."""
+        from bayes_splines import plots
+
+        return plots.centiles(self, ax, **options)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which holds the training columns, for `load` to read."""
@@ -196,7 +241,7 @@ class Fit(ABC):
     @property
     def explaining(self) -> list[Column]:
         """The predictors, but for any that only order the noise."""
-        return list(self.training.schema.predictors)
+        return self.training.schema.given
 
     def log_axis(self, x: Column) -> LogAxis | None:
         return None
@@ -206,7 +251,7 @@ class Fit(ABC):
         return grid(self.training.percentiles[x.key], count, *self._resolution(x))
 
     def bands(self, table: Table, prob: float) -> Array:
-        """The `BAND_COLUMNS` at complete rows."""
+        """The `BAND_COLUMNS` at complete rows, in the units of y."""
 
         @self.working()
         def compute(table: Table) -> Array:
@@ -214,8 +259,8 @@ class Fit(ABC):
 
             def fill(rows: slice) -> None:
                 part = table.take(rows)
-                curve, new = self._band(part, prob), self._predictive_band(part, prob)
-                values[rows] = np.column_stack([*curve, *new])
+                curve, new = self._band(part, prob), self._thin_predictive(part).interval(prob)
+                values[rows] = self.training.schema.link.inverse(np.column_stack([*curve, *new]))
 
             list(in_parallel(fill, row_chunks(len(table), self._row_cost), "Predicting"))
             return values
@@ -225,6 +270,53 @@ class Fit(ABC):
             return compute(table)
         ((key, x),) = table.values.items()
         return tabulated(lambda at: compute(Table.of({key: at}, len(at))), edges)(x)
+
+    def centiles(self, table: Table, q: Array, prob: float | None) -> Array:
+        """By complete row and q: the centile and any interval, in the units of y."""
+        if prob is not None:
+            require_fraction("prob", prob)
+        found, order = np.empty((len(table), len(q), 1 if prob is None else 3)), np.argsort(q)
+
+        def fill(rows: slice) -> None:
+            part = table.take(rows)
+            predictive = self._thin_predictive(part)
+            found[rows, :, 0] = np.transpose([predictive.quantile(level) for level in q])
+            if prob is not None:
+                found[rows, :, 1:] = self._centile_bands(part, q, prob)
+
+        with self.working():
+            cost = self._row_cost * (1 if prob is None else 16)
+            list(in_parallel(fill, row_chunks(len(table), cost), "Finding centiles"))
+        # Each is found to a tolerance, which must not let two close ones cross.
+        found[:, order] = np.maximum.accumulate(found[:, order], axis=1)
+        return self.training.schema.link.inverse(found)
+
+    def measure(self, table: Table) -> Array:
+        """For each row: 0 if it gets a density, 1 a probability, and 2 or 3 that of a tail."""
+        link = self.training.schema.link
+        mass = self.family.has_mass(table.y) | (link.slope(link.inverse(table.y)) == 0)
+        if table.censoring is None:
+            return mass.astype(int)
+        return np.select([table.censoring < 0, table.censoring > 0], [2, 3], mass)
+
+    @abstractmethod
+    def _centile_bands(self, table: Table, q: Array, prob: float) -> Array:
+        """`lower` and `upper` by row and q."""
+
+    @property
+    def _untransformed(self) -> Validation:
+        return self.validation.untransformed(self.training.schema.link, self.training.table)
+
+    @staticmethod
+    def _by_row(
+        table: Table, complete: Array, found: Array, names: pd.Index, first: str
+    ) -> pd.DataFrame:
+        """Values by complete row and name, with any interval, as a table of all the rows."""
+        values = np.full((len(table), *found.shape[1:]), np.nan)
+        values[complete] = found
+        if found.shape[2] > 1:
+            names = pd.MultiIndex.from_product([names, [first, "lower", "upper"]])
+        return pd.DataFrame(values.reshape(len(table), len(names)), table.index, names)
 
     @property
     @abstractmethod
@@ -250,8 +342,9 @@ class Fit(ABC):
         """The same, at a cost that suits a job of this many rows."""
         return self._predictive(table)
 
-    def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
-        return self._predictive(table).interval(prob)
+    def _thin_predictive(self, table: Table) -> Mixture:
+        """The same, from few enough draws for its quantiles to be quick."""
+        return self._predictive(table)
 
     def _score(self, table: Table) -> Scores:
         return Scores.of(self._predictive(table), table.y)
@@ -284,12 +377,15 @@ class Fit(ABC):
                 f"Row {table.index[rows[0]]} cannot be predicted from the other rows. {error}"
             ) from error
 
-    def read(self, new: Data | None, response: bool) -> tuple[Table, Array, Array]:
+    def read(
+        self, new: Data | None, response: bool, censoring: bool = True
+    ) -> tuple[Table, Array, Array]:
         """Encoded rows, with masks of the complete and the extrapolated ones."""
         if new is None:
             table = self.training.table
             return table, np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool)
-        table, complete = self.training.schema.read(new, response=response)
+        schema = self.training.schema if censoring else replace(self.training.schema, censored=None)
+        table, complete = schema.read(new, response=response)
         if response:
             seen = table.take(complete)
             self.family.check(self.training.schema.response, seen.y, seen.sizes, seen.index)
@@ -300,3 +396,12 @@ class Fit(ABC):
                 "fit is extrapolated."
             )
         return table, complete, beyond
+
+
+def checked_levels(q: Any) -> Array:
+    levels = list(q) if np.ndim(q) == 1 else [q]
+    for level in levels:
+        require_fraction("Each q", level)
+    if not levels:
+        raise InputError("q is empty. Give at least one, as in q=[0.5].")
+    return np.array(levels, dtype=float)

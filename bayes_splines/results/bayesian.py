@@ -11,8 +11,9 @@ import pandas as pd
 from bayes_splines import engines
 from bayes_splines.engines.draws import Draws, Settings
 from bayes_splines.engines.pilot import run_pilot
-from bayes_splines.errors import require_fraction
+from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.families.family import Family, Parameter
+from bayes_splines.families.ordinal import Ordinal
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model import copies
@@ -20,6 +21,7 @@ from bayes_splines.model.regression import Regression
 from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
 from bayes_splines.posterior.bands import average, pointwise
+from bayes_splines.posterior.centiles import centile_bands
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.downdates import given_variances
@@ -35,8 +37,9 @@ from bayes_splines.posterior.surfaces import Surface, posterior_surface
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.support import limits
-from bayes_splines.support.arrays import Array
+from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.caches import prepare_for_pymc
+from bayes_splines.support.links import IDENTITY
 from bayes_splines.support.progress import reporting, tracked
 from bayes_splines.support.report import Report
 from bayes_splines.terms.design import Design
@@ -120,6 +123,9 @@ class BayesianFit(AdditiveFit):
             likelihood = self.posterior.predictive(self.posterior.own_rows).component_log_densities(
                 table.y
             )
+            link = self.training.schema.link
+            slope = link.slope(link.inverse(table.y))
+            likelihood -= np.log(np.where(self.measure(table) == 0, slope, 1))[:, None]
             tree["log_likelihood"] = self._by_draw(likelihood, table).to_dataset(name="y")
             tree["posterior_predictive"] = self.posterior_predictive().to_dataset(name="y")
         return tree
@@ -154,9 +160,10 @@ class BayesianFit(AdditiveFit):
             random effects at zero, which gives the population's curve. A group that was not in
             the data gives a new group's.
         of
-            "mean", for one trial or unit of exposure, or "sigma" for the noise curve.
+            "mean", for one trial or unit of exposure. Or one of the family's parameters: "mu",
+            which the formula describes, "sigma", "zero", "skew" or "tails".
         scale
-            "response" or "link".
+            "response", or "link" for the predictor itself.
         grid
             The values of x at which `draws` and `band` are given. By default, the data's range.
             It does not limit the search for a peak or a crossing: `Curve.between` does.
@@ -218,7 +225,39 @@ class BayesianFit(AdditiveFit):
         rng = np.random.default_rng(self.settings.seed if seed is None else seed)
         simulated = np.full((len(table), self.draws.count), np.nan)
         simulated[complete] = self.posterior.simulated(table.take(complete).knowing("last"), rng)
-        return self._by_draw(simulated, table)
+        return self._by_draw(self.training.schema.link.inverse(simulated), table)
+
+    def probabilities(self, new: Data | None = None, prob: float | None = None) -> pd.DataFrame:
+        """For the ordinal family: each row's chance of each level, with a column for each.
+
+        With `prob`, each level has the columns `mean`, `lower` and `upper`.
+        """
+        levels, (table, complete, _) = pd.Index(self.levels), self.read(new, response=False)
+        found = self.chances(table.take(complete).knowing("last"), prob)
+        return self._by_row(table, complete, found, levels, "mean")
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        if not self.family.ordered:
+            raise InputError(
+                f"Only the ordinal family has levels, and this fit's is {self.family.name}."
+            )
+        return self.training.schema.levels
+
+    def chances(self, table: Table, prob: float | None) -> Array:
+        """By complete row and level: the probability and any interval."""
+        assert isinstance(self.family, Ordinal)
+        if prob is not None:
+            require_fraction("prob", prob)
+        found = np.empty((len(table), len(self.levels), 1 if prob is None else 3))
+        for rows in row_chunks(len(table), self.draws.count):
+            for level, each in enumerate(
+                self.family.probabilities(self.posterior.parameters(table.take(rows)))
+            ):
+                found[rows, level] = np.transpose(
+                    [each.mean(axis=1), *(pointwise(each, prob) if prob else ())]
+                )
+        return found
 
     def changepoints(self, prob: float = 0.95) -> Report:
         """The `median`, `lower` and `upper` of each break's position, in order.
@@ -234,7 +273,7 @@ class BayesianFit(AdditiveFit):
         return summaries.slopes(self.posterior, prob)
 
     def loo(self) -> Any:
-        return self.validation.as_elpd(self.training.table.index, self.draws.count)
+        return self._untransformed.as_elpd(self.training.table.index, self.draws.count)
 
     def __getstate__(self) -> dict[str, Any]:
         """A `pm.Model` cannot be pickled, and is built again when it is asked for."""
@@ -299,14 +338,18 @@ class BayesianFit(AdditiveFit):
         return self.posterior.thinned(max(POINTWISE_CELLS // rows, 50)).predictive(table)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
-        values = self.family.mean(self.posterior.parameters(table, expected=True))
+        at = self.posterior.parameters(table, expected=True)
+        values = self.family.mean(at) if self.training.schema.link is IDENTITY else at["mu"]
         return average(values, self.family.link), *pointwise(values, prob)
 
     def _predictive(self, table: Table) -> Mixture:
         return self.posterior.predictive(table)
 
-    def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
-        return self._thinned.predictive(table).interval(prob)
+    def _thin_predictive(self, table: Table) -> Mixture:
+        return self._thinned.predictive(table)
+
+    def _centile_bands(self, table: Table, q: Array, prob: float) -> Array:
+        return centile_bands(self._thinned, table, q, prob)
 
     def _with_copies(self, rows: Array) -> Array:
         if not self.regression.copies:

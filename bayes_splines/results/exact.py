@@ -44,6 +44,7 @@ class ExactFit(BayesianFit):
         if noisy:
             variance += 1 / self.training.weights(table)[:, None]
         scale = np.sqrt(variance * exact.squares / exact.spectrum.dof)
+        mean += self.design.offset(table)[:, None]
         return Mixture.student(mean, scale, exact.spectrum.dof, exact.log_weights)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
@@ -56,12 +57,17 @@ class ExactFit(BayesianFit):
     def _rough_predictive(self, table: Table, rows: int) -> Mixture:
         return self._predictive(table)
 
-    def _predictive_band(self, table: Table, prob: float) -> tuple[Array, Array]:
-        return self._predictive(table).interval(prob)
+    def _thin_predictive(self, table: Table) -> Mixture:
+        return self._predictive(table)
 
     def _smooth_between(self, table: Table) -> Array | None:
         pieces = self.design.pieces()
-        if pieces is None or table.weights is not None or len(table) < 200 * len(pieces[1]):
+        if (
+            pieces is None
+            or len(table.values) > 1
+            or table.weights is not None
+            or len(table) < 200 * len(pieces[1])
+        ):
             return None
         x, edges = table.values[pieces[0]], pieces[1]
         return subdivided(np.union1d(edges, [min(x.min(), edges[0]), max(x.max(), edges[-1])]))
@@ -88,7 +94,7 @@ class ExactFit(BayesianFit):
             return exact.curve(self.design.matrix(part) * np.sqrt(part.w)[:, None])
 
         return by_downdates(
-            self.training.table, self._row_cost, nodes, curves, exact.covers, "exact"
+            self.training.table, self.design, self._row_cost, nodes, curves, exact.covers, "exact"
         )
 
     def _leave_one_out(self) -> Validation:

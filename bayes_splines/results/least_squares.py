@@ -181,7 +181,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
             f"adjusted R² {self.r2_adjusted:.4f}"
         )
         title = f"{self.formula}: least squares on {self.training.count:,} rows{chosen}"
-        return Report.of(table, title, [note])
+        return Report.of(table, title, [note, *self.training.remarks()])
 
     @property
     def chose_knots(self) -> bool:
@@ -270,7 +270,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         """C, an offset and the weights, given whatever training rows inform these under ar()."""
         w = self.training.weights(table)
         if self.rho is None:
-            return self.design.sparse(table), 0.0, w
+            return self.design.sparse(table), self.design.offset(table), w
         matrix, offset, w = less_carried(self.design, self.training.table, table, w)
         return matrix, offset, w
 
@@ -312,7 +312,11 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def _downdated(self) -> criteria.Deleted:
         table = self.training.table
         if self.criterion is not None and len(self.solution.lam) == 1:
-            c, y = self.design.matrix(table) * np.sqrt(table.w)[:, None], table.y * np.sqrt(table.w)
+            root = np.sqrt(table.w)
+            c, y = (
+                self.design.matrix(table) * root[:, None],
+                self.design.less_offset(table).y * root,
+            )
             return criteria.delete_and_retune(self._spectrum(table), self.criterion, c, y)
         parts = [
             criteria.delete_at(self.solution, c, y) for c, y in _weighted(self.design, table)()
@@ -346,6 +350,8 @@ def _weighted(design: Design, table: Table, known: Table | None = None) -> crite
             )
             return matrix * np.sqrt(w)[:, None], (part.y - offset) * np.sqrt(w)
         matrix = design.sparse(part) * np.sqrt(part.w)[:, None]
-        return matrix.tocsr() if design.groups else matrix, part.y * np.sqrt(part.w)
+        return matrix.tocsr() if design.groups else matrix, design.less_offset(part).y * np.sqrt(
+            part.w
+        )
 
     return lambda: map(scaled, table.chunks(design.width))

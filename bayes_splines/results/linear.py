@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.results.base import Fit
 from bayes_splines.support import limits
@@ -53,7 +55,8 @@ class LinearSmoother(Fit):
         held = self.training.held(
             at if isinstance(at, dict) else {self.training.axis(None).name: at}
         )
-        point = Table.of({key: np.array([value]) for key, value in held.items()}, 1)
+        x = self.training.schema.given[0]
+        point = self.training.along(x, np.array([held[x.key]]), held)
         return pd.Series(self._weights_on_y(point)[0], self.training.table.index, name="weight")
 
     def fitted_density(self) -> float:
@@ -90,6 +93,17 @@ class LinearSmoother(Fit):
     def _predictive(self, table: Table) -> Mixture:
         mean, variance = self._mean_and_variance(table)
         return self._student(mean, variance + 1 / self._noise_weights(table))
+
+    def _centile_bands(self, table: Table, q: Array, prob: float) -> Array:
+        """Normal centiles, whose errors are those of the curve and of σ."""
+        (mean, whole), dof = self._mean_and_variance(table), self.training.count - self.edf
+        known = self._mean_and_variance(self.training.of_population(table))[1]
+        reach = np.sqrt(whole - known + 1 / self._noise_weights(table))[
+            :, None
+        ] * scipy.special.ndtri(q)
+        error = np.sqrt(known[:, None] + reach**2 / (2 * dof))
+        ends = error[..., None] * scipy.special.stdtrit(dof, tails(prob))
+        return mean[:, None, None] + self.sigma * (reach[..., None] + ends)
 
     def _noise_weights(self, table: Table) -> Array:
         return self.training.weights(table)

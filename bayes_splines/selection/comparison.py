@@ -90,21 +90,25 @@ def compare(
         raise InputError(
             "compare takes a dict of fits by name, as in {'smooth': fit, 'line': other}."
         )
-    _require_one_measure(fits)
+    _require_counts_or_not(fits)
     in_folds = folds is not None or groups is not None or bool(blocks)
     if forecast:
         if test is not None or groups is not None or blocks:
             raise InputError("Give forecast without test, groups or blocks.")
-        y, validations = _forecasts(fits, forecast, 10 if folds is None else folds)
-        title = f"Log predictive density of forecasts of the last {len(y):,} rows"
+        tables, validations = _forecasts(fits, forecast, 10 if folds is None else folds)
+        title = f"Log predictive density of forecasts of the last {_count(tables):,} rows"
     elif test is not None:
         if in_folds:
             raise InputError("Give test rows or folds, not both.")
-        y, validations = _held_out(fits, test)
-        title = f"Log predictive density of {len(y):,} held-out rows"
+        tables, validations = _held_out(fits, test)
+        title = f"Log predictive density of {_count(tables):,} held-out rows"
     else:
         orders, first = _orders(fits)
-        y, validations = first.table.y, {}
+        tables, validations = (
+            {name: fit.training.table.take(orders[name]) for name, fit in fits.items()},
+            {},
+        )
+        _require_one_measure(fits, tables)
         if isinstance(groups, str):
             groups = _column_of(fits, groups, orders)
         split = k_folds(first, folds, seed, groups, blocks) if in_folds else []
@@ -117,8 +121,19 @@ def compare(
             )
             validations[name] = found.take(orders[name])
         title = f"{len(split)}-fold" if split else "Leave-one-out"
-        title += f" log predictive density of {len(y):,} rows"
+        title += f" log predictive density of {first.count:,} rows"
+    _require_one_measure(fits, tables)
+    links = {name: fit.training.schema.link for name, fit in fits.items()}
+    validations = {
+        name: each.untransformed(links[name], tables[name]) for name, each in validations.items()
+    }
+    name, table = next(iter(tables.items()))
+    y = np.where(fits[name].measure(table) > 1, np.nan, links[name].inverse(table.y))
     report = _ranking(validations, y, prob, title)
+    if np.isnan(y).any():
+        report.attrs["notes"] += [
+            "Censored rows are scored by their probability, and are left out of the RMSE."
+        ]
     if test is None and not forecast:
         report.attrs["notes"] += _whose_rows(fits, by_group=groups is not None)
     return report
@@ -154,7 +169,7 @@ def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title
             )
     table = _arviz_table(validations)
     scores = [validations[name].scores for name in table.index]
-    table["rmse"] = [np.sqrt(np.mean((y - each.mean) ** 2)) for each in scores]
+    table["rmse"] = [np.sqrt(np.nanmean((y - each.mean) ** 2)) for each in scores]
     table["coverage"] = [each.covered(prob).mean() for each in scores]
     table["method"] = [validations[name].method for name in table.index]
 
@@ -196,7 +211,30 @@ def _arviz_table(validations: Mapping[str, Validation]) -> pd.DataFrame:
     return table.assign(**columns, weight=table["weight"] / table["weight"].sum())
 
 
-def _require_one_measure(fits: Mapping[str, Fit]) -> None:
+def _count(tables: Mapping[str, Table]) -> int:
+    return len(next(iter(tables.values())))
+
+
+def _require_one_measure(fits: Mapping[str, Fit], tables: Mapping[str, Table]) -> None:
+    scored = (
+        "a density",
+        "a probability",
+        "the chance of at most that",
+        "the chance of at least that",
+    )
+    (first, ours), *others = ((name, fit.measure(tables[name])) for name, fit in fits.items())
+    for name, theirs in others:
+        if (ours != theirs).any():
+            row = (ours != theirs).argmax()
+            raise InputError(
+                f"For row {tables[first].index[row]}, {first!r} gives {scored[ours[row]]} and "
+                f"{name!r} gives {scored[theirs[row]]}, which cannot be ranked against each other. "
+                "Give both the same censored= and the same treatment of zeros, or compare them in "
+                "separate tables."
+            )
+
+
+def _require_counts_or_not(fits: Mapping[str, Fit]) -> None:
     counts = [name for name, fit in fits.items() if fit.family.discrete]
     others = [name for name in fits if name not in counts]
     if counts and others:
@@ -217,9 +255,13 @@ def _orders(fits: Mapping[str, Fit]) -> tuple[dict[str, Array], Training]:
             distinct if set(map(len, distinct.values())) == {min(map(len, kept.values()))} else kept
         )
     first_name, orders = next(iter(fits)), {}
-    first = tables[first_name].take(kept[first_name])
+    plain = {
+        name: each.with_response(fits[name].training.schema.link.inverse(each.y), each.weights)
+        for name, each in tables.items()
+    }
+    first = plain[first_name].take(kept[first_name])
     for name in fits:
-        table, order = tables[name].take(kept[name]), np.arange(len(first))
+        table, order = plain[name].take(kept[name]), np.arange(len(first))
         cause = f"they use {len(first):,} and {len(table):,} rows"
         if len(table) == len(first):
             if (
@@ -235,11 +277,11 @@ def _orders(fits: Mapping[str, Fit]) -> tuple[dict[str, Array], Training]:
                 "response, in the same units, on rows that are complete for both."
             )
         orders[name] = kept[name][order]
-    return orders, fits[first_name].training.on(first)
+    return orders, fits[first_name].training.on(tables[first_name].take(kept[first_name]))
 
 
 def _difference(one: Table, other: Table) -> str:
-    if not np.array_equal(one.y, other.y):
+    if not np.allclose(one.y, other.y, rtol=1e-13, atol=1e-15 * np.abs(one.y).max()):
         return "their responses differ"
     # With tied responses, as counts have, only the labels or the predictors tell rows apart.
     shared = one.values.keys() & other.values.keys()
@@ -247,10 +289,12 @@ def _difference(one: Table, other: Table) -> str:
     return "their rows differ" if moved and not one.index.equals(other.index) else ""
 
 
-def _held_out(fits: Mapping[str, Fit], test: Data) -> tuple[Array, dict[str, Validation]]:
+def _held_out(
+    fits: Mapping[str, Fit], test: Data
+) -> tuple[dict[str, Table], dict[str, Validation]]:
     """Scores of the rows that are complete for every fit."""
     (first, response), *others = (
-        (name, fit.training.schema.response) for name, fit in fits.items()
+        (name, fit.training.schema.response_source) for name, fit in fits.items()
     )
     for name, other in others:
         if other != response:
@@ -261,12 +305,12 @@ def _held_out(fits: Mapping[str, Fit], test: Data) -> tuple[Array, dict[str, Val
         raise InputError("Too few rows: test needs at least 2 that are complete for every fit.")
     tables = {name: table.take(complete) for name, (table, _, _) in read.items()}
     scored = {name: Validation(fit.score(tables[name]), "held out") for name, fit in fits.items()}
-    return tables[first].y, scored
+    return tables, scored
 
 
 def _forecasts(
     fits: Mapping[str, Fit], along: str | bool, count: int
-) -> tuple[Array, dict[str, Validation]]:
+) -> tuple[dict[str, Table], dict[str, Validation]]:
     orders, first = _orders(fits)
     split, validations = forecast_folds(first, count, along), {}
     for name, fit in fits.items():
@@ -277,7 +321,10 @@ def _forecasts(
                 fit.rescore(scores, folds[start], np.concatenate(folds[start:]))
         validation = Validation(scores.take(np.concatenate(folds)), f"{count} forecasts")
         validations[name] = fit.with_choices_held(validation)
-    return first.table.y[np.concatenate(split)], validations
+    rows = np.concatenate(split)
+    return {
+        name: fit.training.table.take(orders[name][rows]) for name, fit in fits.items()
+    }, validations
 
 
 def _in_folds(fit: Fit, folds: list[Array], kind: str) -> Validation:

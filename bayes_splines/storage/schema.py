@@ -16,10 +16,11 @@ from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
-from bayes_splines.families import FAMILIES
+from bayes_splines.families import FAMILIES, for_data
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.transforms import Applied
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import Scores, Validation, plain_labels
@@ -98,16 +99,22 @@ def _whole(kind: type, part: Document | None, keys: tuple[str, ...]) -> Any:
 
 def _data(training: Training) -> Document:
     schema, table, rows = training.schema, training.stored, None
+    names = schema.response, *(column.name for column in schema.predictors)
     if table is not None:
         labels = (
             table.index if isinstance(table.index, pd.RangeIndex) else plain_labels(table.index)
         )
         rows = {"labels": labels, "predictors": table.values, "response": table.y}
-        rows |= {"weights": table.weights, "size": table.size}
+        rows |= {"weights": table.weights, "size": table.size, "censoring": table.censoring}
     return {
         "response": schema.response,
         "weights": schema.weights,
         "size": schema.size,
+        "censored": schema.censored,
+        "levels": schema.levels,
+        "transforms": {
+            name: [name.function, name.source] for name in names if isinstance(name, Applied)
+        },
         "predictors": [_part(column, _COLUMN) for column in schema.predictors],
         "percentiles": training.percentiles,
         "periodic": training.periodic,
@@ -118,12 +125,18 @@ def _data(training: Training) -> Document:
 
 
 def _training(formula: str, data: Document) -> Training:
+    def name(text: str) -> str:
+        return Applied(*data["transforms"][text]) if text in data["transforms"] else text
+
     columns = (
-        Column(each["name"], each["kind"], tuple(each["levels"]), each["zone"])
+        Column(name(each["name"]), each["kind"], tuple(each["levels"]), each["zone"])
         for each in data["predictors"]
     )
-    schema = Schema(data["response"], tuple(columns), data["weights"], data["size"])
-    table = _whole(Table, data["rows"], ("predictors", "labels", "response", "weights", "size"))
+    named = _values(data, ("weights", "size", "censored"))
+    schema = Schema(name(data["response"]), tuple(columns), *named, levels=tuple(data["levels"]))  # type: ignore[misc]
+    table = _whole(
+        Table, data["rows"], ("predictors", "labels", "response", "weights", "size", "censoring")
+    )
     summary = _values(data, ("count", "mean_weight", "percentiles"))
     return Training(formula, schema, table, *summary, tuple(data["periodic"]))  # type: ignore[call-arg]
 
@@ -198,7 +211,10 @@ def _restore_bayesian(document: Document, training: Training) -> BayesianFit:
     priors = Priors(
         **priors_in(document["priors"]), coefficients=priors_in(document["coefficient_priors"])
     )
-    family, weight = FAMILIES[document["family"]], training.typical_weight
+    family, weight = (
+        for_data(FAMILIES[document["family"]], training.schema),
+        training.typical_weight,
+    )
     designs = {
         each.name: _design(document["terms"].get(each.name, []), training)
         for each in family.parameters

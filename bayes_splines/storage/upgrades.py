@@ -46,8 +46,10 @@ def _from_1(fit: Document) -> Document:
         "labels": table["index"],
         "predictors": table["values"],
         "response": table["y"],
+        "censoring": None,
     }
     data = training | training["schema"] | {"mean_weight": training["typical_weight"], "rows": rows}
+    data |= {"censored": None, "levels": [], "transforms": {}}
     document, calls = (
         fit | {"formula": training["formula"], "data": data},
         parse(training["formula"]).terms,

@@ -34,3 +34,19 @@ LOGIT = Link(
     lambda mu: mu * (1 - mu),
     lambda mu: mu * (1 - mu) * (1 - 2 * mu),
 )
+
+LOG1P = Link("log1p", np.log1p, lambda eta: LOG.inverse(eta) - 1, lambda y: 1 + y, lambda y: 1 + y)
+LOG10 = Link(
+    "log10",
+    np.log10,
+    lambda eta: LOG.inverse(eta * np.log(10)),
+    lambda y: y * np.log(10),
+    lambda y: y * np.log(10) ** 2,
+)
+SQRT = Link(
+    "sqrt",
+    np.sqrt,
+    lambda eta: np.maximum(eta, 0) ** 2,
+    lambda y: 2 * np.sqrt(y),
+    lambda y: 2.0 * (y > 0),
+)

@@ -1,6 +1,15 @@
 """The terms of a formula. A new kind is a subclass of `Term`, and a line in this table."""
 
-from bayes_splines.terms import autocorrelation, breaks, groups, linear, maps, smooth, tensor
+from bayes_splines.terms import (
+    autocorrelation,
+    breaks,
+    groups,
+    linear,
+    maps,
+    offset,
+    smooth,
+    tensor,
+)
 from bayes_splines.terms.term import Term
 
 # By the function that writes each, or by a name where kinds share one: the last kind that suits a
@@ -17,5 +26,6 @@ TERMS: dict[str, type[Term]] = {
     "random slopes": groups.RandomSlopes,
     "random curves": groups.RandomCurves,
     "ar": autocorrelation.Autocorrelation,
+    "offset": offset.Offset,
     "C": linear.Linear,
 }

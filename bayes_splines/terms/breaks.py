@@ -105,4 +105,6 @@ class Breaks(Term):
     def remarks(self, draws: Any, prob: float) -> list[str]:
         levels = [0.5, (1 - prob) / 2, (1 + prob) / 2]
         intervals = np.quantile(draws["changepoint"], levels, axis=0).T
-        return [f"Break at {self.x.name} = {self.x.show_interval(*each)}." for each in intervals]
+        return [
+            f"Break at {self.x.source.name} = {self.x.show_interval(*each)}." for each in intervals
+        ]

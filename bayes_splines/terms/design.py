@@ -12,6 +12,7 @@ from bayes_splines.bases.axes import LogAxis
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.transforms import TRANSFORMS, Applied
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
@@ -44,6 +45,11 @@ class Design:
             call, kind = calls[position], TERMS[calls[position].function]
             terms[position] = kind.bind(call, replace(setting, calls=calls, held=frozenset(held)))
             held |= kind.holds(call, setting.schema)
+        for term in terms.values():
+            if len({x.source for x in term.predictors}) < len(set(term.predictors)):
+                raise InputError(
+                    f"{term.label} holds two functions of one column. Compute one in the data."
+                )
         labels = [term.label for term in terms.values()]
         for label in labels:
             if labels.count(label) > 1:
@@ -109,7 +115,7 @@ class Design:
 
     def groupings(self, x: Column) -> set[str]:
         """The factors whose levels each have a smooth of x to themselves."""
-        along = (term.predictors for term in self.terms if term.size and x in term.predictors)
+        along = (term.predictors for term in self.terms if term.size and _forms(term, x))
         return {column.key for columns in along for column in columns if column.categorical}
 
     def cycles(self, x: Column) -> list[Cycle]:
@@ -118,7 +124,14 @@ class Design:
     def resolution(self, x: Column, percentiles: Array) -> tuple[list[Array], float]:
         """Each term's knots along x, and the closest spacing of those in any cycle."""
         step = min((cycle.step for cycle in self.cycles(x)), default=np.inf)
-        return [term.knots(x, percentiles) for term in self.terms], step
+        knots = [term.knots(x, percentiles) for term in self.terms]
+        for term in self.terms:
+            for form in (each for each in _forms(term, x) if each != x):
+                own = form.positions(percentiles)
+                # In x it is no cubic, and a grid needs more points to follow it.
+                edges = np.union1d(term.knots(form, own), np.linspace(own[0], own[-1], 30))
+                knots.append(np.clip(form.decode(edges), percentiles[0], percentiles[-1]))
+        return knots, step
 
     def places(self) -> Iterator[tuple[Term, slice]]:
         """Each term, with the slice of its columns."""
@@ -129,6 +142,26 @@ class Design:
 
     def place(self, term: Term) -> slice:
         return next(columns for each, columns in self.places() if each is term)
+
+    @property
+    def offsets(self) -> list[Column]:
+        return [term.offset for term in self.terms if term.offset]
+
+    def offset(self, table: Table, along: str = "", deriv: int = 0) -> Array:
+        """The known part of the predictor, or its derivative."""
+        parts: Any = (
+            table.values[x.key] if deriv == 0 else (x.key, deriv) == (along, 1)
+            for x in self.offsets
+        )
+        return sum(parts, np.zeros(len(table)))
+
+    def less_offset(self, table: Table) -> Table:
+        """For a Gaussian model, the rows that its columns are to fit."""
+        return (
+            table.with_response(table.y - self.offset(table), table.weights)
+            if self.offsets
+            else table
+        )
 
     def matrix(self, table: Table, along: str = "", deriv: int = 0) -> Array:
         """C at these rows, or its derivative along one predictor."""
@@ -153,10 +186,12 @@ class Design:
     def times(
         self, table: Table, theta: Array, along: str = "", deriv: int = 0, paired: bool = False
     ) -> Array:
-        """C times each row of `theta`, or with `paired` each row of C times its own."""
+        """C times each row of `theta`, or with `paired` each row times its own, and the offset."""
         (matrix, members), groups = self.split(table, along, deriv), self.groups
         others = groups.others(theta) if groups else theta
         values = np.einsum("ij,ij->i", matrix, others)[None] if paired else matrix @ others.T
+        if self.offsets:
+            values += self.offset(table, along, deriv).reshape((1, -1) if paired else (-1, 1))
         if groups:
             seen = members.codes >= 0
             for n, feature in enumerate(members.features.T * seen if seen.any() else ()):
@@ -180,6 +215,7 @@ class Design:
         if (
             len(self.keys) != 1
             or self.clock
+            or self.offsets
             or not self.smooths
             or not all(term.cubic for term in self.terms)
         ):
@@ -188,8 +224,15 @@ class Design:
         return self.keys[0], np.unique(np.concatenate(edges))
 
     def axis(self, x: Column) -> LogAxis | None:
-        """The log axis of a smooth of x, if one has it."""
-        return next((t.axis for t in self.terms if t.axis and t.predictors[0] == x), None)
+        """The log axis of a term in x, if one has it."""
+        for term in self.terms:
+            if term.axis and term.predictors[0] == x:
+                return term.axis
+            for name in (each.name for each in _forms(term, x)):
+                if isinstance(name, Applied) and name.function.startswith("log"):
+                    edge = TRANSFORMS[name.function].edge
+                    return LogAxis(edge, edge + max(1e-40, abs(edge) * 1e-12))
+        return None
 
     def numbered(self) -> Iterator[tuple[Term, slice]]:
         """Each term, with the slice of its λ."""
@@ -244,6 +287,11 @@ class Design:
         return next(owners, "the intercept")
 
 
+def _forms(term: Term, x: Column) -> list[Column]:
+    """Those of a term's predictors that are x, or a function of it."""
+    return [each for each in term.predictors if x in (each, each.source)]
+
+
 def _complexity(call: Call) -> tuple[int, int]:
     return len(call.uses), TERMS[call.function].precedence
 
@@ -254,7 +302,7 @@ def _with_main_effects(calls: tuple[Call, ...], setting: Setting) -> tuple[Call,
     simple = (call for call in calls if "by" not in call.options)
     held = {mark for call in simple for mark in TERMS[call.function].holds(call, schema)}
     fixed = (call for call in calls if "group" not in TERMS[call.function].column_keywords.values())
-    explained = {name for call in fixed for name, _ in call.columns}
+    explained = {name for call in fixed if call.function != "offset" for name, _ in call.columns}
     for call in calls:
         kind = TERMS[call.function]
         if "by" in call.options and kind.column_keywords["by"] != "group":

@@ -8,6 +8,7 @@ from typing import Any
 
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs.columns import Role
+from bayes_splines.inputs.transforms import TRANSFORMS, Applied, source_of
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.term import Call
 
@@ -45,12 +46,15 @@ def parse(text: str) -> Formula:
     if reader.source.count("~") != 1:
         raise InputError(f"The formula {text!r} needs one '~', as in 'y ~ s(x)'.")
     split = reader.source.index("~")
-    response = reader.tree(reader.source[:split])
-    if not isinstance(response, ast.Name):
-        raise reader.refusal("the left of '~' must be one column; compute it in the data first")
-    formula = Formula(reader.names[response.id], reader.terms(reader.source[split + 1 :]))
-    if formula.response in [name for name, _ in columns_used(formula.terms)]:
-        raise reader.refusal(f"{formula.response!r} stands on both sides")
+    response = reader.name(reader.tree(reader.source[:split]))
+    if response is None:
+        raise reader.refusal(
+            f"the left of '~' must be one column, or its {', '.join(TRANSFORMS)}; compute anything "
+            "else in the data first"
+        )
+    formula = Formula(response, reader.terms(reader.source[split + 1 :]))
+    if source_of(response) in [source_of(name) for name, _ in columns_used(formula.terms)]:
+        raise reader.refusal(f"{source_of(response)!r} stands on both sides")
     return formula
 
 
@@ -113,6 +117,17 @@ class _Reader:
                 "check its brackets and signs, and put a name that has spaces in backticks"
             ) from None
 
+    def name(self, node: ast.expr) -> str | None:
+        """That of a column, or of one of the listed functions of a column."""
+        match node:
+            case ast.Name(id=name):
+                return self.names[name]
+            case ast.Call(func=ast.Name(id=function)) if self.names[function] in TRANSFORMS:
+                if node.keywords or [type(each) for each in node.args] != [ast.Name]:
+                    raise self.refusal(f"{self.names[function]}() takes one column name")
+                return Applied(self.names[function], str(self.name(node.args[0])))
+        return None
+
     def terms(self, source: list[str]) -> tuple[Call, ...]:
         if sum(map(source.count, ("+", "*", "**"))) > MAX_TERMS:
             raise self.refusal(f"it has more than {MAX_TERMS} terms")
@@ -132,8 +147,8 @@ class _Reader:
                 return []
             case ast.Constant(value=0) | ast.BinOp(op=ast.Sub()) | ast.UnaryOp(op=ast.USub()):
                 raise self.refusal("terms cannot be removed, and every model has an intercept")
-            case ast.Name(id=name):
-                return [Call("C", ((self.names[name], "any"),))]
+            case _ if (column := self.name(node)) is not None:
+                return [Call("C", ((column, "any"),))]
             case ast.BinOp(op=ast.Add()):
                 return self._expand(node.left) + self._expand(node.right)
             case ast.BinOp(op=ast.Mult() | ast.Pow()):
@@ -153,12 +168,12 @@ class _Reader:
 
     def _call(self, function: str, node: ast.Call) -> Call:
         if function not in FUNCTIONS:
-            error = unknown("term", function, FUNCTIONS)
+            error = unknown("term", function, [*FUNCTIONS, *TRANSFORMS])
             raise InputError(f"{error} A formula runs no code: compute new columns in the data.")
         keywords = [self.names.get(each.arg or "", "**") for each in node.keywords]
         key = self._kind(function, len(node.args), keywords)
         kind, options = TERMS[key], dict[str, Any]()
-        names = [self.names[each.id] for each in node.args if isinstance(each, ast.Name)]
+        names = [name for name in map(self.name, node.args) if name is not None]
         columns = tuple(zip(names, kind.roles, strict=False))
         match node.args:
             case [ast.Call() | ast.BinOp(op=ast.Pow()) as inner] if kind.roles == ("group",):
@@ -179,7 +194,11 @@ class _Reader:
         for name in kind.required:
             if options.get(name) is None:
                 raise self.refusal(f"{function}() needs {name}=")
-        return Call(key, columns, options)
+        call = Call(key, columns, options)
+        for name, role in call.uses:
+            if isinstance(name, Applied) and (role in ("factor", "group") or kind.periodic):
+                raise self.refusal(f"{function}() cannot take {name} there; give {name.source}")
+        return call
 
     def _kind(self, function: str, count: int, keywords: list[str]) -> str:
         counts = {

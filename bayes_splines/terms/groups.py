@@ -193,8 +193,8 @@ class RandomSlopes(RandomIntercepts):
     def remarks(self, draws: Any, prob: float) -> list[str]:
         start = self.x.show(self.origin, self.spread / 10)
         return [
-            f"The intercept of each {self.grouping.name} is at {self.x.name} = {start}, and its "
-            f"slope is per {self.x.unit}."
+            f"The intercept of each {self.grouping.name} is at {self.x.source.name} = {start}, "
+            f"and its slope is per {self.x.unit}."
         ]
 
     @classmethod

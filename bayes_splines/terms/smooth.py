@@ -164,7 +164,7 @@ class Smooth(Term):
         stated = self.options.keys() - {"axis", "adaptive"}
         if keyword == "axis":
             ours = stated <= {"k", "shape"} and self.spline.x.kind != "time"
-            ours &= not self.spline.spots
+            ours &= not self.spline.spots and self.spline.x == self.spline.x.source
         elif keyword == "penalty":
             ours = stated <= {"k"} and self.by is None
         else:

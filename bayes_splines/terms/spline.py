@@ -144,7 +144,8 @@ class Spline:
             x = self.axis.describe(self.x.name) if self.axis else self.x.name
             powers = ["", "^2", "^3"][: self.basis.splines.degree]
             gap = float(np.diff(self.basis.splines.breakpoints).min())
-            knots = (self.x.show(knot, gap / 100) for knot in self.basis.knots)
+            shown = self.x if self.x == self.x.source else Column(x)
+            knots = (shown.show(knot, gap / 100) for knot in self.basis.knots)
             names = [x + power for power in powers] + [f"({x} - {k})+{powers[-1]}" for k in knots]
         elif self.basis.penalty is None:
             names = [f"{label}.{position + 1}" for position in range(self.width)]

@@ -15,6 +15,7 @@ from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.inputs.transforms import Applied
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.shapes import BrokenStick, Rectifier
 from bayes_splines.support.arrays import Array
@@ -62,6 +63,8 @@ class Setting:
 
 def quote(name: str) -> str:
     """A column's name as it is written in a formula."""
+    if isinstance(name, Applied):
+        return f"{name.function}({quote(name.source)})"
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
@@ -258,6 +261,11 @@ class Term(ABC):
 
     @property
     def clock(self) -> Clock | None:
+        return None
+
+    @property
+    def offset(self) -> Column | None:
+        """A column that is added to the predictor as it is."""
         return None
 
     def stick(self, table: Table) -> BrokenStick | None:

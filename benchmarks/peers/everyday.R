@@ -37,6 +37,15 @@ run <- switch(arguments[1],
   "ti" = function() reml(depth ~ s(long, k = 10) + s(lat, k = 10) + ti(long, lat, k = c(6, 6))),
   "map" = function() reml(depth ~ s(long, lat, k = 100)),
   "te, counts" = function() reml(stations ~ te(mag, depth, k = c(6, 6)), family = nb()),
+  "beta" = function() reml(yield ~ s(temp, k = 10) + gravity + pressure, family = betar()),
+  "beta, 1,000 rows" = function() reml(y ~ s(x, k = 20), family = betar()),
+  "zero-inflated" = function() reml(
+    list(art ~ s(ment, k = 10) + kid5, ~ s(ment, k = 10)), family = ziplss()
+  ),
+  "ordinal" = function() reml(level ~ s(age, k = 20) + gender + country, family = ocat(R = 3)),
+  "shash" = function() reml(
+    list(spnbmd ~ s(age, k = 20), ~ s(age, k = 10), ~1, ~1), family = shash()
+  ),
   "Student-t" = function() reml(accel ~ s(times, k = 20), family = scat()),
   "gamma" = function() reml(
     wage ~ s(age, k = 20) + s(years.experience, k = 20), family = Gamma("log")

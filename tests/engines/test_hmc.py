@@ -33,6 +33,11 @@ DATA["rising"] = DATA["gaussian"] + 7 * DATA["x"]
 DATA["t"] = DATA["z"].rank(method="first") ** 1.1
 DATA["class"] = np.arange(len(DATA)) % 21
 DATA["day"] = np.arange(len(DATA))
+DATA["beta"], DATA["shash"] = DATA["gamma"] / (1 + DATA["gamma"]), np.log1p(DATA["gamma"])
+DATA["ordinal"] = np.clip(DATA["poisson"] // 4, 0, 3) ** 2
+for name in ("zero_inflated_poisson", "zero_inflated_negative_binomial", "hurdle_gamma"):
+    DATA[name] = DATA[name.split("_", 1 + ("zero" in name))[-1]] * (DATA["z"] > 0.3)
+DATA["side"] = np.resize(["none", "left", "none", "right", "none"], len(DATA))
 MILD = bs.priors.HalfNormal(1)
 MODELS = {
     **{
@@ -43,6 +48,17 @@ MODELS = {
         for name, each in FAMILIES.items()
         if name in DATA
     },
+    **{
+        f"censored {name}": (
+            f"{name} ~ s(x, k=6)",
+            {"family": name, "censored": "side", "sigma": "z"},
+        )
+        for name, each in FAMILIES.items()
+        if each.censorable
+    },
+    "zero curve": ("hurdle_gamma ~ x + offset(z)", {"family": "hurdle_gamma", "zero": "s(x, k=5)"}),
+    "shape curves": ("shash ~ x", {"family": "shash", "skew": "s(z, k=5)", "tails": "x"}),
+    "transforms": ("log(gamma) ~ s(sqrt(x), k=6) + offset(log(size))", {"sigma": "log1p(z)"}),
     "additive": (ADDITIVE, {}),
     "equal rows": ("poisson ~ s(rounded)", {"family": "poisson"}),
     "departures": ("grouped ~ s(x, k=5) + s(x, by=g, k=5) + s(x, by=z, k=5)", {}),

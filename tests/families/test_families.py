@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
+from bayes_splines.engines.pymc.likelihoods import resolved
 from bayes_splines.families import FAMILIES
 from bayes_splines.families.family import Parameters
 from bayes_splines.posterior.bands import average
@@ -20,14 +21,14 @@ from tests.cases import bayes
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=list(FAMILIES))
 
 
-def typical(family, eta, shift=0.0):
+def typical(family, eta, shift=0.2):
     """Parameters near where the family starts, with a size or weight if it takes one."""
     linear = {each.name: each.link.forward(each.start) + shift for each in family.parameters}
     key = "weight" if family.column == "weights" else "size"
     return Parameters(family, linear | {"mu": eta}, **({key: 30.0} if family.column else {}))
 
 
-def simulated(family, eta, shift=0.0):
+def simulated(family, eta, shift=0.2):
     at = typical(family, np.asarray(eta, dtype=float), shift)
     return at, family.draw(at, np.random.default_rng(0)).astype(float)
 
@@ -36,16 +37,18 @@ def simulated(family, eta, shift=0.0):
 def test_density_and_distribution_function_are_those_of_pymc(family):
     at, y = simulated(family, np.linspace(-2, 2, 30))
     values = {each.name: at[each.name] for each in family.parameters} | {
+        "eta": at.linear["mu"],
         "size": at.size,
         "weight": at.weight,
     }
     name, keywords = family.in_pymc(
         {key: pt.as_tensor(np.float64(each)) for key, each in values.items()}
     )
-    variable = getattr(pm, name).dist(**keywords)
-    assert_allclose(family.log_density(y, at), pm.logp(variable, y).eval(mode="FAST_COMPILE"))
+    kind, keywords = resolved(name, keywords)
+    variable, seen = kind.dist(**keywords), family.codes(y)
+    assert_allclose(family.log_density(y, at), pm.logp(variable, seen).eval(mode="FAST_COMPILE"))
     assert_allclose(
-        np.log(family.cdf(y, at)), pm.logcdf(variable, y).eval(mode="FAST_COMPILE"), atol=1e-9
+        np.log(family.cdf(y, at)), pm.logcdf(variable, seen).eval(mode="FAST_COMPILE"), atol=1e-9
     )
 
 

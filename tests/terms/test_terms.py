@@ -25,6 +25,7 @@ EXAMPLES = [*map(written, TERMS), "x:z:g", "s(x, by=g)", "s(x, by=z)", "s(x, sha
 EXAMPLES += ["s(x, axis='log', origin=-0.1)", "s(x, adaptive=[[0.2, 0.6], [0.9, 1.1]])"]
 EXAMPLES += ["te(x, z, by=g, k=4)", "s(x, z, by=additive, k=9)", "re(site:g, slope=z)"]
 EXAMPLES += ["te(x, z, month, period=[None, None, 12], k=[4, 3, 4])", "x + ti(x, z, by=g, k=4)"]
+EXAMPLES += ["s(log1p(x))", "sqrt(x):g"]
 DATA = SIMULATED.drop_duplicates("x")
 every_term = pytest.mark.parametrize("text", EXAMPLES)
 

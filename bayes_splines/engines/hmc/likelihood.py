@@ -26,6 +26,8 @@ class _Block(NamedTuple):
     y: Array
     size: Any
     weight: Any
+    censoring: Any
+    offset: Any
     repeats: Array
     columns: Array | None
     effects: Any
@@ -51,10 +53,25 @@ class Likelihood:
                 name: None if each.constant else np.asfortranarray(each.matrix, dtype)
                 for name, each in some.predictors.items()
             }
-            y, size, weight = (np.asarray(each, dtype) for each in (some.y, some.size, some.weight))
+            y, size, weight, offset = (
+                np.asarray(each, dtype) for each in (some.y, some.size, some.weight, some.added)
+            )
             columns, effects = _own_columns(some, dtype)
             times = repeats[part].astype(dtype)
-            blocks.append(_Block(rows[part], matrices, y, size, weight, times, columns, effects))
+            blocks.append(
+                _Block(
+                    rows[part],
+                    matrices,
+                    y,
+                    size,
+                    weight,
+                    some.censoring,
+                    offset,
+                    times,
+                    columns,
+                    effects,
+                )
+            )
         return cls(problem, blocks, dtype)
 
     def in_single_precision_if_safe(self, theta: Coefficients, tolerance: float) -> "Likelihood":
@@ -95,7 +112,9 @@ class Likelihood:
             linear["mu"] += (block.effects @ theta["groups"].T[block.columns]).T
         if "bend" in theta:
             linear["mu"] += theta["bend"][:, block.rows]
-        at = Parameters(family, linear, block.size, block.weight)
+        if block.offset.ndim:
+            linear["mu"] += block.offset
+        at = Parameters(family, linear, block.size, block.weight, block.censoring)
         share = block.repeats.sum() / len(problem.y)
         with np.errstate(all="ignore"):
             if value:
@@ -142,7 +161,14 @@ def _distinct(problem: Problem) -> tuple[Array, Array]:
         each.matrix @ rng.uniform(1, 2, each.matrix.shape[1])
         for each in problem.predictors.values()
     ]
-    keys += [problem.y, *(each for each in (problem.size, problem.weight) if np.ndim(each))]
+    keys += [
+        problem.y,
+        *(
+            each
+            for each in (problem.size, problem.weight, problem.censoring, problem.added)
+            if isinstance(each, np.ndarray)
+        ),
+    ]
     keys += [mean.stick.x] if mean.stick else []
     if members := mean.members:
         keys += [members.features @ rng.uniform(1, 2, members.features.shape[1]), members.codes]

@@ -20,6 +20,7 @@ from bayes_splines.engines.geometry import Geometry
 from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.engines.pymc import serial
+from bayes_splines.engines.pymc.likelihoods import resolved
 from bayes_splines.engines.pymc.variables import Standardized, Tensor, effects, free
 from bayes_splines.engines.working import Working
 from bayes_splines.priors import Prior
@@ -118,6 +119,13 @@ def _constant(built: Built, predictor: Predictor) -> Tensor:
     """A parameter that is one number, on its link's scale."""
     name, link = predictor.parameter.name, predictor.parameter.link
     start = built.pilot.typical(name)
+    if predictor.prior is not None and predictor.prior.name == "Normal":
+        linked = name if link.name == "identity" else f"{link.name}_{name}"
+        built.start[linked], built.form = np.asarray(start), [*built.form, predictor.prior]
+        linear = distribution(linked, predictor.prior)
+        if linked != name:
+            pm.Deterministic(name, _INVERSE_LINKS[link.name](linear))
+        return linear
     if predictor.prior is not None:
         return pt.log(built.positive(name, predictor.prior, start))
     linear = free(
@@ -203,7 +211,9 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
     pm.Deterministic(predictor.parameter.coef, theta)
     if predictor.prior is not None:
         typical = getattr(pm, predictor.prior.name).dist(**predictor.prior.parameters)
-        pm.Potential(f"{predictor.parameter.name}_prior", pm.logp(typical, pt.exp(b[0])) + b[0])
+        linked = predictor.prior.name == "Normal"
+        density = pm.logp(typical, b[0]) if linked else pm.logp(typical, pt.exp(b[0])) + b[0]
+        pm.Potential(f"{predictor.parameter.name}_prior", density)
     built.form += [
         predictor.prior,
         bool(prior),
@@ -316,7 +326,11 @@ def _hinges(built: Built, working: Working, X: Tensor) -> tuple[Tensor, Tensor]:
 
 def _observe(built: Built, linear: dict[str, Tensor]) -> None:
     problem, family, named = built.problem, built.problem.family, built.model.named_vars
-    at = {
+    y = family.codes(problem.y)
+    if np.ndim(problem.offset):
+        linear = linear | {"mu": linear["mu"] + built.data("offset", problem.offset)}
+        y = y + (problem.offset if family.scale else 0)
+    at = {"eta": linear["mu"]} | {
         each.name: named.get(each.name, _INVERSE_LINKS[each.link.name](linear[each.name]))
         for each in family.parameters
     }
@@ -324,7 +338,7 @@ def _observe(built: Built, linear: dict[str, Tensor]) -> None:
         if np.ndim(values):
             at[key] = built.data(str(family.column), values)
     observed, serial_errors = (
-        built.data("observed", problem.y),
+        built.data("observed", y),
         problem.series and not problem.series.latent,
     )
     if family.scale and (built.rows is None or problem.floored(built.pilot.typical(family.scale))):
@@ -341,4 +355,12 @@ def _observe(built: Built, linear: dict[str, Tensor]) -> None:
     dims = None
     if built.rows is not None:
         built.model.add_coord(dims := "obs", built.rows)
-    getattr(pm, name)("y", **keywords, observed=observed, dims=dims)
+    kind, keywords = resolved(name, keywords)
+    if problem.censoring is not None:
+        lower = built.data("lower", np.where(problem.censoring < 0, y, -np.inf))
+        upper = built.data("upper", np.where(problem.censoring > 0, y, np.inf))
+        kind, keywords = (
+            pm.Censored,
+            {"dist": kind.dist(**keywords), "lower": lower, "upper": upper},
+        )
+    kind("y", **keywords, observed=observed, dims=dims)

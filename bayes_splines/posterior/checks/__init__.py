@@ -123,9 +123,14 @@ def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
     findings += structure or first(dependence.autocorrelation)
     # What is missing from the mean makes the noise look uneven, and fattens its tails.
     uneven = () if between else (distribution.coverage,)
-    heavy = () if structure else (distribution.tails,)
+    heavy = () if structure else (distribution.skewness, distribution.tails)
     findings += first(
-        distribution.zeros, distribution.overdispersion, *uneven, *heavy, distribution.outliers
+        distribution.kind_of_response,
+        distribution.zeros,
+        distribution.overdispersion,
+        *uneven,
+        *heavy,
+        distribution.outliers,
     )
     findings += first(terms.concurvity)
     return Check(tuple(findings), residuals, posterior)

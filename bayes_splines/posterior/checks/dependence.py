@@ -62,7 +62,9 @@ def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]
                 "the bands are too narrow and LOO is too kind"
             )
             remedy = "add the missing term, such as cyclic() or re()"
-            if not any(column.key in term.keys for term in design.terms if term.penalty):
+            if not any(
+                column == x.source for term in design.terms if term.penalty for x in term.predictors
+            ):
                 remedy = f"try {term_for(column, training.table)}"
             errors = posterior.regression.family.conjugate
             if errors and Timeline.of(training.table, column, None).replicated:
@@ -105,7 +107,7 @@ def _for_dependence(design: Design, group: Column, x: Column, tied: bool, drifts
     instead = f" in place of {own[0].written}" if own else ""
     if group.kind != "group":
         remedy = f"give each its own slope with {along}:{written_column(group)}"
-    elif not any(x in term.axes for term in own) and (drifts or tied):
+    elif not any(x == each.source for term in own for each in term.axes) and (drifts or tied):
         return f"give each its own slope with re({g}, slope={along}){instead}"
     else:
         remedy = f"give each its own curve with s({along}, group={g}){instead}"

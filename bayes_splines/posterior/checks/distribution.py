@@ -11,6 +11,8 @@ from bayes_splines.inputs.columns import Column
 from bayes_splines.posterior.checks.findings import ALPHA, BAND, Finding, term_for
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import IDENTITY
+from bayes_splines.terms.term import quote
 
 
 def coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
@@ -41,7 +43,7 @@ def _for_uneven_noise(posterior: Posterior, column: Column) -> str:
     regression, table = posterior.regression, posterior.training.table
     family, counts = regression.family, FAMILIES["poisson"].valid(table.y, table.sizes).all()
     if "sigma" not in regression.designs:
-        binary = (table.sizes == family.bounds[1]).all()
+        binary = (table.sizes == family.bounds[1]).all() or family.ordered
         return "add the missing term" if binary else family.remedies["overdispersion"]
     if counts and table.y.max() == 1:
         return "try family='binomial'"
@@ -50,7 +52,57 @@ def _for_uneven_noise(posterior: Posterior, column: Column) -> str:
     remedy = f"try sigma='{term_for(column, table)}'"
     if counts and not family.discrete:
         return f"{remedy} or, for counts, family='negative_binomial'"
+    if family.scale and FAMILIES["beta"].valid(table.y, table.sizes).all():
+        return f"{remedy} or, for proportions, family='beta'"
     return remedy
+
+
+def kind_of_response(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    """Does a response that is taken for continuous have a few levels, or pile up at one end?"""
+    family, table = posterior.regression.family, posterior.training.table
+    y = posterior.training.schema.link.inverse(table.y)
+    exact = ~family.has_mass(y) & (True if table.censoring is None else table.censoring == 0)
+    values, counts = np.unique(y[exact], return_counts=True)
+    if exact.sum() < 30:
+        return
+    if 2 < len(values) <= 7 and np.allclose(values, np.round(values)):
+        problem = f"The response takes only {len(values)} values"
+        yield Finding(
+            "levels", problem, "for ratings try family='ordinal', and for counts 'poisson'"
+        )
+        return
+    for end, inner, side in (
+        ((0, slice(1, 4), "left"), (-1, slice(-4, -1), "right")) if len(values) > 4 else ()
+    ):
+        if counts[end] >= max(0.05 * len(y), 10, 3 * counts[inner].max()):
+            problem = f"{counts[end] / len(y):.0%} of the rows are exactly {values[end]:g}"
+            remedy = f"if that is a limit, mark them '{side}' in a column for censored="
+            if end == 0 and values[0] == 0:
+                whole = np.allclose(values, np.round(values))
+                other = "zero_inflated_negative_binomial" if whole else "hurdle_gamma"
+                remedy += f", and otherwise try family={other!r}"
+            yield Finding("limit", problem, remedy)
+
+
+def skewness(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
+    """By the quantiles, which a few outliers cannot move."""
+    family, table = posterior.regression.family, posterior.training.table
+    if not family.scale or "skew" in family.keywords or len(residuals) < 40:
+        return
+    lower, middle, upper = np.quantile(residuals, [0.05, 0.5, 0.95])
+    lean = (upper + lower - 2 * middle) / (upper - lower)
+    # Under normality, that ratio has a standard error of 1.07/√n.
+    if abs(lean) > max(0.12, -scipy.special.ndtri(ALPHA / 4) * 1.07 / np.sqrt(len(residuals))):
+        remedy, plain = "try family='shash'", posterior.training.schema.link is IDENTITY
+        if plain and FAMILIES["beta"].valid(table.y, table.sizes).all():
+            remedy += " or, for proportions, 'beta'"
+        elif plain and lean > 0 and table.y.min() > 0:
+            remedy += (
+                f" or 'gamma', or log({quote(posterior.training.schema.response)}) in the formula"
+            )
+        yield Finding(
+            "skew", f"The residuals have a long {'right' if lean > 0 else 'left'} tail", remedy
+        )
 
 
 def tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
@@ -82,10 +134,13 @@ def outliers(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     table, rows = posterior.training.table, np.flatnonzero(gross)
     predictive = posterior.thinned(200).predictive(table.take(rows))
     worst = predictive.log_density(table.y[rows]).argmin()
-    lower, upper = (each[0] for each in predictive.take(np.array([worst])).interval(0.95))
+    ends = (each[0] for each in predictive.take(np.array([worst])).interval(0.95))
+    y, lower, upper = posterior.training.schema.link.inverse(
+        np.array([table.y[rows[worst]], *ends])
+    )
     some = f"{len(rows)} rows are gross outliers" if len(rows) > 1 else "One row is a gross outlier"
     problem = (
-        f"{some} (row {table.index[rows[worst]]} holds {table.y[rows[worst]]:g}, against a 95% "
+        f"{some} (row {table.index[rows[worst]]} holds {y:g}, against a 95% "
         f"band of {lower:.3g} to {upper:.3g})"
     )
     yield Finding(
@@ -100,7 +155,7 @@ def zeros(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     """
     family, table = posterior.regression.family, posterior.training.table
     table = table.take(slice(None, None, -(-len(table) // 20_000)))
-    if family.column != "exposure" or (table.y == 0).sum() < 5:
+    if family.column != "exposure" or "zero" in family.keywords or (table.y == 0).sum() < 5:
         return
     linear = posterior.thinned(40).parameters(table.knowing(posterior.own_rows.given)).linear
     mu, sigma = linear["mu"].mean(axis=1), np.mean(linear.get("sigma", [[-1.0]]), axis=1)
@@ -125,8 +180,6 @@ def zeros(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     ratio = 2 * len(table) * (plain.fun - inflated.fun)
     if inflated.x[2] > 0.03 and ratio > scipy.special.chdtri(1, ALPHA / 5):
         problem = f"About {inflated.x[2]:.0%} of the rows are zeros that the family cannot explain"
-        remedy = (
-            "add a column that tells which rows can only be zero, or model whether a count is zero "
-            "with family='binomial'"
-        )
+        dispersed = "sigma" in linear or np.median(sigma) + inflated.x[1] > np.log(0.25)
+        remedy = f"try family='zero_inflated_{'negative_binomial' if dispersed else 'poisson'}'"
         yield Finding("zeros", problem, remedy)

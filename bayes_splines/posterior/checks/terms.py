@@ -24,7 +24,7 @@ def interactions(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     used = [
         x
         for x in posterior.training.schema.predictors
-        if x.key in design.keys and x.kind != "group"
+        if x.key in design.keys and x.kind != "group" and x not in design.offsets
     ]
     used = [x for x in used if len(x.levels) <= _MOST_LEVELS][:_MOST_TERMS]
     crossed = [{x.name for x in term.predictors} for term in design.terms if not term.clock]
@@ -33,7 +33,7 @@ def interactions(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
         for a, b in combinations(used, 2)
         if not any({a.name, b.name} <= each for each in crossed)
     ]
-    pairs = [(a, b) for a, b in pairs if a.name != b.name]
+    pairs = [(a, b) for a, b in pairs if a.source.name != b.source.name]
     contrasts, found = {x: _contrasts(x, table.values[x.key]) for x in used}, []
     for a, b in pairs:
         main = np.column_stack([np.ones(len(table)), contrasts[a], contrasts[b]])
@@ -82,7 +82,7 @@ def concurvity(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
             :, design.place(term)
         ].T
     for a, b in combinations(errors, 2):
-        if {x.name for x in a.predictors} & {x.name for x in b.predictors}:
+        if {x.source.name for x in a.predictors} & {x.source.name for x in b.predictors}:
             continue
         if (
             share := (errors[a] + errors[b]).var() / (errors[a].var() + errors[b].var())

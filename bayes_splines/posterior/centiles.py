@@ -1,0 +1,31 @@
+"""Centiles of new observations in each draw, from which their credible intervals come."""
+
+import numpy as np
+
+from bayes_splines.families.family import Parameters
+from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.bands import pointwise
+from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support.arrays import Array
+
+_SCORES = np.linspace(-4, 4, 41)
+
+
+def centile_bands(posterior: Posterior, table: Table, q: Array, prob: float) -> Array:
+    """`lower` and `upper` by row and q. A new group's centiles are over all the new groups."""
+    at = posterior.without_noise(posterior.training.of_population(table))
+    spread, shape = posterior.spread_between(table), at.linear["mu"].shape
+
+    def column(values: Array) -> Array:
+        return np.broadcast_to(values, shape).reshape(-1, 1)
+
+    # Each draw at each row becomes a row of its own.
+    each: Parameters = at.map(column)
+    mixture = Mixture(each)
+    if spread.any():
+        weights = np.exp(-(_SCORES**2) / 2)
+        moved = each.moved("mu", each.linear["mu"] + column(spread) * _SCORES)
+        mixture = Mixture(moved, np.log(weights / weights.sum()))
+    found = [pointwise(mixture.quantile(level).reshape(shape), prob) for level in q]
+    return np.transpose(found, (2, 0, 1))
