@@ -20,7 +20,7 @@ def wave(x):
 
 
 def cases(rng, x):
-    """Each one's options, its response, and its true mean along x, all drawn without the package."""
+    """Each one's options, its response, drawn without the package, and its true mean along x."""
     rate, absent = (lambda x: np.exp(1 + wave(x))), (lambda x: expit(2 * x - 2))
     present, zero = rng.uniform(size=len(x)) > absent(x), {"zero": "s(x)"}
     mean = rate(GRID) * (1 - absent(GRID))

@@ -25,12 +25,12 @@ class Link:
 IDENTITY = Link("identity", lambda mu: mu, lambda eta: eta, np.ones_like, np.zeros_like)
 # The bounds keep a mean finite and off zero, where data such as all-zero counts leave it free.
 LOG = Link(
-    "log", np.log, lambda eta: np.exp(np.clip(eta, -250.0, 250.0)), lambda mu: mu, lambda mu: mu
+    "log", np.log, lambda eta: np.exp(np.minimum(np.maximum(eta, -250.0), 250.0)), lambda mu: mu, lambda mu: mu
 )
 LOGIT = Link(
     "logit",
     lambda mu: scipy.special.logit(mu),
-    lambda eta: 1 / (1 + np.exp(-np.clip(eta, -250, 36))),
+    lambda eta: 1 / (1 + np.exp(np.minimum(np.maximum(-eta, -36), 250))),
     lambda mu: mu * (1 - mu),
     lambda mu: mu * (1 - mu) * (1 - 2 * mu),
 )

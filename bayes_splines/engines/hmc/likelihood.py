@@ -14,6 +14,8 @@ from bayes_splines.support.threads import in_parallel
 
 # So many numbers fit in a core's cache, with the temporaries that a family makes of them.
 BLOCK_CELLS = 120_000
+# From so many, a second core repays the handing over.
+_SHARED_FROM = 40_000
 
 # Coefficients by parameter, with a row for each chain. "groups" are the mean's random effects,
 # and "bend" is what a broken stick adds at each row.
@@ -45,6 +47,8 @@ class Likelihood:
     def of(cls, problem: Problem, chains: int, dtype: Any = np.float64) -> "Likelihood":
         rows, repeats = _distinct(problem)
         step, blocks = max(BLOCK_CELLS // chains, 64), []
+        if len(rows) * chains >= _SHARED_FROM:
+            step = min(step, -(-len(rows) // 2))
         for part in (
             np.array_split(np.arange(len(rows)), -(-len(rows) // step)) if len(rows) else ()
         ):
