@@ -25,7 +25,11 @@ class Link:
 IDENTITY = Link("identity", lambda mu: mu, lambda eta: eta, np.ones_like, np.zeros_like)
 # The bounds keep a mean finite and off zero, where data such as all-zero counts leave it free.
 LOG = Link(
-    "log", np.log, lambda eta: np.exp(np.minimum(np.maximum(eta, -250.0), 250.0)), lambda mu: mu, lambda mu: mu
+    "log",
+    np.log,
+    lambda eta: np.exp(np.minimum(np.maximum(eta, -250.0), 250.0)),
+    lambda mu: mu,
+    lambda mu: mu,
 )
 LOGIT = Link(
     "logit",

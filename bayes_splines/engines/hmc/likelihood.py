@@ -40,6 +40,7 @@ class Likelihood:
     """A problem's rows in blocks. Equal rows are merged, and those of a group lie together."""
 
     problem: Problem
+    chains: int
     blocks: list[_Block]
     dtype: Any
 
@@ -76,11 +77,11 @@ class Likelihood:
                     effects,
                 )
             )
-        return cls(problem, blocks, dtype)
+        return cls(problem, chains, blocks, dtype)
 
     def in_single_precision_if_safe(self, theta: Coefficients, tolerance: float) -> "Likelihood":
         """In float32, which is far faster, if that misjudges these chains' odds by less."""
-        single = Likelihood.of(self.problem, len(theta["mu"]), np.float32)
+        single = Likelihood.of(self.problem, self.chains, np.float32)
         with np.errstate(all="ignore"):
             error = single(theta, True, False)[0] - self(theta, True, False)[0]
             return single if error.std() < tolerance else self

@@ -23,6 +23,7 @@ _EXACT_ROWS = 1_000
 # A row is kept as it is if the cubic term of its log likelihood is typically larger than this.
 _CUBIC = 0.002
 _DRAWS_AT_ONCE = 512
+_TRIED, _TRIED_FROM = 64, 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,14 +105,17 @@ def sample(density: Density, settings: Settings) -> Draws:
     draws = run.checked()
 
     theta = {name: draws.coefficients(each.parameter) for name, each in problem.predictors.items()}
-    true = np.sum(
-        problem.each_part(partial(_log_likelihood, theta=theta, rows=problem.count)), axis=0
-    )
-    rough = quadratic.added_to(Likelihood.of(replace(exact, extra_rss=0.0), draws.count))(
-        theta, True, False
-    )[0]
-    order, _ = independence_chains(true - rough, settings, run.rng, shuffled=True)
-    return draws.reordered(order)
+    rough = quadratic.added_to(Likelihood.of(replace(exact, extra_rss=0.0), draws.count))
+
+    def errors(theta: Coefficients) -> Array:
+        true = problem.each_part(partial(_log_likelihood, theta=theta, rows=problem.count))
+        return np.sum(true, axis=0) - rough(theta, True, False)[0]
+
+    # The error falls as the rows grow, until it is no more than that of rounding their sum.
+    some = {name: each[:: max(len(each) // _TRIED, 1)] for name, each in theta.items()}
+    if problem.count >= _TRIED_FROM and errors(some).std() < 3 * ROUNDING:
+        return draws
+    return draws.reordered(independence_chains(errors(theta), settings, run.rng, shuffled=True)[0])
 
 
 def _summary(
@@ -159,7 +163,9 @@ def _log_likelihood(part: Problem, theta: Coefficients, rows: int) -> Array:
         for start in starts
     ]
     part = replace(part, extra_rss=part.extra_rss * len(part.y) / rows)
-    few = {name: each[:: len(each) // 8] for name, each in theta.items()}
+    few = {name: each[:: max(len(each) // 8, 1)] for name, each in theta.items()}
     tolerance = 3 * ROUNDING * np.sqrt(len(part.y) / rows)
-    likelihood = Likelihood.of(part, _DRAWS_AT_ONCE).in_single_precision_if_safe(few, tolerance)
+    likelihood = Likelihood.of(part, len(batches[0]["mu"]))
+    if len(theta["mu"]) > 2 * _TRIED:
+        likelihood = likelihood.in_single_precision_if_safe(few, tolerance)
     return np.concatenate([likelihood(batch, True, False)[0] for batch in batches])
