@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_splines.model import copies, correlation, roughness, sizing, skew
+from bayes_splines.model import copies, correlation, roughness, sizing, skew, waves
 from bayes_splines.model.evidence import Candidate, log_evidence_of
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
@@ -28,6 +28,8 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
     forced = any(term.setting("adaptive") is True for term in terms)
     candidates = [rough] if forced else list(dict.fromkeys([first, grown, rough]))
     best, series, of_series = _with_series(candidates, spots_gain, stated, errors)
+    if spots and series is None and not forced:
+        best = waves.among_few_rows(grown, spots_gain if rough is not grown else 0) or best
     of_sizes = _sizes_said(first.regression, best.regression, gains)
     said = (
         *regression.choices,

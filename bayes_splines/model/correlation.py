@@ -17,6 +17,8 @@ from bayes_splines.model.evidence import Candidate
 from bayes_splines.model.serial import condensed_errors, series_of
 from bayes_splines.model.statistics import dense, reduce_rows
 from bayes_splines.model.training import Training
+from bayes_splines.model.waves import MARGIN as WAVE_MARGIN
+from bayes_splines.model.waves import as_waves
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.autocorrelation import Autocorrelation
 from bayes_splines.terms.design import Design
@@ -28,9 +30,8 @@ FEWEST_ROWS = 20
 MOST_GROUPS, MOST_STATES = 300, 20_000
 # In log evidence, what it costs to have searched for a rough spot's place.
 _SPOT = 4.0
-# Within this, the case for ar() is looked at again. Waves must gain the second to count in it.
-_CLOSE, _WAVES = 25.0, 3.0
-_SHARES = 1, 0.7, 0.5, 0.35
+# Within this, the case for ar() is looked at again.
+_CLOSE = 25.0
 
 
 def series_term(candidate: Candidate) -> Term | None:
@@ -92,13 +93,14 @@ def best_with(
     if not (conjugate and abs(gain) < _CLOSE and (quick.edf > 10 or spots)):
         return best, gain
 
-    waves = _as_waves(first, clock, given_too=spots is not None) if quick.edf > 10 else []
+    changes = as_waves(first, clock.t, given_too=spots is not None) if quick.edf > 10 else []
+    waves = [first.changed("mu", each) for each in changes]
     scores = [(_correlated(clock, each, table)[0], _independent(each, table)) for each in waves]
     doubt = _doubt(clock, best.regression.design, fit, table)
-    if not waves or np.max(scores) <= max(highest, *without.values()) + _WAVES:
+    if not waves or np.max(scores) <= max(highest, *without.values()) + WAVE_MARGIN:
         return best, gain - doubt
     gain = float(np.subtract(*np.max(scores, axis=0)))
-    clear = np.max(scores) > highest + 2 * _WAVES
+    clear = np.max(scores) > highest + 2 * WAVE_MARGIN
     return waves[np.argmax(scores, axis=0)[0]], gain if clear else gain - doubt
 
 
@@ -110,21 +112,6 @@ def _doubt(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:
     )
     steps = series.whitened(errors[:, None], fit.hyper[0])[timeline.rows, 0]
     return 2 + 2 * max(evidence.for_other_noise(steps), 0)
-
-
-def _as_waves(candidate: Candidate, clock: Clock, given_too: bool) -> list[Candidate]:
-    """With the amplitude penalty on ever fewer knots.
-
-    A penalty on curvature describes a regular wave so badly that ar() can take the wave for noise.
-    """
-    profiles, found = candidate.training.profiles, []
-    for term in candidate.regression.design.terms:
-        ours = term.setting("penalty") == "auto" and term.largest_size(profiles, given_too)
-        if ours and term.basis and term.predictors[0] == clock.t:
-            for k in sorted({max(round(share * term.basis.size), 5) for share in _SHARES}):
-                wave = term.rebuilt(profiles, k=k, penalty="amplitude")
-                found.append(candidate.changed("mu", {term: wave}))
-    return found
 
 
 def _clock(training: Training, t: Column, by: Column | None) -> Clock | None:

@@ -176,7 +176,9 @@ class Smooth(Term):
         options = {**self._settled, **keywords}
         spline = self._spline(self.spline.x, self.by, options, profiles)
         # The spline itself remembers its size and its axis.
-        stated = {key: value for key, value in keywords.items() if key in ("adaptive", "penalty")}
+        stated = {
+            key: value for key, value in keywords.items() if key in ("adaptive", "penalty", "knots")
+        }
         return replace(self, spline=spline, options={**self.options, **stated})
 
     @property
