@@ -1,6 +1,6 @@
 """What every fit remembers of its training data, and the rows that it derives from them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -128,7 +128,27 @@ class Training:
                 values[column.key] = -1.0 if new_groups and column.kind == "group" else POPULATION
             else:
                 values[column.key] = float(self.percentiles[column.key][50])
-        return values
+        named = [x.key for x in self.schema.given if x.kind == "group" and x.name in given]
+        return values | self._own_values({key: values[key] for key in named}, {*(at or {})})
+
+    def constants(self, codes: Array, but: Collection[str]) -> pd.DataFrame:
+        """By the rows' group `codes`, the other predictors that never change within one."""
+        keys = [x.key for x in self.schema.given if x.name not in but]
+        groups = pd.DataFrame(
+            {key: self.table.values[key] for key in keys}, range(self.count)
+        ).groupby(codes)
+        lower, upper = groups.min(), groups.max()
+        return lower.loc[:, (lower == upper).all()]
+
+    def _own_values(self, group: Mapping[str, float], but: Collection[str]) -> dict[str, float]:
+        """A group keeps what is constant within groups, as a patient keeps their treatment."""
+        if not group or self.stored is None:
+            return {}
+        cells = pd.MultiIndex.from_arrays([self.stored.values[key] for key in group])
+        codes, seen = cells.factorize()
+        if (cell := tuple(group.values())) not in seen:
+            return {}
+        return dict(self.constants(codes, but).iloc[seen.get_loc(cell)])
 
     def along(self, x: Column, points: Array, held: Mapping[str, float]) -> Table:
         """Rows that run along x, with the other predictors held."""

@@ -189,8 +189,11 @@ def points(
 def note_settings(ax: "Axes", settings: list[str], adjusted: bool) -> None:
     """Say below the axis where the other predictors are held."""
     if settings:
-        note = f"({'curves and data' if adjusted else 'curve'} at {', '.join(settings)})"
-        ax.set_xlabel(f"{ax.get_xlabel()}\n{plain(note, 80)}")
+        note(ax, f"{'curves and data' if adjusted else 'curve'} at {', '.join(settings)}")
+
+
+def note(ax: "Axes", text: str) -> None:
+    ax.set_xlabel(f"{ax.get_xlabel()}\n{plain(f'({text})', 80)}")
 
 
 def ribbon(
@@ -225,8 +228,9 @@ def legend(ax: "Axes") -> None:
         borderaxespad=0.2,
         columnspacing=1.2,
     )
-    if ax.get_title():
-        ax.set_title(ax.get_title(), pad=8 + 13 * ceil(len(labels) / columns))
+    # A title, even one that is set later, clears any inset. So an empty one keeps this room.
+    tall = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+    ax.inset_axes((0, 1, 1, (0.05 + 0.19 * ceil(len(labels) / columns)) / tall)).set_axis_off()
 
 
 def percent(prob: float) -> str:

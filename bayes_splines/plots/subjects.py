@@ -42,6 +42,10 @@ def groups(curves: GroupCurves, ax: "Axes | None" = None, *, prob: float = 0.95)
             label = style.plain(f"{percent} for {whose}")
             style.ribbon(ax, population.grid, table["lower"], table["upper"], BLUE, alpha, label)
     style.label_axes(ax, curves.x, curves.common.quantity, own.log_axis)
+    drawn = {x.name for x in (curves.x, *curves.grouping.columns)}
+    if settings := tables.settings(curves.fit, drawn, curves.common.values, curves.common.at):
+        whose = "population" if curves.grouping.columns[-1].kind == "group" else "curves"
+        style.note(ax, f"{whose} at {', '.join(settings)}")
     style.legend(ax)
     return ax
 

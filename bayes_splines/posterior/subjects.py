@@ -120,13 +120,10 @@ class GroupCurves(Mapping[str, Curve]):
         training = self.common.posterior.training
         if training.stored is None:
             return {}
-        keys = [
-            x.key for x in training.schema.given if x.name not in (self.x.name, *self.common.at)
-        ]
-        rows = pd.DataFrame({key: training.stored.values[key] for key in keys})
-        groups = rows.groupby(self.grouping.codes(training.stored))
-        lower, upper = (each.reindex(range(len(self))) for each in (groups.min(), groups.max()))
-        return {key: lower[key].to_numpy() for key in keys if (lower[key] == upper[key]).all()}
+        found = training.constants(
+            self.grouping.codes(training.stored), [self.x.name, *self.common.at]
+        )
+        return {key: each.to_numpy() for key, each in found.reindex(range(len(self))).items()}
 
     def _each[T](self, ask: Callable[[Curve], T]) -> dict[str, T]:
         """1,000 of the draws answer for each group."""
@@ -176,5 +173,9 @@ def group_curves(fit: Any, x: str | None, group: str | None, common: Slice) -> G
     grouping = groupings[group or next(iter(groupings))]
     own = (term.axes[0].source.name for term in terms if term.grouping is grouping and term.axes)
     axis = fit.training.axis(x or next(own, None))
-    common.refuse_along(axis, *grouping.columns)
+    common.refuse_along(axis)
+    if held := [each.name for each in grouping.columns if each.name in common.at]:
+        raise InputError(
+            f"Each level of {grouping.name} has its own curve here, so at= cannot hold {held[0]!r}."
+        )
     return GroupCurves(fit, axis, grouping, common)
