@@ -53,6 +53,7 @@ class Posterior:
         deriv: int = 0,
         paired: bool = False,
         rng: np.random.Generator | None = None,
+        seen_only: bool = False,
     ) -> Array:
         """A parameter on its link's scale, or its derivative along one column.
 
@@ -64,7 +65,7 @@ class Posterior:
         for term in design.terms:
             if term.extra_parameters:
                 values += term.extra(table, self.draws, along, deriv, paired)
-        for positions, new in design.unseen(table, along, deriv):
+        for positions, new in () if seen_only else design.unseen(table, along, deriv):
             effects = self._new_effects(name, positions, new.codes.max() + 1, rng)
             for feature, own in zip(new.features.T, effects, strict=True):
                 own = own if rng is None else own[new.codes]
@@ -104,9 +105,17 @@ class Posterior:
         linear = {}
         for name, design in reversed(self.regression.designs.items()):
             varies = design.terms or name == "mu"
-            linear[name] = (
-                self.predictor(table, name, rng=rng) if varies else self.coefficients(name).T
-            )
+            if not varies:
+                linear[name] = self.coefficients(name).T
+            elif name == "mu" and rng is None and any(design.unseen(table)):
+                # For one row, all its new effects sum to one normal, which is easier to cover.
+                scores = _normal_scores(self.draws.count, 0)
+                linear[name] = (
+                    self.predictor(table, seen_only=True)
+                    + np.sqrt(self._new_variance(table)) * scores
+                )
+            else:
+                linear[name] = self.predictor(table, name, rng=rng)
         size = 1.0 if table.size is None else table.size[:, None]
         weight = self.training.typical_weight if table.weights is None else table.weights[:, None]
         censoring = None if table.censoring is None else table.censoring[:, None]
@@ -114,19 +123,21 @@ class Posterior:
 
     def spread_between(self, table: Table) -> Array:
         """The sd of what new groups, and any latent series, add to the mean's predictor."""
-        design, tau = (
-            self.regression.design,
-            self.draws["tau"] if "tau" in self.draws else np.empty(0),
-        )
+        series = self.draws["ar_tau"] ** 2 if "ar_tau" in self.draws else 0
+        return np.sqrt(self._new_variance(table) + series)
+
+    def _new_variance(self, table: Table) -> Array:
+        design = self.regression.design
         variance = np.zeros((len(table), self.draws.count))
         for positions, (_, features) in design.unseen(table):
+            tau = self.draws["tau"]
             variance += features**2 @ tau[:, positions].T ** 2
             if len(positions) > 1:
                 r = self.correlations("mu")[:, design.penalty.pairs.index(positions[0])]
                 variance += 2 * np.outer(
                     features[:, :2].prod(axis=1), r * tau[:, positions[:2]].prod(axis=1)
                 )
-        return np.sqrt(variance + (self.draws["ar_tau"] ** 2 if "ar_tau" in self.draws else 0))
+        return variance
 
     def predictive(self, table: Table) -> Mixture:
         return Mixture(self.parameters(table), np.full(self.draws.count, -np.log(self.draws.count)))

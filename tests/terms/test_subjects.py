@@ -205,3 +205,30 @@ def test_slopes_beside_correlated_noise_and_in_sigma():
 def test_refusals(terms, message):
     with pytest.raises(bs.InputError, match=message):
         bayes(f"v ~ {terms}", DATA)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    rng, g = np.random.default_rng(0), np.arange(300) // 10
+    data = pd.DataFrame({"x": rng.uniform(size=300), "g": g, "arm": np.where(g < 15, "a", "b")})
+    return bayes(
+        "y ~ arm + re(g, slope=x)", data.assign(y=rng.normal(5 * (g >= 15), 0.3)), draws=300
+    )
+
+
+def test_a_subject_keeps_its_own_treatment(trial):
+    assert trial.curve("x", at={"g": 20}).band()["mean"].mean() == pytest.approx(5, abs=0.3)
+    assert trial.curve("x", at={"g": 20, "arm": "a"}).band()["mean"].mean() < 1
+
+
+def test_the_plot_of_subjects_says_which_arm_the_population_is(trial):
+    assert "population at arm = a" in trial.group_curves().plot().get_xlabel()
+
+
+def test_a_new_subjects_centiles_agree_with_simulation():
+    rng, g = np.random.default_rng(0), np.repeat(range(8), 20)
+    x = rng.uniform(size=160)
+    y = rng.normal(size=8)[g] * np.sin(5 * x + g) + rng.normal(0, 0.05, 160)
+    fit, new = bayes("y ~ s(x, group=g)", {"x": x, "y": y, "g": g}), {"x": 0.9, "g": range(50, 90)}
+    centile = fit.quantiles({"x": [0.9], "g": [50]}, [0.97]).iloc[0, 0]
+    assert (fit.posterior_predictive(new) < centile).mean() == pytest.approx(0.97, abs=0.004)
