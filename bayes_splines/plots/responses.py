@@ -30,12 +30,13 @@ def centiles(
     """A centile chart over the data, with each centile labelled on its line.
 
     Other predictors are held as in `fit.curve`, but random effects are a new group's. With `prob`,
-    each centile has its band.
+    each centile has its band. Counts are shown as rates, at the median exposure or trials.
     """
     ax, training, levels = style.panel(ax), fit.training, np.sort(checked_levels(q))
     column, held = training.axis(x), training.held(at, new_groups=True)
     points = fit.grid(column, 150)
-    found = fit.centiles(training.along(column, points, held), levels, prob)
+    rows = tables.as_typical(fit, training.along(column, points, held))
+    found = fit.centiles(rows, levels, prob) / rows.sizes[:, None, None]
     seen = tables.observed(fit, column, held, {*(at or {})}, as_new=True)
     style.points(ax, seen, "partial residuals" if seen.adjusted else None, alpha=0.55)
     for level, (line, *band) in zip(levels, found.transpose(1, 2, 0), strict=True):
@@ -45,8 +46,11 @@ def centiles(
                 f"{style.percent(prob or 0)} {fit.band_name} bands" if level == levels[0] else None
             )
             style.ribbon(ax, points, band[0], band[1], BLUE, 0.16, label)
-    style.label_axes(ax, column, training.schema.response_source, fit.log_axis(column))
-    style.note_settings(ax, tables.settings(fit, {column.name}, held, at or {}), seen.adjusted)
+    style.label_axes(ax, column, tables.response_label(fit), fit.log_axis(column))
+    settings = tables.settings(fit, {column.name}, held, at or {})
+    settings += [f"{training.schema.size} = {rows.sizes[0]:g}"] if training.schema.size else []
+    settings += [f"the average {training.schema.weights}"] if training.schema.weights else []
+    style.note_settings(ax, settings, seen.adjusted)
     names = [_ordinal(100 * level) for level in levels]
     _label_lines(ax, points[-1], found[-1, :, 0], names, [BLUE] * len(names))
     if ax.get_legend_handles_labels()[1]:
@@ -73,7 +77,7 @@ def probabilities(
     column, held = training.axis(x), training.held(at)
     points = fit.grid(column, 150)
     found = fit.chances(training.along(column, points, held), prob)
-    colours = list(colormaps["viridis"](np.linspace(0, 0.85, len(levels))))
+    colours = list(colormaps["viridis"](np.linspace(0, 0.72, len(levels))))
     for (mean, lower, upper), colour, dash in zip(
         found.transpose(1, 2, 0), colours, cycle(style.DASHES)
     ):

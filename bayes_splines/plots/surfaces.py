@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_splines.errors import InputError
 from bayes_splines.inputs.columns import Column
 from bayes_splines.plots import style
 from bayes_splines.posterior.surfaces import Summit, Surface
@@ -91,6 +92,8 @@ def contours(
     """Values by x and z. Colours diverge from any `centre`."""
     from matplotlib.colors import CenteredNorm
 
+    if min(values.shape) < 2:
+        raise InputError("A surface needs at least two values along each axis to be drawn.")
     if values.count():
         shading: dict[str, Any] = (
             {"cmap": colours}

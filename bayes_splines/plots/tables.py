@@ -1,6 +1,7 @@
 """The numbers behind the figures of a fit. Nothing here draws."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,16 +64,30 @@ def observed(
         }
         table = table.with_values(table.values | new)
     moved = table.with_values(fit.training.along(x, table.values[x.key], held).values)
-    y, adjusted = _moved(fit, table, moved)
+    y, adjusted = _moved(fit, table, as_typical(fit, moved) if as_new else moved)
     censoring = np.zeros(len(y)) if table.censoring is None else table.censoring
     return Points(table.values[x.key], fit.training.schema.link.inverse(y), censoring, adjusted)
 
 
+def as_typical(fit: Fit, table: Table) -> Table:
+    """The rows with the average weight, and the median exposure or trials."""
+    if fit.training.schema.size is None:
+        return replace(table, weights=None)
+    size = (
+        1.0
+        if fit.training.stored is None
+        else np.quantile(fit.training.table.sizes, 0.5, method="lower")
+    )
+    return replace(table, weights=None, size=np.full(len(table), size))
+
+
 def _moved(fit: Fit, table: Table, moved: Table) -> tuple[Array, bool]:
     family, rate = fit.family, table.y / table.sizes
-    if all(np.array_equal(moved.values[x.key], table.values[x.key]) for x in fit.explaining):
+    pairs = [(moved.values[x.key], table.values[x.key]) for x in fit.explaining]
+    pairs += [(moved.w, table.w), (moved.sizes, table.sizes)]
+    if all(np.array_equal(*pair) for pair in pairs):
         return rate, False
-    (mean, sd), (held_mean, held_sd) = (fit.moments(each) / table.sizes for each in (table, moved))
+    (mean, sd), (held_mean, held_sd) = (fit.moments(each) / each.sizes for each in (table, moved))
     if np.isfinite(family.bounds).all():
         # Proportions move on the link's scale, where 0 and 1 stay as they are.
         forward, inside = family.link.forward, (rate > family.bounds[0]) & (rate < family.bounds[1])

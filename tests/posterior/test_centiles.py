@@ -70,3 +70,19 @@ def test_skewed_centiles_hold_their_share_of_new_rows():
 def test_bad_levels_are_refused(q):
     with pytest.raises(bs.InputError, match="q"):
         fitted("gaussian").quantiles(q=q)
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "weights"])
+def test_the_chart_and_its_dots_are_on_one_scale(kind):
+    rng = np.random.default_rng(0)
+    x, n = rng.uniform(size=600), rng.choice([1, 100], 600) if kind == "weights" else 50
+    y, options = {
+        "binomial": (rng.binomial(n, 0.2 + x / 2), {"family": kind, "trials": "n"}),
+        "poisson": (rng.poisson(n * (1 + x)), {"family": kind, "exposure": "n"}),
+        "weights": (rng.normal(x, n**-0.5), {"weights": "n"}),
+    }[kind]
+    ax = bayes("y ~ x", {"x": x, "y": y, "n": n}, **options).plot_centiles(q=[0.1, 0.9])
+    along, dots = ax.collections[0].get_offsets().T
+    lower, upper = (np.interp(along, *line.get_data()) for line in ax.lines)
+    assert 0.75 < np.mean((lower <= dots) & (dots <= upper)) < 0.9
+    assert "n" in ax.get_xlabel().split(" at ")[1]
