@@ -64,18 +64,35 @@ def larger_sizes(
     """For each parameter that has some, its terms' larger k that gain `margin` in log evidence."""
     training = candidate.training
     for name, design in candidate.regression.designs.items():
-        better = {}
+        better, room = {}, _room(candidate, name)
         for term, most in _growable(design, training, given_too):
             copies = max(round(term.width / _size(term)), 1)
-            if (ceiling := min(largest // copies, most)) > _size(term):
+            if (ceiling := min(largest // copies, most, room)) > _size(term):
                 residuals = candidate.partial_residuals(name, term)
                 better[term] = _best_size(term, training.profiles, residuals, ceiling, margin)
         better = {term: found for term, found in better.items() if found[0] > _size(term)}
-        for term in (term for term in design.terms if term.size and not term.basis):
+        for term in (
+            term for term in design.terms if term.size and not term.basis and term.width < room
+        ):
             if found := _best_enlarged(candidate, name, term, margin, given_too):
                 better[term] = found
         if better:
             yield name, better
+
+
+def _room(candidate: Candidate, name: str) -> int:
+    """The most coefficients that a yes-or-no outcome can ask for.
+
+    The evidence takes working residuals for Gaussian with a free σ, which misleads where one
+    outcome is rare, or where the two are separated and the residuals all but vanish.
+    """
+    table, family = candidate.training.stored, candidate.regression.family
+    if table is None or not (name == "zero" or (family.name == "binomial" and table.size is None)):
+        return candidate.training.count + LARGEST_K_ALONE
+    left = candidate.partial_residuals(name, None)
+    separated = sum(left.map(lambda rows: rows.w @ rows.y**2)) < len(table) / 10
+    zeros = int((table.y == 0).sum())
+    return 0 if separated else min(zeros, len(table) - zeros)
 
 
 def _alone(candidate: Candidate) -> bool:
