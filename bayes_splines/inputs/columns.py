@@ -13,6 +13,7 @@ from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs import labels, times
 from bayes_splines.inputs.transforms import Applied, applied, link_of
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.report import estimate
 
 type Role = Literal["number", "factor", "group", "any"]
 type Kind = Literal["number", "time", "duration", "factor", "group"]
@@ -137,6 +138,8 @@ class Column:
 
     def show_interval(self, median: float, lower: float, upper: float) -> str:
         """An estimate and its interval as text, to the precision that the interval warrants."""
+        if self.kind == "number" and upper > lower:
+            return estimate(*self.decode(np.array([median, lower, upper])))
         centre, start, end = (
             self.show(each, (upper - lower) / 2) for each in (median, lower, upper)
         )

@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_splines.errors import InputError
 from bayes_splines.inputs import labels
 from bayes_splines.inputs.columns import Column
-from bayes_splines.inputs.schema import Request, Schema, as_frame, match_names, report_missing
+from bayes_splines.inputs.schema import Request, Schema, as_frame, report_missing, selected
 from bayes_splines.inputs.table import Table
 from bayes_splines.support.progress import reporting
 from bayes_splines.support.threads import single_threaded
@@ -56,7 +56,7 @@ def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
         schema = request.describe(usable) if len(usable) else None
         return len(usable), missing, gappy, schema, declared
 
-    frames = data[list(match_names(list(data.columns), request.names).values())].to_delayed()
+    frames = selected(data, request.names).to_delayed()
     kept, missing, gappy, schemas, declared = zip(*_each(survey, frames), strict=True)
     report_missing(sum(missing), sum(kept), sorted({name for each in gappy for name in each}))
     found = [schema for schema in schemas if schema is not None]

@@ -16,7 +16,8 @@ from bayes_splines.inputs.transforms import link_of, source_of
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.links import Link
 
-type Data = pd.DataFrame | Mapping[str, Any]
+# Or any frame that Narwhals knows, such as those of Polars and Arrow.
+type Data = pd.DataFrame | Mapping[str, Any] | Any
 
 SIDES = "left", "none", "right"
 
@@ -125,11 +126,7 @@ class Schema:
                 [],
             )
         for column in self.predictors:
-            if (
-                column.kind == "group"
-                and (isinstance(data, pd.DataFrame | Mapping) or is_partitioned(data))
-                and tidy(column.name) not in map(tidy, data)
-            ):
+            if column.kind == "group" and tidy(column.name) not in map(tidy, column_names(data)):
                 raise InputError(
                     f"The new data have no column {column.name!r}. To predict for a new group, "
                     "give it a level that the training data did not have."
@@ -183,20 +180,63 @@ def is_partitioned(data: object) -> bool:
     return hasattr(data, "to_delayed") and hasattr(data, "columns")
 
 
-def as_frame(data: Data, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
-    """The named columns of a data frame or a mapping, without copying them."""
-    if is_partitioned(data):
-        data = data[list(match_names(list(data), names, optional).values())].compute()  # type: ignore[index]
-    if hasattr(data, "to_pandas"):
-        data = data.to_pandas()
-    if not isinstance(data, pd.DataFrame | Mapping):
-        raise InputError(
-            f"Data must be a pandas DataFrame or a mapping of columns, not {type(data).__name__}."
+def column_names(data: Data, with_index: bool = True) -> list[Any]:
+    """Those of the data's columns, and then of any named levels of its index."""
+    if isinstance(data, Mapping):
+        return list(data)
+    if not (isinstance(data, pd.DataFrame) or is_partitioned(data)):
+        return list(_through_narwhals(data).collect_schema().names())
+    levels = data.index.names if isinstance(data, pd.DataFrame) else [data.index.name]
+    named = [name for name in levels if name is not None and name not in data.columns]
+    return [*data.columns, *(named if with_index else ())]
+
+
+def selected(data: Any, names: Sequence[str], optional: Sequence[str] = ()) -> Any:
+    """The named columns of a pandas or Dask frame. A level of its index becomes one too."""
+    labels = list(match_names(column_names(data), names, optional).values())
+    columns, levels = (
+        [each for each in labels if each in data.columns],
+        set(labels) - {*data.columns},
+    )
+    frame = data[columns]
+    for level in levels:
+        frame = frame.copy()
+        frame[level] = (
+            frame.index.get_level_values(level) if isinstance(data, pd.DataFrame) else frame.index
         )
-    labels = match_names(list(data), names, optional)
-    if isinstance(data, pd.DataFrame):
-        return data[list(labels.values())].set_axis(list(labels), axis="columns")
-    return _from_mapping({name: data[label] for name, label in labels.items()})
+    return frame[labels] if levels else frame
+
+
+def as_frame(data: Data, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """The named columns of a data frame or a mapping. A lazy frame computes no others."""
+    labels = match_names(column_names(data), names, optional)
+    if isinstance(data, Mapping):
+        return _from_mapping({name: data[label] for name, label in labels.items()})
+    if isinstance(data, pd.DataFrame) or is_partitioned(data):
+        frame = selected(data, names, optional)
+        frame = frame.compute() if is_partitioned(data) else frame
+    else:
+        wanted = list(labels.values()) or column_names(data)[:1]  # One tells the number of rows.
+        frame = (
+            _through_narwhals(data)
+            .lazy()
+            .select(wanted)
+            .collect()
+            .to_pandas()[list(labels.values())]
+        )
+    return frame.set_axis(list(labels), axis="columns")
+
+
+def _through_narwhals(data: Any) -> Any:
+    import narwhals
+
+    frame = narwhals.from_native(data, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
+        raise InputError(
+            "Data must be a DataFrame of pandas, Polars, Arrow or Dask, or a mapping of columns, "
+            f"not {type(data).__name__}."
+        )
+    return frame
 
 
 def match_names(
@@ -259,6 +299,17 @@ def _censoring(series: pd.Series) -> Array:
 
 def _ordered_levels(name: str, series: pd.Series) -> tuple[str, ...]:
     if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered:
+        levels = levels_of(series)
+        if (
+            np.diff(numbers := as_floats(pd.Series(levels, dtype=object))) < 0
+        ).any() and numbers.notna().all():
+            raise InputError(
+                f"The levels of {name!r} are numbers in the order {', '.join(levels)}, so a mean "
+                "or a median could be misread. Let them rise, which turns the effects' signs if it "
+                "reverses them, or give them names."
+            )
+        return levels
+    if pd.api.types.is_bool_dtype(series):
         return levels_of(series)
     if (unread := as_floats(series.astype(object)).isna().to_numpy()).any():
         row = unread.argmax()

@@ -267,3 +267,28 @@ def test_levels_that_are_spelt_true_and_false(run, tmp_path):
     fit.save("flags.nc")
     (tmp_path / "data.csv").write_text("k\nTRUE\nFALSE\n")
     assert_allclose(means(run("predict", "flags.nc", "data.csv")[1]), [2, 6])
+
+
+def test_ratings_in_text_take_their_order_from_the_command(run):
+    data = sine(150)
+    data["y"] = pd.cut(data["y"] + sine(150, seed=1)["y"], 3, labels=["poor", "fair", "good"])
+    data.to_csv("data.csv", index=False)
+    fit = "fit", "data.csv", "y ~ x", "--family", "ordinal", "--out", "out"
+    assert "--levels" in run(*fit)[2]
+    assert "poor < fair < good" in run(*fit, "--levels", "poor", "fair", "good")[1]
+    found = pd.read_csv(io.StringIO(run("predict", "out/fit.nc", "data.csv")[1]))
+    assert_allclose(found.filter(like="chance of") @ [1, 2, 3], found["mean"])
+
+
+def test_a_censored_fit_and_its_centiles(run):
+    data = sine(100).assign(side=lambda d: (d["y"] < -0.5).map({True: "left", False: "none"}))
+    data.assign(y=data["y"].clip(-0.5)).to_csv("data.csv", index=False)
+    assert (
+        "censored on the left"
+        in run("fit", "data.csv", "y ~ s(x)", "--censored", "side", "--out", "out")[1]
+    )
+    found = pd.read_csv(
+        io.StringIO(run("predict", "out/fit.nc", "data.csv", "--quantiles", 0.975)[1])
+    )
+    assert found["mean"].min() < -0.7
+    assert_allclose(found.iloc[:, -1], found["pred_upper"], atol=1e-3)

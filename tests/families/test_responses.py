@@ -1,5 +1,6 @@
 """Extra zeros, ordered levels and censored rows, as users meet them."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -86,7 +87,7 @@ def test_numbers_are_their_own_levels():
 def test_censored_rows_are_scored_by_their_probability():
     fit, limit = fitted("censored"), {"x": 0.7, "seen": -0.5}
     band = fit.predict(prob=0.999)
-    assert WAVE.between(band["lower"], band["upper"]).all()
+    assert ((band["lower"] < WAVE) & (band["upper"] > WAVE)).all()
     left, right = np.exp(fit.log_density(limit | {"side": ["left", " Right"]}))
     assert left + right == pytest.approx(1)
     assert left == pytest.approx(scipy.stats.norm.cdf(fit.zscores(pd.DataFrame([limit])).item()))
@@ -179,3 +180,24 @@ def test_the_check_names_the_family(formula, options, remedy):
 def test_refusals(y, options, message):
     with pytest.raises(bs.InputError, match=message):
         bayes("y ~ x", {"x": range(5), "y": y, "flag": True, "all": "left"}, **options)
+
+
+def test_ordinal_levels_that_are_falling_numbers_are_refused():
+    data = {"x": np.arange(30), "y": pd.Categorical([1, 2, 3] * 10, [3, 2, 1], ordered=True)}
+    with pytest.raises(bs.InputError, match="in the order 3, 2, 1"):
+        bayes("y ~ x", data, family="ordinal")
+
+
+def test_an_ordinal_response_may_be_true_or_false():
+    data = {"x": np.arange(30), "y": [True, False, False] * 10}
+    chances = bayes("y ~ x", data, family="ordinal", draws=200).probabilities()
+    assert chances["True"].mean() == pytest.approx(1 / 3, abs=0.05)
+
+
+@pytest.mark.parametrize("zeros", [0, 1, 90])
+def test_rare_or_separated_zeros_do_not_grow_the_basis(zeros):
+    x, y = np.linspace(0, 1, 300), np.random.default_rng(0).gamma(3, 1, 300)
+    y[: 90 if zeros > 1 else 0] = y[100 : 100 + zeros % 90] = 0
+    with warnings.catch_warnings(action="ignore", category=bs.FitWarning):
+        fit = bayes("y ~ x", {"x": x, "y": y}, family="hurdle_gamma", zero="s(x)", draws=100)
+    assert not any("grown" in each for each in fit.regression.choices)
