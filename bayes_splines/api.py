@@ -9,7 +9,14 @@ from bayes_splines import engines
 from bayes_splines.engines.draws import Settings
 from bayes_splines.engines.gaussian.criteria import CRITERIA
 from bayes_splines.engines.kernel.kernels import KERNELS
-from bayes_splines.errors import InputError, require_choice, require_count, require_positive, warn
+from bayes_splines.errors import (
+    InputError,
+    require_choice,
+    require_count,
+    require_positive,
+    suggesting,
+    warn,
+)
 from bayes_splines.families import FAMILIES, GAUSSIAN
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
@@ -29,10 +36,12 @@ from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
 from bayes_splines.support import limits
 from bayes_splines.support.progress import reporting
 from bayes_splines.support.threads import single_threaded
+from bayes_splines.terms import dialects
 from bayes_splines.terms.formula import parse, parse_terms
 from bayes_splines.terms.term import Call
 
 
+@suggesting
 @single_threaded()
 def fit(
     formula: str,
@@ -64,8 +73,8 @@ def fit(
     formula
         Such as "y ~ s(x) + cyclic(month, period=12) + z + re(site)".
     data
-        A DataFrame or a mapping of columns. For a Poisson or binomial model, or a Gaussian one
-        with constant noise, it may be a Dask DataFrame.
+        A pandas, Polars or Arrow frame, or a mapping of columns. For a Poisson or binomial model,
+        or a Gaussian one with constant noise, it may be a Dask DataFrame.
         Rows with missing values are left out, with a warning.
     family
         "gaussian", "student_t", "shash", "gamma", "hurdle_gamma", "beta", "poisson",
@@ -100,6 +109,8 @@ def fit(
     >>> round(fit.edf), fit.sampler
     (14, 'exact')
     """
+    if ours := dialects.FAMILIES.get(str(family).lower().removesuffix("()")):
+        raise InputError(f"Unknown family {family!r}. Here it is {ours!r}.")
     require_choice("family", family, FAMILIES)
     distribution, sides = (
         FAMILIES[family],
@@ -156,6 +167,7 @@ def fit(
     return kind(training.kept(), regression, settings, sampler, found, problem.reduced)
 
 
+@suggesting
 @single_threaded()
 def least_squares(
     formula: str,
@@ -206,6 +218,7 @@ def least_squares(
     )
 
 
+@suggesting
 @single_threaded()
 def kernel_smooth(
     formula: str, data: Data, *, kernel: str = "gaussian", bandwidth: Any = "cv", degree: int = 0

@@ -2,9 +2,11 @@
 
 import contextlib
 import difflib
+import functools
+import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -36,6 +38,19 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listed or 'nothing'}.")
+
+
+def suggesting[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """The function, which now answers an unknown keyword with the nearest of its own."""
+
+    @functools.wraps(function)
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
+        valid = inspect.signature(function).parameters
+        for name in keywords.keys() - valid.keys():
+            raise TypeError(str(unknown(f"keyword of {function.__name__}():", name, valid)))
+        return function(*arguments, **keywords)
+
+    return checked
 
 
 def require_choice(what: str, value: object, valid: Iterable[object]) -> None:

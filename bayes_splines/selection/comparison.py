@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines.errors import InputError, require_fraction
+from bayes_splines.errors import InputError, require_fraction, suggesting
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model import copies
@@ -32,6 +32,7 @@ _SHOWN = {
 }
 
 
+@suggesting
 @single_threaded()
 def compare(
     fits: Mapping[str, Fit],

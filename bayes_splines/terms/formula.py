@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs.columns import Role
 from bayes_splines.inputs.transforms import TRANSFORMS, Applied, source_of
-from bayes_splines.terms import TERMS
+from bayes_splines.terms import TERMS, dialects
 from bayes_splines.terms.term import Call
 
 MAX_LENGTH = 20_000
@@ -42,7 +44,11 @@ def parse(text: str) -> Formula:
     >>> parse("y ~ s(`wind speed`, k=12)").terms
     (Call(function='s', columns=(('wind speed', 'number'),), options={'k': 12}),)
     """
-    reader = _Reader(text)
+    with _advising(text):
+        return _whole(_Reader(text), text)
+
+
+def _whole(reader: "_Reader", text: str) -> Formula:
     if reader.source.count("~") != 1:
         raise InputError(f"The formula {text!r} needs one '~', as in 'y ~ s(x)'.")
     split = reader.source.index("~")
@@ -60,8 +66,20 @@ def parse(text: str) -> Formula:
 
 def parse_terms(text: str) -> tuple[Call, ...]:
     """Read a right-hand side alone, with or without its '~'."""
-    reader = _Reader(text)
-    return reader.terms(reader.source[1:] if reader.source[:1] == ["~"] else reader.source)
+    with _advising(text):
+        reader = _Reader(text)
+        return reader.terms(reader.source[1:] if reader.source[:1] == ["~"] else reader.source)
+
+
+@contextmanager
+def _advising(text: str) -> Iterator[None]:
+    """If the formula is refused and is in another package's dialect, give our spelling."""
+    try:
+        yield
+    except InputError:
+        if isinstance(text, str) and len(text) <= 2000 and (words := dialects.advice(text)):
+            raise InputError(f"Cannot read the formula {text[:200]!r}: {words}.") from None
+        raise
 
 
 def columns_used(terms: tuple[Call, ...]) -> tuple[tuple[str, Role], ...]:
@@ -94,9 +112,7 @@ class _Reader:
             if token is None:
                 sign = text[position:].lstrip()[0]
                 raise self.refusal(
-                    "write random intercepts as re(g)"
-                    if sign == "|"
-                    else f"{sign!r} has no meaning here; put an odd column name in backticks"
+                    f"{sign!r} has no meaning here; put an odd column name in backticks"
                 )
             position = token.end()
             if name := token["quoted"] or token["name"]:
