@@ -1,18 +1,23 @@
 """A posterior as ArviZ's DataTree."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import scipy
 
+from bayes_splines.errors import warn
 from bayes_splines.posterior.loo import plain_labels
+from bayes_splines.posterior.prior import log_priors, prior
 from bayes_splines.posterior.summaries import parametric
 from bayes_splines.posterior.values import Posterior
-from bayes_splines.support.arrays import Array
+from bayes_splines.support.arrays import Array, row_chunks
 
 if TYPE_CHECKING:
     import xarray as xr
 
+EAGER_CELLS = 10_000_000
 _DIMENSIONS = dict.fromkeys(["lam", "tau", "edf"], "smooth") | {
     "beta": "term",
     "correlation": "pair",
@@ -44,6 +49,90 @@ def data_tree(posterior: Posterior, more: dict[str, Array] | None = None) -> "xr
         y = y.astype(np.int64) if regression.family.discrete and (y % 1 == 0).all() else y
         groups["observed_data"] = xr.Dataset({"y": ("obs", y)}, {"obs": plain_labels(table.index)})
     return xr.DataTree.from_dict(groups)
+
+
+def whole_tree(posterior: Posterior, seed: int) -> "xr.DataTree":
+    """With the model's own variables, and every other group that ArviZ knows."""
+    import xarray as xr
+
+    from bayes_splines.support.deferred import on_request
+
+    training, more = posterior.training, model_variables(posterior)
+    tree = data_tree(posterior, more).copy(deep=True)
+    if not more:
+        warn(
+            "This fit kept no rows, so its idata holds only the posterior. Fit a sample in memory."
+        )
+        return tree
+    drawn, axes = prior(posterior, seed), ("chain", "draw")
+    proper = log_priors(posterior, more)
+    names = [*proper, *(name for name in ("lam", "tau") if name in drawn.draws)]
+    whole = data_tree(drawn, model_variables(drawn))["posterior"].to_dataset()
+    tree["prior"] = whole[
+        [name for name in dict.fromkeys(names) if name in whole and not name.endswith("b")]
+    ]
+    tree["log_prior"] = xr.Dataset(
+        {name: (axes, each) for name, each in proper.items()},
+        tree["posterior"][axes[1]].coords | tree["posterior"][axes[0]].coords,
+    )
+    if (table := training.stored) is None:
+        warn("This fit kept no rows, so its idata has no group by row. Fit a sample in memory.")
+        return tree
+
+    chains, length = posterior.draws.variables["coef"].shape[:2]
+    labels = {
+        "chain": np.arange(chains),
+        "draw": np.arange(length),
+        "obs": plain_labels(table.index),
+    }
+    for group, compute in (
+        ("log_likelihood", partial(_log_likelihood, posterior)),
+        ("posterior_predictive", partial(_simulated, posterior, seed)),
+    ):
+        values = on_request(compute, (chains, length, len(table)))
+        tree[group] = xr.Dataset({"y": xr.Variable(list(labels), values)}, labels)
+        if len(table) * posterior.draws.count <= EAGER_CELLS:
+            tree[group].load()
+    tree["constant_data"] = xr.Dataset(_constants(posterior), {"obs": labels["obs"]})
+    return tree
+
+
+def _log_likelihood(posterior: Posterior) -> Array:
+    """In the units of y."""
+    table, link = posterior.own_rows, posterior.training.schema.link
+    values = np.empty((posterior.draws.count, len(table)))
+    for rows in row_chunks(len(table), posterior.draws.count):
+        part = table.take(rows)
+        predictive, slope = posterior.predictive(part), link.slope(link.inverse(part.y))
+        density = predictive.component_log_densities(part.y)
+        exact = True if part.censoring is None else part.censoring == 0
+        density -= np.log(np.where(exact & (slope > 0), slope, 1))[:, None]
+        if (zero := exact & (slope == 0)).any():
+            density[zero] = np.log(predictive.family.cdf(part.y[:, None], predictive.parameters))[
+                zero
+            ]
+        values[:, rows] = density.T
+    return values
+
+
+def _simulated(posterior: Posterior, seed: int) -> Array:
+    """As they would be recorded. Other rows' limits are not known, so none is censored."""
+    table = posterior.training.table.knowing("last")
+    values = posterior.simulated(table, np.random.default_rng(seed))
+    return posterior.training.schema.link.inverse(values).T
+
+
+def _constants(posterior: Posterior) -> dict[str, Any]:
+    """The other columns, numbers first, under names that netCDF and the other groups allow."""
+    training, found = posterior.training, dict[str, Any]()
+    frame = training.schema.decode(training.table).drop(columns=training.schema.response_source)
+    for name in dict.fromkeys([*(x.name for x in training.numeric), *frame]):
+        column, key = frame[name], name.replace("/", "∕")
+        while key in ("y", "obs", "chain", "draw", *found):
+            key += "_"
+        zoned = isinstance(column.dtype, pd.DatetimeTZDtype)
+        found[key] = "obs", (column.dt.tz_convert(None) if zoned else column).to_numpy()
+    return found
 
 
 def model_variables(posterior: Posterior) -> dict[str, Array]:
