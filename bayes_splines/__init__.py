@@ -7,6 +7,7 @@ from bayes_splines.posterior.checks import Check, Finding
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.peaks import Crossing, Extremum, Feature
 from bayes_splines.posterior.subjects import GroupCurves
+from bayes_splines.posterior.summaries import Summary
 from bayes_splines.posterior.surfaces import Summit, Surface
 from bayes_splines.priors import Priors
 from bayes_splines.pymc_prior import spline_at, spline_prior
@@ -40,6 +41,7 @@ __all__ = [
     "LeastSquaresFit",
     "LinearSmoother",
     "Priors",
+    "Summary",
     "Summit",
     "Surface",
     "TuningCurve",

@@ -71,12 +71,22 @@ class Slice:
         return family.describe(self.name, schema.response, self.on_link)
 
     def evaluate(
-        self, posterior: Posterior, table: Table, x: Column | None, order: int, paired: bool
+        self,
+        posterior: Posterior,
+        table: Table,
+        x: Column | None,
+        order: int,
+        paired: bool,
+        shifts: Mapping[str, Array] = {},
     ) -> Array:
-        """It at some rows in any draws of the model, or its derivative along x."""
+        """It at some rows in any draws, or its derivative along x. `shifts` add to predictors."""
         if order > 2:
             raise InputError("Derivatives go up to the second order.")
-        eta = partial(_predictor, posterior, table, x, paired)
+
+        def eta(name: str, order: int) -> Array:
+            values = _predictor(posterior, table, x, paired, name, order)
+            return values + shifts[name] if name in shifts and not order else values
+
         if self.name == "mean":
             assert x is not None or not order
             step = x and 1e-4 * np.ptp(posterior.training.percentiles[x.key])
@@ -94,8 +104,9 @@ class Slice:
         """What is shown, and whose it is: the population's, one group's or a new group's."""
         schema, whose = self.posterior.training.schema, dict[str, str]()
         levels = [x for x in schema.predictors if x.categorical and x.key in self.design.keys]
+        fixed = {x.name for x in levels if x.kind == "factor"}
         for x in levels:
-            if (code := self.values[x.key]) != POPULATION:
+            if (code := self.values[x.key]) != POPULATION and (code >= 0 or x.name not in fixed):
                 whose[x.name] = f"a new {x.name}" if code < 0 else f"{x.name} = {x.show(code)}"
         parts = [
             *(whose | {k: f"{k} = {v}" for k, v in self.at.items() if k not in whose}).values()

@@ -1,19 +1,38 @@
 """A posterior's parameters as tables."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from bayes_splines.engines import ENGINES
 from bayes_splines.engines.diagnostics import mixing
+from bayes_splines.engines.draws import Draws
 from bayes_splines.errors import InputError
 from bayes_splines.posterior.bands import tails
+from bayes_splines.posterior.loo import Scores
+from bayes_splines.posterior.support import grade, loo_r_squared, r_squared
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.report import Report
+from bayes_splines.support.report import Report, estimate, rounded
 from bayes_splines.terms.term import Term
 
 
-def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
+class Summary(Report):
+    """A row for each parameter, unrounded. It prints as a row for each term, and then the rest.
+
+    `pd.DataFrame(summary)` prints every row and column.
+    """
+
+    @property
+    def terms(self) -> pd.DataFrame:
+        """By term: its `edf`, and the log Bayes factors for the `term` and for its `curvature`."""
+        return pd.DataFrame(**self.attrs["terms"])
+
+
+def parameters(
+    posterior: Posterior, sampler: str, prob: float, factors: Mapping[str, tuple[float, float]]
+) -> Summary:
     regression, draws, training = posterior.regression, posterior.draws, posterior.training
     variables = draws.variables
     series = {
@@ -37,20 +56,83 @@ def parameters(posterior: Posterior, sampler: str, prob: float) -> Report:
         table = table.assign(ess=ess.round(), r_hat=rhat)
 
     formulas = [f"{p.name} ~ {regression.formulas[p.name]}" for p, _ in regression.modelled[1:]]
-    title = (
-        f"{', '.join([training.formula, *formulas])}: {regression.family.name} family, "
-        f"{training.count:,} rows, {draws.count:,} {ENGINES[sampler].title} draws"
-    )
+    title = ", ".join([training.formula, *formulas])
+    title += f": {regression.family.name} family, {training.count:,} rows"
     terms = [term for _, design in regression.modelled for term in design.terms]
-    sizes = {
-        f"k = {' × '.join(map(str, t.size))} for {t.predictors[0].name if t.basis else t.label}": 0
-        for t in terms
-        if t.size
+    notes = [*training.remarks(), *(each for term in terms for each in term.remarks(draws, prob))]
+    notes += [_health(draws, sampler)]
+    report = Summary.of(table, title, notes, opening=regression.choices)
+
+    by_term, interval = _terms(posterior, table, factors), f"median ({100 * prob:g}% interval)"
+    others = table.drop(
+        [f"{name}[{label}]" for name in ("lam", "tau", "edf") for label in regression.labels]
+    )
+    shown = {
+        name: estimate(*row[:3]) for name, row in zip(others.index, others.to_numpy(), strict=True)
     }
-    notes = [f"Intervals hold {100 * prob:g}%." + (f" Bases: {', '.join(sizes)}." if sizes else "")]
-    notes += training.remarks()
-    notes += [remark for term in terms for remark in term.remarks(draws, prob)]
-    return Report.of(table, title, notes, opening=regression.choices)
+    shown |= {
+        f"{parameter.qualified(f'sd[{term.grouping.name}]')}": estimate(
+            *table.loc[f"tau[{parameter.qualified(term.label)}]"][:3]
+        )
+        for parameter, design in regression.modelled
+        for term in design.terms
+        if term.grouping and not term.penalty.pairs
+    }
+    text = by_term[["k", "edf", "λ"]].assign(edf=by_term["edf"].map("{:.1f}".format))
+    text = text.assign(
+        support=by_term["term"].map(grade), curvature=by_term["curvature"].map(grade)
+    )
+    text = text.loc[:, (text != "").any()].rename(columns={"λ": f"λ, {interval}"})
+    tables = text, pd.DataFrame({interval: shown})
+    report.attrs["display"] = [each.to_dict("split") for each in tables]
+    report.attrs["terms"] = by_term[["edf", "term", "curvature"]].to_dict("split")
+    return report
+
+
+def _terms(
+    posterior: Posterior, table: pd.DataFrame, factors: Mapping[str, tuple[float, float]]
+) -> pd.DataFrame:
+    rows = {}
+    for parameter, design in posterior.regression.modelled:
+        for term in (term for term in design.terms if term.width or term.extra_parameters):
+            labels, name = (
+                list(map(parameter.qualified, term.penalty.labels)),
+                parameter.qualified(term.label),
+            )
+            edf = (
+                sum(table.loc[f"edf[{each}]", "mean"] for each in labels) if labels else term.width
+            )
+            lams = [estimate(*table.loc[f"lam[{each}]"][:3]) for each in labels]
+            if term.grouping and labels:
+                lams = lams[-1:] if term.size else []  # The sds below say it better.
+            lams = [lams[0], f"{len(lams) - 1} more"] if len(lams) > 2 else lams
+            k = "×".join(map(str, term.size))
+            rows[name] = (
+                k,
+                edf + term.extra_parameters,
+                ", ".join(lams),
+                *factors.get(name, (np.nan,) * 2),
+            )
+    return pd.DataFrame(list(rows.values()), list(rows), ["k", "edf", "λ", "term", "curvature"])
+
+
+def _health(draws: Draws, sampler: str) -> str:
+    made = f"{draws.count:,} {ENGINES[sampler].title} draws"
+    if (health := draws.health) is None:
+        return f"{made}, all independent."
+    mixed = f"R-hat up to {health.rhat:.3f}, ESS from {health.ess:,.0f}"
+    return f"{made}: {health.divergences or 'no'} divergences, {mixed}."
+
+
+def add_r_squared(summary: Summary, posterior: Posterior, scores: Scores, prob: float) -> None:
+    """R² with its interval, and that of left-out rows unless some are censored."""
+    median, lower, upper = np.quantile(r_squared(posterior), [0.5, *tails(prob)]).tolist()
+    loo, line = np.nan, f"R² {estimate(median, lower, upper)}"
+    if posterior.training.table.censoring is None:
+        loo = loo_r_squared(posterior, scores)
+        line += f", and {rounded(loo, max(upper - lower, 1e-5))} for left-out rows"
+    summary.attrs["r_squared"] = {"median": median, "lower": lower, "upper": upper, "loo": loo}
+    summary.attrs["notes"].insert(-1, f"{line}.")
 
 
 def variation(posterior: Posterior) -> dict[str, Array]:

@@ -20,19 +20,22 @@ from bayes_splines.model import copies
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
+from bayes_splines.posterior.averages import averaged_curve
 from bayes_splines.posterior.bands import average, pointwise
 from bayes_splines.posterior.centiles import centile_bands
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.downdates import given_variances
 from bayes_splines.posterior.importance import FEWEST_FOR_A_TAIL, by_importance, weighed_draws
-from bayes_splines.posterior.inference_data import data_tree, model_variables
+from bayes_splines.posterior.inference_data import whole_tree
 from bayes_splines.posterior.integration import with_effects_integrated
-from bayes_splines.posterior.loo import Validation, good_k, plain_labels
+from bayes_splines.posterior.loo import Scores, Validation, good_k, plain_labels
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.prior import prior
 from bayes_splines.posterior.slices import Slice, curve_through
 from bayes_splines.posterior.subjects import GroupCurves, group_curves
+from bayes_splines.posterior.summaries import Summary
+from bayes_splines.posterior.support import log_bayes_factors
 from bayes_splines.posterior.surfaces import Surface, posterior_surface
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
@@ -49,8 +52,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MAX_REFITS = 20
-# Past this many cells, `idata` holds no rows × draws arrays.
-POINTWISE_CELLS = 10_000_000
+_ROUGH_CELLS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,28 +113,23 @@ class BayesianFit(AdditiveFit):
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """The draws, for ArviZ.
+        """The draws for ArviZ, with every group that it knows. The response is `y`.
 
-        Up to ten million rows × draws, it has the `log_likelihood` and `posterior_predictive`
-        groups too. Column names appear in coordinates only, and the response is `y`.
+        Past ten million rows × draws, the two groups of that size are computed when they are read.
         """
         with self.working():
-            tree = data_tree(self.posterior, model_variables(self.posterior)).copy(deep=True)
-        table = self.training.stored
-        if table is not None and len(table) * self.draws.count <= POINTWISE_CELLS:
-            likelihood = self.posterior.predictive(self.posterior.own_rows).component_log_densities(
-                table.y
-            )
-            link = self.training.schema.link
-            slope = link.slope(link.inverse(table.y))
-            likelihood -= np.log(np.where(self.measure(table) == 0, slope, 1))[:, None]
-            tree["log_likelihood"] = self._by_draw(likelihood, table).to_dataset(name="y")
-            tree["posterior_predictive"] = self.posterior_predictive().to_dataset(name="y")
-        return tree
+            return whole_tree(self.posterior, self.settings.seed)
 
-    def summary(self, prob: float = 0.95) -> Report:
-        """Each parameter's posterior, with the findings of `check()` printed below."""
-        report = self._overview(prob)
+    def summary(self, prob: float = 0.95) -> Summary:
+        """A row for each term and each other parameter, then R², the sampler's health and checks.
+
+        As a DataFrame it has a row for every parameter. `attrs["r_squared"]` holds R².
+        """
+        require_fraction("prob", prob)
+        with self.working():
+            report = summaries.parameters(self.posterior, self.sampler, prob, self._support)
+            if self.training.stored is not None:
+                summaries.add_r_squared(report, self.posterior, self._rough_scores, prob)
         report.attrs["notes"] += self.check().lines()
         return report
 
@@ -148,6 +145,7 @@ class BayesianFit(AdditiveFit):
         of: str = "mean",
         scale: str = "response",
         grid: Any = None,
+        average: bool = False,
     ) -> Curve:
         """The posterior of the fitted curve along one predictor.
 
@@ -167,6 +165,9 @@ class BayesianFit(AdditiveFit):
         grid
             The values of x at which `draws` and `band` are given. By default, the data's range.
             It does not limit the search for a peak or a crossing: `Curve.between` does.
+        average
+            In place of holding the other predictors, average the curve over the training rows' own
+            values of them, groups included. This is the adjusted, or standardized, curve.
 
         Examples
         --------
@@ -174,7 +175,8 @@ class BayesianFit(AdditiveFit):
         >>> round(fit.curve("times").trough().median)
         21
         """
-        return curve_through(Slice.of(self.posterior, at, of, scale), self.training.axis(x), grid)
+        along = averaged_curve if average else curve_through
+        return along(Slice.of(self.posterior, at, of, scale), self.training.axis(x), grid)
 
     def group_curves(
         self,
@@ -276,8 +278,8 @@ class BayesianFit(AdditiveFit):
         return self._untransformed.as_elpd(self.training.table.index, self.draws.count)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A `pm.Model` cannot be pickled, and is built again when it is asked for."""
-        return {name: value for name, value in vars(self).items() if name != "model"}
+        """A `pm.Model` cannot be pickled. It and `idata` are built again on request."""
+        return {name: value for name, value in vars(self).items() if name not in ("model", "idata")}
 
     def with_choices_held(self, validation: Validation) -> Validation:
         return validation.noting("choices held") if self.regression.choices else validation
@@ -299,10 +301,16 @@ class BayesianFit(AdditiveFit):
     @cached_property
     def _check(self) -> Check:
         with self.working():
-            scores = (
-                None if self.training.stored is None else self._without_refits(rough=True)[0].scores
-            )
+            scores = None if self.training.stored is None else self._rough_scores
             return run_checks(self.posterior, scores)
+
+    @cached_property
+    def _rough_scores(self) -> Scores:
+        return self._without_refits(rough=True)[0].scores
+
+    @cached_property
+    def _support(self) -> dict[str, tuple[float, float]]:
+        return log_bayes_factors(self.posterior)
 
     @property
     def _reports_progress(self) -> bool:
@@ -312,9 +320,8 @@ class BayesianFit(AdditiveFit):
     def _row_cost(self) -> int:
         return self.draws.count // 4
 
-    def _overview(self, prob: float = 0.95) -> Report:
-        require_fraction("prob", prob)
-        return summaries.parameters(self.posterior, self.sampler, prob)
+    def _overview(self) -> Report:
+        return summaries.parameters(self.posterior, self.sampler, 0.95, {})
 
     @property
     def modelled(self) -> list[tuple[Parameter, Design]]:
@@ -335,7 +342,7 @@ class BayesianFit(AdditiveFit):
         return np.column_stack([values.mean(axis=1), *pointwise(values, prob)])
 
     def _rough_predictive(self, table: Table, rows: int) -> Mixture:
-        return self.posterior.thinned(max(POINTWISE_CELLS // rows, 50)).predictive(table)
+        return self.posterior.thinned(max(_ROUGH_CELLS // rows, 50)).predictive(table)
 
     def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
         at = self.posterior.parameters(table, expected=True)
