@@ -1,0 +1,207 @@
+"""Estimators for scikit-learn, which is an extra: pip install "bayes-splines[sklearn]".
+
+Examples
+--------
+>>> from bayes_splines.sklearn import SplineRegressor
+>>> data = bs.datasets.motorcycle()
+>>> model = SplineRegressor().fit(data[["times"]], data["accel"])
+>>> model.fit_.formula, round(model.score(data[["times"]], data["accel"]), 1)
+('y ~ s(times)', 0.8)
+"""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayes_splines import api
+from bayes_splines.errors import InputError
+from bayes_splines.inputs.columns import describe
+from bayes_splines.inputs.schema import as_frame, column_names
+from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.transforms import source_of
+from bayes_splines.model.training import MIN_ROWS
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.links import IDENTITY
+from bayes_splines.terms.formula import parse
+from bayes_splines.terms.term import quote
+
+# With fewer distinct values than this, a column gets a straight line.
+_CURVED_FROM = 8
+
+
+class _Estimator(BaseEstimator):
+    formula: str | None
+    priors: Any
+    errors: str
+    draws: int
+    random_state: Any
+
+    def _fit(self, X: Any, y: Array, **options: Any) -> None:
+        frame = self._frame(X, reset=True)
+        check_consistent_length(frame, y)
+        if len(frame) < MIN_ROWS:
+            raise InputError(f"A fit needs {MIN_ROWS} rows, and there are {len(frame)} sample(s).")
+        response = "y"
+        while response in frame:
+            response += "_"
+        formula = _one_term_each(frame) if self.formula is None else self.formula
+        formula = formula if "~" in formula else f"{response} ~ {formula}"
+        if (response := source_of(parse(formula).response)) in frame:
+            raise InputError(
+                f"X has a column {response!r}, which is the formula's response. Drop it."
+            )
+        self.fit_ = api.fit(
+            formula,
+            frame.assign(**{response: y}),
+            priors=self.priors,
+            errors=self.errors,
+            draws=self.draws,
+            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+            progress=False,
+            **options,
+        )
+
+    def _table(self, X: Any) -> Table:
+        """Folds always reach a little beyond each other, so there is no warning of that."""
+        check_is_fitted(self)
+        return self.fit_.training.schema.read(self._frame(X, reset=False))[0].knowing("last")
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if not hasattr(X, "columns"):
+            values = validate_data(self, X, reset=reset, dtype=np.float64)
+            names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(values.shape[1])])
+            return pd.DataFrame(values, columns=names)
+        # Labels and dates stay as they are.
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        names = list(map(str, column_names(X, with_index=False)))
+        frame = as_frame(X, names).reset_index(drop=True)
+        if not hasattr(self, "feature_names_in_"):
+            frame.columns = [f"x{n}" for n in range(len(names))]
+        if gappy := [name for name in frame if frame[name].isna().any()]:
+            raise InputError(f"Column {gappy[0]!r} of X holds NaN. Impute it, or drop those rows.")
+        return frame
+
+
+class SplineRegressor(RegressorMixin, _Estimator):
+    """A Bayesian additive model. After fitting, `fit_` is the whole `BayesianFit`.
+
+    Parameters
+    ----------
+    formula
+        Such as "s(age) + sex", or "log(y) ~ s(age)". An array's columns are x0, x1, ... By default
+        each column gets a smooth, a factor, or with under 8 distinct values a line. A column that
+        adds nothing to those before it is left out.
+    family, sigma, priors, errors, draws
+        As for `fit`.
+    random_state
+        Makes the draws repeatable.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        sigma: str | None = None,
+        priors: Any = None,
+        errors: str = "auto",
+        draws: int = 1000,
+        random_state: Any = None,
+    ) -> None:
+        self.formula, self.family, self.sigma, self.priors = formula, family, sigma, priors
+        self.errors, self.draws, self.random_state = errors, draws, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = check_array(_target(y), ensure_2d=False, dtype=np.float64, input_name="y")
+        self._fit(X, y, family=self.family, sigma=self.sigma)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean and, with `return_std`, the standard deviation of a new observation.
+
+        For a transformed response they are the median, and half of the central 68% interval.
+        """
+        table, link = self._table(X), self.fit_.training.schema.link
+        if not return_std:
+            return link.inverse(self.fit_.fitted(table))
+        if link is IDENTITY and self.family not in ("student_t", "shash"):
+            return self.fit_.fitted(table), self.fit_.moments(table)[1]
+        lower, upper = self.fit_.centiles(table, scipy.special.ndtr([-1, 1]), None)[..., 0].T
+        return self.predict(X), (upper - lower) / 2
+
+
+class SplineClassifier(ClassifierMixin, _Estimator):
+    """A Bayesian additive logistic model of two classes. See `SplineRegressor`.
+
+    For more classes, wrap it in scikit-learn's `OneVsRestClassifier`.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        priors: Any = None,
+        errors: str = "auto",
+        draws: int = 1000,
+        random_state: Any = None,
+    ) -> None:
+        self.formula, self.priors, self.errors = formula, priors, errors
+        self.draws, self.random_state = draws, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = check_array(_target(y), ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        if (kind := type_of_target(y, input_name="y")) != "binary":
+            raise InputError(f"Only binary classification is supported. The target is {kind}.")
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("The target has only 1 class, so there is nothing to tell apart.")
+        self._fit(X, codes, family="binomial")
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The posterior mean of each class's probability, in the order of `classes_`."""
+        table = self._table(X)
+        second = self.fit_.fitted(table)
+        return np.column_stack([1 - second, second])
+
+    def predict(self, X: Any) -> Array:
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _target(y: Any) -> Array:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    return column_or_1d(y, warn=True)
+
+
+def _one_term_each(frame: pd.DataFrame) -> str:
+    terms, lines = [], np.ones((len(frame), 1))
+    for name in frame:
+        column = describe(name, frame[name], "any")
+        values = column.encode(frame[name])
+        if (distinct := len(np.unique(values))) == 1:
+            continue
+        if column.categorical:
+            own = column.indicators(values, np.arange(1, distinct))
+        else:
+            own = ((values - values.mean()) / values.std())[:, None]
+        # One-hot columns always hold one that the others determine.
+        wider = np.hstack([lines, own])
+        if np.linalg.matrix_rank(wider, rtol=1e-8) == wider.shape[1] or wider.shape[1] > len(frame):
+            curved = not column.categorical and distinct >= _CURVED_FROM
+            terms.append(f"s({quote(name)})" if curved else quote(name))
+            lines = wider
+    return " + ".join(terms) or "1"
