@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,11 @@ from benchmarks.tables import markdown
 ROWS, GRID, CENTILES = 300, np.linspace(0.02, 0.98, 49), [0.03, 0.5, 0.97]
 
 
-def wave(x):
-    return np.sin(5 * x) + x
+def wave(x, frequency=5):
+    return np.sin(frequency * x) + x
 
 
-def cases(rng, x):
+def cases(rng, x, wave):
     """Each one's options, its response, drawn without the package, and its true mean along x."""
     rate, absent = (lambda x: np.exp(1 + wave(x))), (lambda x: expit(2 * x - 2))
     present, zero = rng.uniform(size=len(x)) > absent(x), {"zero": "s(x)"}
@@ -46,7 +47,7 @@ def cases(rng, x):
 def coverage(seed):
     rng = np.random.default_rng(seed)
     x = np.append([0, 1], rng.uniform(size=ROWS - 2))
-    for family, options, y, truth in cases(rng, x):
+    for family, options, y, truth in cases(rng, x, partial(wave, frequency=rng.uniform(3, 15))):
         data = {"x": x, "y": y}
         if "censored" in options:
             lower, upper = (0.2, 1.7) if family == "gaussian" else (2.2, 12)
@@ -95,7 +96,7 @@ def replicate(task):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=11_000, help="that of the first data set")
+    parser.add_argument("--seed", type=int, default=12_000, help="that of the first data set")
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
 

@@ -19,8 +19,6 @@ SETTLED = SMOOTH | {
     "corner": lambda x: np.minimum(x / 0.35, (1 - x) / 0.65),
     "onset": lambda x: np.exp(-(((x - 0.3) / np.where(x < 0.3, 0.06, 0.25)) ** 2) / 2),
     "HeaviSine": lambda x: 4 * np.sin(4 * np.pi * x) - np.sign(x - 0.3) - np.sign(0.72 - x),
-}
-FRESH = {
     "quartic": lambda x: (x - 0.1) * (x - 0.45) * (x - 0.6) * (x - 0.97),
     "logarithm": lambda x: np.log(x + 0.03),
     "growing wave": lambda x: x**2 * np.sin(7 * np.pi * x),
@@ -28,6 +26,14 @@ FRESH = {
     "plateau": lambda x: np.clip(4 * x - 1.1, 0, 1),
     "sawtooth": lambda x: 1.7 * x % 1,
     "four cycles": lambda x: np.cos(8 * np.pi * x) - x,
+}
+FRESH = {
+    "saturation": lambda x: x / (x + 0.15),
+    "damped wave": lambda x: np.exp(-4 * x) * np.cos(9 * np.pi * x),
+    "uneven peaks": lambda x: 1 / (1 + (25 * (x - 0.22)) ** 2) + 1 / (1 + (6 * (x - 0.7)) ** 2),
+    "hinge": lambda x: np.maximum(x - 0.62, 0),
+    "pulse": lambda x: (abs(x - 0.55) < 0.17) + x**2,
+    "three cycles": lambda x: np.sin(6 * np.pi * x + 1) + 2 * x,
 }
 
 
