@@ -25,7 +25,8 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 docs: .venv/tools
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python tools/knit.py
+	$(BIN)/zensical build --clean --strict
 
 # The manual's code, installs from a wheel, from git and at the floors, and the tests against NUTS.
 check: .venv/tools

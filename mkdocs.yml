@@ -1,14 +1,15 @@
 site_name: bayes_splines
 theme:
-  name: material
   font: false
   features: [content.code.copy]
 nav:
   - index.md
   - Tutorials:
       - tutorial.md
-      - lidar.md
       - questions.md
+  - Gallery:
+      - lidar.md
+      - Short analyses: gallery.md
   - Guide:
       - formulas.md
       - families.md
@@ -20,6 +21,7 @@ nav:
       - model.md
       - comparison.md
       - data.md
+      - ecosystem.md
       - command-line.md
       - saved-fits.md
       - from-r.md
@@ -28,6 +30,7 @@ nav:
       - calibration.md
       - performance.md
   - api.md
+  - references.md
 markdown_extensions:
   - pymdownx.superfences
   - pymdownx.highlight

@@ -21,7 +21,7 @@ def motorcycle() -> pd.DataFrame:
     """Head acceleration (`accel`, in g) against time after a simulated crash (`times`, in ms).
 
     From Silverman (1985), Journal of the Royal Statistical Society B 47, 1–52, through the
-    R package MASS.
+    R package MASS, under its licence: GPL-2 or GPL-3.
 
     Examples
     --------
