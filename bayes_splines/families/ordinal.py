@@ -31,6 +31,11 @@ class Ordinal(Family):
     support, if_invalid = "one of the levels that it was fitted to", "Correct that row."
     meanings = {"mu": "chance that {} is above its lowest level"}
 
+    def describe(self, name: str, response: str, on_link: bool) -> str:
+        if name == "mu" and on_link:
+            return f"log odds of higher {response}"
+        return super().describe(name, response, on_link)
+
     def on_levels(self, levels: tuple[str, ...], values: Array) -> "Ordinal":
         if len(levels) > MOST_LEVELS:
             raise InputError(

@@ -316,6 +316,6 @@ def _ordered_levels(name: str, series: pd.Series) -> tuple[str, ...]:
         raise InputError(
             f"Column {name!r} holds {series.tolist()[row]!r} in row {series.index[row]}, and an "
             "order is never guessed from text. Give numbers, or pd.Categorical(values, [lowest, "
-            "..., highest], ordered=True). At the command line, give --levels."
+            "..., highest], ordered=True), or a Polars Enum. At the command line, give --levels."
         )
     return levels_of(as_floats(series.astype(object)))

@@ -159,7 +159,7 @@ def terms(fit: AdditiveFit, axes: Any = None, *, prob: float = 0.95) -> "list[Ax
         style.reference_line(ax, 0)
         if (x := view.x) is None:
             _coefficients(ax, table, view.ticks or tuple(table.index))
-            ax.set_ylabel(style.plain(quantity))
+            ax.set_ylabel(style.plain(quantity, 45))
             continue
         grid, rug = x.source.positions(table.index), rug if x == x.source else x.decode(rug)
         style.ribbon(ax, grid, table["lower"], table["upper"], BLUE, 0.3)

@@ -218,7 +218,7 @@ def legend(ax: "Axes") -> None:
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     # An entry takes about 0.06 inches a letter, and half an inch for its sample.
     widths = sorted((0.06 * len(label) + 0.5 for label in labels), reverse=True)
-    columns = max(int(np.searchsorted(np.cumsum(widths), 1.15 * inches)), 1)
+    columns = max(int(np.searchsorted(np.cumsum(widths), 1.05 * inches)), 1)
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),

@@ -1,13 +1,14 @@
-"""Centiles of new observations in each draw, from which their credible intervals come."""
+"""The response's distribution in each draw: its centiles, or its levels' chances."""
 
 import numpy as np
 
 from bayes_splines.families.family import Parameters
+from bayes_splines.families.ordinal import Ordinal
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.bands import pointwise
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.values import Posterior
-from bayes_splines.support.arrays import Array
+from bayes_splines.support.arrays import Array, row_chunks
 
 _SCORES = np.linspace(-4, 4, 41)
 
@@ -29,3 +30,16 @@ def centile_bands(posterior: Posterior, table: Table, q: Array, prob: float) -> 
         mixture = Mixture(moved, np.log(weights / weights.sum()))
     found = [pointwise(mixture.quantile(level).reshape(shape), prob) for level in q]
     return np.transpose(found, (2, 0, 1))
+
+
+def level_chances(posterior: Posterior, table: Table, prob: float | None) -> Array:
+    """By row and ordinal level: the mean chance and any interval."""
+    family = posterior.regression.family
+    assert isinstance(family, Ordinal)
+    found = np.empty((len(table), len(family.values), 1 if prob is None else 3))
+    for rows in row_chunks(len(table), posterior.draws.count):
+        chances = family.probabilities(posterior.parameters(table.take(rows)))
+        for level, each in enumerate(chances):
+            interval = pointwise(each, prob) if prob else ()
+            found[rows, level] = np.transpose([each.mean(axis=1), *interval])
+    return found

@@ -13,7 +13,6 @@ from bayes_splines.engines.draws import Draws, Settings
 from bayes_splines.engines.pilot import run_pilot
 from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.families.family import Family, Parameter
-from bayes_splines.families.ordinal import Ordinal
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model import copies
@@ -22,7 +21,7 @@ from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
 from bayes_splines.posterior.averages import averaged_curve
 from bayes_splines.posterior.bands import average, pointwise
-from bayes_splines.posterior.centiles import centile_bands
+from bayes_splines.posterior.centiles import centile_bands, level_chances
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.downdates import given_variances
@@ -40,7 +39,7 @@ from bayes_splines.posterior.surfaces import Surface, posterior_surface
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.support import limits
-from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.arrays import Array
 from bayes_splines.support.caches import prepare_for_pymc
 from bayes_splines.support.links import IDENTITY
 from bayes_splines.support.progress import reporting, tracked
@@ -248,18 +247,9 @@ class BayesianFit(AdditiveFit):
 
     def chances(self, table: Table, prob: float | None) -> Array:
         """By complete row and level: the probability and any interval."""
-        assert isinstance(self.family, Ordinal)
         if prob is not None:
             require_fraction("prob", prob)
-        found = np.empty((len(table), len(self.levels), 1 if prob is None else 3))
-        for rows in row_chunks(len(table), self.draws.count):
-            for level, each in enumerate(
-                self.family.probabilities(self.posterior.parameters(table.take(rows)))
-            ):
-                found[rows, level] = np.transpose(
-                    [each.mean(axis=1), *(pointwise(each, prob) if prob else ())]
-                )
-        return found
+        return level_chances(self.posterior, table, prob)
 
     def changepoints(self, prob: float = 0.95) -> Report:
         """The `median`, `lower` and `upper` of each break's position, in order.

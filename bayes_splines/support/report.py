@@ -93,8 +93,9 @@ def estimate(median: float, lower: float, upper: float) -> str:
     """
     if not 0 < upper - lower < np.inf:
         return f"{median:.6g}"
+    width = min(upper - lower, median) if lower > 0 else upper - lower
     # A scale that is known only to a factor has two digits at each end.
-    widths = (median, lower, upper) if 0 < 3 * lower < upper else (upper - lower,) * 3
+    widths = (median, lower, upper) if 0 < 20 * lower < upper else (width,) * 3
     centre, start, end = map(rounded, (median, lower, upper), widths)
     return f"{centre} ({start} to {end})"
 
