@@ -57,7 +57,7 @@ class Levels:
             return Penalty(weights, labels, tuple(max(each - dropped, 0) for each in own.free))
 
         first, *others = self.labels(name)
-        if self.dropped == self.width:
+        if self.dropped == self.width and len(others) == 1:
             others = [f"{name}:{self.by.name}"]  # Two departures mirror each other, and have one λ.
         joined = Penalty.joined([copy(first, self.dropped), *map(copy, others)])
         if not self.centred or not joined:
