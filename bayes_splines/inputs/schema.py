@@ -233,8 +233,8 @@ def _through_narwhals(data: Any) -> Any:
     frame = narwhals.from_native(data, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
         raise InputError(
-            "Data must be a DataFrame of pandas, Polars, Arrow or Dask, or a mapping of columns, "
-            f"not {type(data).__name__}."
+            f"Data must be a DataFrame or a mapping of columns, not {type(data).__name__}. "
+            "Frames of pandas, Polars, Arrow and Dask all serve."
         )
     return frame
 

@@ -64,6 +64,8 @@ def larger_sizes(
     """For each parameter that has some, its terms' larger k that gain `margin` in log evidence."""
     training = candidate.training
     for name, design in candidate.regression.designs.items():
+        if not any(term.size for term in design.terms):
+            continue
         better, room = {}, _room(candidate, name)
         for term, most in _growable(design, training, given_too):
             copies = max(round(term.width / _size(term)), 1)

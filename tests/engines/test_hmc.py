@@ -215,7 +215,8 @@ def test_counts_in_a_dask_frame_give_the_same_posterior(family, tmp_path):
     assert_same_draws(fit, bayes(formula, data, family=family))
     assert fit.curve().peak().median == pytest.approx(0.25, abs=0.05)
     assert "rows were not kept" in repr(fit.summary())
-    assert "coef" in fit.idata["posterior"]
+    with pytest.warns(bs.FitWarning, match="kept no rows"):
+        assert "coef" in fit.idata["posterior"]
 
 
 @pytest.mark.filterwarnings("ignore:The sampler left")

@@ -87,11 +87,11 @@ def test_numbers_are_their_own_levels():
 def test_censored_rows_are_scored_by_their_probability():
     fit, limit = fitted("censored"), {"x": 0.7, "seen": -0.5}
     band = fit.predict(prob=0.999)
-    assert ((band["lower"] < WAVE) & (band["upper"] > WAVE)).all()
+    assert WAVE.between(band["lower"], band["upper"]).all()
     left, right = np.exp(fit.log_density(limit | {"side": ["left", " Right"]}))
     assert left + right == pytest.approx(1)
     assert left == pytest.approx(scipy.stats.norm.cdf(fit.zscores(pd.DataFrame([limit])).item()))
-    assert (fit.loo().elpd_i[DATA["side"] != "none"] < 0).all()
+    assert (fit.loo().elpd_i.to_numpy()[DATA["side"] != "none"] < 0).all()
     assert fit.zscores().isna().equals(DATA["side"] != "none")
     assert "censored: at most this" in fit.plot().get_legend_handles_labels()[1]
 

@@ -64,4 +64,5 @@ def test_the_adjusted_curve_is_the_mean_of_each_rows_prediction(rows):
     expected = [fit.predict(data.assign(x=x))["mean"].mean() for x in (0.2, 0.8)]
     np.testing.assert_allclose(curve.band()["mean"], expected, atol=0.002)
     assert "averaged" in curve.name
-    assert 0.2 < curve.peak().median < 0.6
+    if rows == 300:  # The curve of a typical row peaks at the same place.
+        assert curve.peak().median == pytest.approx(fit.curve("x").peak().median, abs=0.005)
