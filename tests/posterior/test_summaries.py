@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
 from bayes_splines.support.report import estimate
-from tests.cases import bayes, fitted, motorcycle_fit
+from tests.cases import bayes, fitted, motorcycle_fit, sine
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +67,22 @@ def test_the_adjusted_curve_is_the_mean_of_each_rows_prediction(rows):
     assert "averaged" in curve.name
     if rows == 300:  # The curve of a typical row peaks at the same place.
         assert curve.peak().median == pytest.approx(fit.curve("x").peak().median, abs=0.005)
+
+
+@pytest.mark.parametrize("bend", [0, 0.2, 0.5])
+def test_the_bayes_factor_for_curvature_is_that_of_quadrature(bend):
+    data = sine(120, noise=1)
+    data["y"] -= (1 - 2 * bend) * np.sin(2 * np.pi * data["x"])
+    fit = bayes("y ~ s(x, k=10)", data)
+    matrix, penalty, y = map(np.asarray, (fit.design_matrix(), fit.penalty_matrix(), data["y"]))
+
+    def log_evidence(ratio):
+        precision = matrix.T @ matrix + penalty / ratio**2
+        squares = y @ y - y @ matrix @ np.linalg.solve(precision, matrix.T @ y)
+        volume = np.linalg.slogdet(precision)[1] + 2 * np.trace(penalty) * np.log(ratio)
+        return -(volume + (len(y) - 2) * np.log(squares)) / 2
+
+    ratios = scipy.stats.halfcauchy.ppf((np.arange(2000) + 0.5) / 2000)
+    gains = [log_evidence(each) - log_evidence(1e-5) for each in ratios]
+    expected = scipy.special.logsumexp(gains) - np.log(2000)
+    assert fit.summary().terms["curvature"].item() == pytest.approx(expected, abs=0.35)

@@ -66,6 +66,32 @@ def cases():
         "sticks by group": partial(bs.least_squares, "grouped ~ piecewise(x, knots=[0.5], by=g)"),
         "breaks and noise": partial(few, "varying ~ breaks(x)", sigma="x"),
         "priors": partial(few, "gaussian ~ s(x, k=6) + z", priors=priors),
+        "rough spot": partial(few, "gaussian ~ s(x, k=6, adaptive=[[0.2, 0.6]])"),
+        "log axis": partial(few, "gaussian ~ s(x, k=6, axis='log', origin=-0.1)"),
+        "series": partial(few, "gaussian ~ s(x, k=6) + ar(x, by=g)"),
+        "latent series": partial(few, "poisson ~ s(x, k=6) + ar(x)", family="poisson"),
+        "slopes": partial(few, "additive ~ re(g, slope=x) + re(g:site)"),
+        "group curves": partial(few, "grouped ~ s(x, k=5) + s(x, group=g, k=5)"),
+        "tensor": partial(few, "additive ~ te(x, z, k=4)"),
+        "interaction": partial(bs.least_squares, "additive ~ x + z + ti(x, z, k=4)"),
+        "map": partial(few, "additive ~ s(x, z, k=8)"),
+        "transforms": partial(few, "log(gamma) ~ s(x, k=6) + offset(log(size))"),
+        "shash": partial(few, "gamma ~ s(x, k=6)", family="shash", skew="x"),
+        "zeros": partial(few, "poisson ~ s(x, k=6)", family="zero_inflated_poisson", zero="x"),
+        "hurdle": partial(few, "poisson ~ s(x, k=6)", family="hurdle_gamma"),
+        "beta": lambda data: few(
+            "y ~ s(x, k=6)", data.eval("y = gamma / (1 + gamma)"), family="beta"
+        ),
+        "ordinal": lambda data: few(
+            "y ~ s(x, k=6)",
+            data.assign(y=pd.qcut(data["gaussian"], 3, list("abc"))),
+            family="ordinal",
+        ),
+        "censored": lambda data: few(
+            "gaussian ~ s(x, k=6)",
+            data.assign(c=np.resize(["none", "left", "none", "right"], len(data))),
+            censored="c",
+        ),
     }
 
 
