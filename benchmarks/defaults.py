@@ -214,7 +214,7 @@ def main() -> None:
         "studies", nargs="*", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES)
     )
     parser.add_argument("--replicates", type=int, help="data sets for each case")
-    parser.add_argument("--seed", type=int, default=7000, help="that of the first data set")
+    parser.add_argument("--seed", type=int, default=8000, help="that of the first data set")
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         for name in options.studies or STUDIES:

@@ -96,7 +96,8 @@ def best_with(
     changes = as_waves(first, clock.t, given_too=spots is not None) if quick.edf > 10 else []
     waves = [first.changed("mu", each) for each in changes]
     scores = [(_correlated(clock, each, table)[0], _independent(each, table)) for each in waves]
-    doubt = _doubt(clock, best.regression.design, fit, table)
+    # The plainer a sharp feature is, the more clearly the series must beat it.
+    doubt = min(spots or 0, 2) + _doubt(clock, best.regression.design, fit, table)
     if not waves or np.max(scores) <= max(highest, *without.values()) + WAVE_MARGIN:
         return best, gain - doubt
     gain = float(np.subtract(*np.max(scores, axis=0)))
@@ -111,7 +112,7 @@ def _doubt(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:
         table.w
     )
     steps = series.whitened(errors[:, None], fit.hyper[0])[timeline.rows, 0]
-    return 2 + 2 * max(evidence.for_other_noise(steps), 0)
+    return 2 * max(evidence.for_other_noise(steps), 0)
 
 
 def _clock(training: Training, t: Column, by: Column | None) -> Clock | None:
