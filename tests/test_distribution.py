@@ -16,9 +16,9 @@ from tests.cases import MOTORCYCLE, ROOT, lidar
 
 pytestmark = pytest.mark.slow
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if CODE.search(page.read_text())
-]
+TEXTS = {page: page.read_text() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+# `make docs` runs those that show their output.
+PAGES = [page for page, text in TEXTS.items() if CODE.search(text) and '"Output"' not in text]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
