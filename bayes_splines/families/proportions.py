@@ -32,12 +32,13 @@ class Beta(Family):
         (a, b, phi), inside = self._shapes(at), (y > 0) & (y < 1)
         y = np.where(inside, y, 0.5)
         density = (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
-        density += log_gamma(phi) - log_gamma(a) - log_gamma(b)
+        density += log_gamma(phi) - log_gamma(np.array([a, b])).sum(axis=0)
         return density if inside.all() else np.where(inside, density, -np.inf)
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         a, b, phi = self._shapes(at)
-        of_a, of_b = np.log(y) - digamma(a), np.log1p(-y) - digamma(b)
+        psi_a, psi_b = digamma(np.array([a, b]))
+        of_a, of_b = np.log(y) - psi_a, np.log1p(-y) - psi_b
         of_phi = a * of_a + b * of_b + phi * digamma(phi)
         return {"mu": a * b / phi * (of_a - of_b), "sigma": -2 * of_phi}
 
@@ -67,5 +68,6 @@ class Beta(Family):
         return "Beta", {"alpha": at["mu"] * phi, "beta": (1 - at["mu"]) * phi}
 
     def _shapes(self, at: Parameters) -> tuple[Array, Array, Array]:
-        phi = at["sigma"] ** -2
-        return at["mu"] * phi, LOGIT.inverse(-at.linear["mu"]) * phi, phi
+        phi, against = at["sigma"] ** -2, np.exp(np.minimum(np.maximum(-at.linear["mu"], -80), 80))
+        first = phi / (1 + against)
+        return first, first * against, phi

@@ -30,6 +30,7 @@ def digamma(x: Array) -> Array:
     if np.size(x) < _LARGE:
         return scipy.special.digamma(x)
     z, pair = x + 6, x * (x + 5)
-    r = 1 / (z * z)
-    series = r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
-    return np.log(z) - 0.5 / z - series - (2 * x + 5) * (1 / pair + 1 / (pair + 4) + 1 / (pair + 6))
+    half = 0.5 / z
+    r = half * half
+    series = half + r * (1 / 3 - r * (2 / 15 - r * (16 / 63 - r * (16 / 15 - r * (256 / 33)))))
+    return np.log(z) - series - (2 * x + 5) * (1 / pair + 1 / (pair + 4) + 1 / (pair + 6))
