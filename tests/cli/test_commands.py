@@ -292,3 +292,12 @@ def test_a_censored_fit_and_its_centiles(run):
     )
     assert found["mean"].min() < -0.7
     assert_allclose(found.iloc[:, -1], found["pred_upper"], atol=1e-3)
+
+
+def test_the_demo_loads_no_compiler(tmp_path):
+    code = (
+        "import sys; from bayes_splines.cli import main; main(['compare', '--out', 'out']); "
+        "print('loaded:', *{'numba', 'pytensor'} & sys.modules.keys())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+    assert output.split()[-1] == b"loaded:"

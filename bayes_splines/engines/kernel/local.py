@@ -10,7 +10,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
 
 # Up to here, weighing every pair takes less time than importing a compiler would.
-_DENSE_CELLS = 60_000
+_DENSE_ROWS, _DENSE_CELLS = 244, 1_000_000
 _EVERY_CANDIDATE_ROWS = 1_048
 _STEPS_PER_DOUBLING = 8
 _EMPTY = 1e-4  # Less than the Gaussian's weight at its edge.
@@ -43,7 +43,7 @@ class LocalSmoother:
         kernel = KERNELS[self.kernel]
         kernel = Kernel(kernel.reach, kernel.decay * power)
         y = self.y - self.y.mean()
-        if len(self.x) ** 2 <= _DENSE_CELLS and len(self.x) * len(at) <= _DENSE_CELLS:
+        if len(self.x) <= _DENSE_ROWS and len(self.x) * len(at) <= _DENSE_CELLS:
             w, z = (
                 kernel.weights(self.x, at, self.bandwidth),
                 (self.x - at[:, None]) / self.bandwidth,
