@@ -12,19 +12,17 @@ from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, mos
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
-from bayes_splines.model import evidence
+from bayes_splines.model import evidence, waves
 from bayes_splines.model.evidence import Candidate
 from bayes_splines.model.serial import condensed_errors, series_of
 from bayes_splines.model.statistics import dense, reduce_rows
 from bayes_splines.model.training import Training
-from bayes_splines.model.waves import MARGIN as WAVE_MARGIN
-from bayes_splines.model.waves import as_waves
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.autocorrelation import Autocorrelation
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import Clock, Term
 
-MARGIN = 1.0
+MARGIN = 1.5
 FEWEST_ROWS = 20
 # Under ar() each group needs a column, and each latent state its draws.
 MOST_GROUPS, MOST_STATES = 300, 20_000
@@ -32,6 +30,8 @@ MOST_GROUPS, MOST_STATES = 300, 20_000
 _SPOT = 4.0
 # Within this, the case for ar() is looked at again.
 _CLOSE = 25.0
+# So far below a finer basis with independent noise, a basis cannot hold the wave.
+_TOO_COARSE = 8.0
 
 
 def series_term(candidate: Candidate) -> Term | None:
@@ -79,7 +79,8 @@ def best_with(
     def cost(candidate: Candidate) -> float:
         return _SPOT * (len(candidate.regression.labels) - len(first.regression.labels))
 
-    without = {each: _independent(each, table) - cost(each) for each in candidates}
+    found_without = {each: _independent(each, table) for each in candidates}
+    without = {each: found - cost(each) for each, found in found_without.items()}
     best, (highest, fit) = first, _correlated(clock, first, table)
     plainest = highest - without[first]
     # What gained far less than ar() does has only been following the noise.
@@ -90,19 +91,37 @@ def best_with(
             best, highest, fit = each, found - cost(each), its
     rough = max(without[each] for each in candidates if not cost(each)) + (spots or 0)
     gain = highest - max(rough, *without.values())
-    if not (conjugate and abs(gain) < _CLOSE and (quick.edf > 10 or spots)):
+    wiggly = quick.edf > 6
+    may_be_wave = wiggly or len(table) <= waves.MOST_ROWS
+    if not (conjugate and abs(gain) < _CLOSE and (may_be_wave or spots)):
         return best, gain
 
-    changes = as_waves(first, clock.t, given_too=spots is not None) if quick.edf > 10 else []
-    waves = [first.changed("mu", each) for each in changes]
-    scores = [(_correlated(clock, each, table)[0], _independent(each, table)) for each in waves]
     # The plainer a sharp feature is, the more clearly the series must beat it.
+    rival = max(rough, *found_without.values())
     doubt = min(spots or 0, 2) + _doubt(clock, best.regression.design, fit, table)
-    if not waves or np.max(scores) <= max(highest, *without.values()) + WAVE_MARGIN:
-        return best, gain - doubt
-    gain = float(np.subtract(*np.max(scores, axis=0)))
-    clear = np.max(scores) > highest + 2 * WAVE_MARGIN
-    return waves[np.argmax(scores, axis=0)[0]], gain if clear else gain - doubt
+    changes = waves.as_waves(first, clock.t, given_too=spots is not None) if may_be_wave else []
+    if not changes:
+        return best, highest - rival - doubt
+    wave, with_ar, alone = _best_wave(clock, [first.changed("mu", each) for each in changes], table)
+    if max(with_ar, alone) <= max(highest, *without.values()) + waves.MARGIN:
+        # A wave that is not clear enough to take may still be likelier than the series.
+        likelier = wiggly and alone > highest + 1
+        return best, highest - (alone if likelier else rival + doubt)
+    clear = max(with_ar, alone) > highest + 2 * waves.MARGIN
+    return wave, with_ar - max(alone, rival) - (0 if clear else doubt)
+
+
+def _best_wave(
+    clock: Clock, ever_finer: list[Candidate], table: Table
+) -> tuple[Candidate, float, float]:
+    """The best with ar() and its log evidence, and the highest of any without.
+
+    An ar() would make up for a basis that is too coarse, and leave the curve short of the wave.
+    """
+    alone = np.array([_independent(each, table) for each in ever_finer])
+    adequate = ever_finer[int(np.argmax(alone > alone.max() - _TOO_COARSE)) :]
+    with_ar = [_correlated(clock, each, table)[0] for each in adequate]
+    return adequate[np.argmax(with_ar)], max(with_ar), alone.max()
 
 
 def _doubt(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:

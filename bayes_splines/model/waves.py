@@ -10,7 +10,7 @@ from bayes_splines.terms.term import Term
 
 MARGIN = 3.0
 # Among more rows, either penalty finds the wave, and the curvature's has the better bands.
-_MOST_ROWS = 120
+MOST_ROWS = 120
 _SHARES = 1, 0.7, 0.5, 0.35
 
 
@@ -28,7 +28,7 @@ def as_waves(candidate: Candidate, x: Column, given_too: bool = False) -> list[d
 def among_few_rows(candidate: Candidate, rival: float) -> Candidate | None:
     """A lone Gaussian smooth as a wave, if that gains clearly more than the `rival` spots do."""
     regression, training = candidate.regression, candidate.training
-    if training.count > _MOST_ROWS or len(regression.design.terms) != 1 or not regression.reducible:
+    if training.count > MOST_ROWS or len(regression.design.terms) != 1 or not regression.reducible:
         return None
     (term,) = regression.design.terms
     if not term.axes or not (changes := as_waves(candidate, term.axes[0])):

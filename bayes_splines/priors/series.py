@@ -42,7 +42,7 @@ class Series:
         gaps, which = self._distinct_gaps
         phi, share = carried(logit, gaps)
         slope = phi * gaps * scipy.special.expit(-logit)
-        return phi[..., which], share[..., which], slope[..., which]
+        return phi.take(which, -1), share.take(which, -1), slope.take(which, -1)
 
     def whitened(self, rows: Array, logit: float) -> Array:
         """Rows whose errors are independent."""
