@@ -22,12 +22,14 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
     independent = regression.with_design("mu", Design(tuple(t for t in terms if t is not stated)))
     first, of_axes = _with_axes(sizing.at_first_sizes(Candidate(independent, training)))
     first, of_priors = _with_alternatives(first)
-    grown, gains = sizing.sized(first)
+    series = stated or (correlation.series_term(first) if errors else None)
+    clock = series and series.clock
+    grown, gains = sizing.sized(first, correlation.head_start(first, clock) if clock else {})
     rough, spots_gain, of_spots = _with_spots(grown, spots)
     # An ar() may make the growth or the spots needless, unless the user has asked for spots.
     forced = any(term.setting("adaptive") is True for term in terms)
     candidates = [rough] if forced else list(dict.fromkeys([first, grown, rough]))
-    best, series, of_series = _with_series(candidates, spots_gain, stated, errors)
+    best, series, of_series = _with_series(candidates, spots_gain, series, stated is not None)
     if spots and series is None and not forced:
         best = waves.among_few_rows(grown, spots_gain if rough is not grown else 0) or best
     of_sizes = _sizes_said(first.regression, best.regression, gains)
@@ -56,15 +58,16 @@ def counting_copies_once(regression: Regression, training: Training) -> tuple[Re
 
 
 def _with_series(
-    candidates: list[Candidate], spots_gain: float, stated: Term | None, allowed: bool
+    candidates: list[Candidate], spots_gain: float, term: Term | None, stated: bool
 ) -> tuple[Candidate, Term | None, list[str]]:
     last = candidates[-1]
-    if stated is not None and stated.clock is not None:
+    if term is None or term.clock is None:
+        return last, None, []
+    if stated:
         if last.regression.design.smooths:
-            last = correlation.best_with(stated.clock, candidates)[0]
-        return last, stated, []
-    term = correlation.series_term(last) if allowed else None
-    if term is None or term.clock is None or not correlation.suspect(last, term.clock):
+            last = correlation.best_with(term.clock, candidates)[0]
+        return last, term, []
+    if not correlation.suspect(last, term.clock):
         return last, None, []
     best, gain = correlation.best_with(term.clock, candidates, spots=spots_gain)
     if gain < correlation.MARGIN:

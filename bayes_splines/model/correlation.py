@@ -23,7 +23,7 @@ from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import Clock, Term
 
 MARGIN = 1.5
-FEWEST_ROWS = 20
+FEWEST_ROWS, _MANY_ROWS = 20, 2_000
 # Under ar() each group needs a column, and each latent state its draws.
 MOST_GROUPS, MOST_STATES = 300, 20_000
 # In log evidence, what it costs to have searched for a rough spot's place.
@@ -64,6 +64,18 @@ def suspect(candidate: Candidate, clock: Clock) -> bool:
     return bool((lag_one + 2 * fit.edf / len(scaled)) * np.sqrt(near.sum()) > 1.5)
 
 
+def head_start(first: Candidate, clock: Clock) -> dict[Term, float]:
+    """What a smooth of time must gain by growing, or else it only follows the noise.
+
+    `best_with` would discard it, and among many rows a large basis is dear.
+    """
+    table = first.working["mu"][0]
+    if not isinstance(table, Table) or len(table) < _MANY_ROWS or not suspect(first, clock):
+        return {}
+    gain = _correlated(clock, first, table)[0] - _independent(first, table)
+    return dict.fromkeys(_along(clock, first), gain / 2) if gain > _CLOSE else {}
+
+
 def best_with(
     clock: Clock, candidates: list[Candidate], margin: float = 1.0, spots: float | None = None
 ) -> tuple[Candidate, float]:
@@ -83,9 +95,11 @@ def best_with(
     without = {each: found - cost(each) for each, found in found_without.items()}
     best, (highest, fit) = first, _correlated(clock, first, table)
     plainest = highest - without[first]
-    # What gained far less than ar() does has only been following the noise.
+    # A smooth of time that gained far less than ar() does has only been following the noise.
     needed = plainest / 2 if conjugate else plainest - _CLOSE
-    for each in (each for each in candidates[1:] if without[each] - without[first] > needed):
+    for each in candidates[1:]:
+        if without[each] - without[first] <= needed and _along(clock, each) != _along(clock, first):
+            continue
         found, its = _correlated(clock, each, table)
         if found - cost(each) > highest + margin:
             best, highest, fit = each, found - cost(each), its
@@ -109,6 +123,10 @@ def best_with(
         return best, highest - (alone if likelier else rival + doubt)
     clear = max(with_ar, alone) > highest + 2 * waves.MARGIN
     return wave, with_ar - max(alone, rival) - (0 if clear else doubt)
+
+
+def _along(clock: Clock, candidate: Candidate) -> list[Term]:
+    return [term for term in candidate.regression.design.smooths if clock.t in term.predictors]
 
 
 def _best_wave(

@@ -5,7 +5,7 @@ bases are tried even when the current one looks roomy, since it cannot see a cyc
 than its knot spacing.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -40,14 +40,20 @@ def at_first_sizes(candidate: Candidate) -> Candidate:
     return _resized(candidate, "mu", {term: k for term, k in first.items() if k > _size(term)})
 
 
-def sized(candidate: Candidate) -> tuple[Candidate, dict[tuple[str, str], float]]:
-    """With each default k grown as far as the data ask, and the gains by parameter and term."""
+def sized(
+    candidate: Candidate, needed: Mapping[Term, float]
+) -> tuple[Candidate, dict[tuple[str, str], float]]:
+    """With each default k grown as far as the data ask, and the gains by parameter and term.
+
+    Some terms of the mean grow only if they can gain what is `needed`.
+    """
     regression, gains = candidate.regression, dict[tuple[str, str], float]()
     several = len(regression.design.terms) > 1 or not regression.reducible
     largest = LARGEST_K_ALONE if _alone(candidate) else LARGEST_K
+    held = [term for term in needed if not _can_gain(candidate, term, largest, needed[term])]
     for _ in range(_SWEEPS if several else 1):
         # Until the mean has its size, the noise would only be describing the mean's misfit.
-        if (better := next(larger_sizes(candidate, largest, MARGIN), None)) is None:
+        if (better := next(larger_sizes(candidate, largest, MARGIN, held=held), None)) is None:
             break
         name, sizes = better
         candidate = _resized(candidate, name, {term: k for term, (k, _) in sizes.items()})
@@ -59,7 +65,11 @@ def sized(candidate: Candidate) -> tuple[Candidate, dict[tuple[str, str], float]
 
 
 def larger_sizes(
-    candidate: Candidate, largest: int, margin: float, given_too: bool = False
+    candidate: Candidate,
+    largest: int,
+    margin: float,
+    given_too: bool = False,
+    held: Container[Term] = (),
 ) -> Iterator[tuple[str, Sizes]]:
     """For each parameter that has some, its terms' larger k that gain `margin` in log evidence."""
     training = candidate.training
@@ -69,7 +79,7 @@ def larger_sizes(
         better, room = {}, _room(candidate, name)
         for term, most in _growable(design, training, given_too):
             copies = max(round(term.width / _size(term)), 1)
-            if (ceiling := min(largest // copies, most, room)) > _size(term):
+            if (ceiling := min(largest // copies, most, room)) > _size(term) and term not in held:
                 residuals = candidate.partial_residuals(name, term)
                 better[term] = _best_size(term, training.profiles, residuals, ceiling, margin)
         better = {term: found for term, found in better.items() if found[0] > _size(term)}
@@ -80,6 +90,19 @@ def larger_sizes(
                 better[term] = found
         if better:
             yield name, better
+
+
+def _can_gain(candidate: Candidate, term: Term, largest: int, needed: float) -> bool:
+    """Whether its largest basis would gain so much, if it can grow at all."""
+    profiles = candidate.training.profiles
+    if not (most := term.largest_size(profiles)):
+        return False
+    rows = candidate.partial_residuals("mu", term)
+    large = term.rebuilt(
+        profiles, k=min(most, largest * _size(term) // max(term.width, _size(term)))
+    )
+    now, then = (posterior_of(each, rows).log_evidence() for each in (term, large))
+    return then - now >= needed
 
 
 def _room(candidate: Candidate, name: str) -> int:
