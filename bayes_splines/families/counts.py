@@ -156,13 +156,22 @@ def _log_factorial(y: Array) -> Array:
     return scipy.special.gammaln(np.arange(y.max() + 1, dtype=y.dtype) + 1)[y.astype(int)]
 
 
+def _distinct(y: Array) -> tuple[Array, Array]:
+    """The distinct counts and each row's place among them, without sorting if they are small."""
+    if not y.size or not y.max() < 4 * y.size:
+        return np.unique(y.astype(float), return_inverse=True)
+    whole = y.astype(int)
+    seen = np.bincount(whole) > 0
+    return np.flatnonzero(seen).astype(float), (np.cumsum(seen) - 1)[whole]
+
+
 def _by_count(function: Callable[[Array, Array], Array], y: Array, shape: Array) -> Array:
     """A dear function in double precision, once for each count if the rows share their shape."""
     wide, kind = np.asarray(shape, float), np.result_type(y, shape, np.float32)
     if y.ndim == 1 and wide.shape[1:] == (1,):
-        distinct, which = np.unique(y.astype(float), return_inverse=True)
+        distinct, which = _distinct(y)
         return np.take(function(distinct, wide).astype(kind), which, axis=1)
     if y.shape[1:] == (1,) and wide.shape[:-1] == (1,):
-        distinct, which = np.unique(y[:, 0].astype(float), return_inverse=True)
+        distinct, which = _distinct(y[:, 0])
         return function(distinct[:, None], wide).astype(kind)[which]
     return function(y.astype(float), wide).astype(kind)

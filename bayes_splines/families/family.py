@@ -147,7 +147,7 @@ class Family(ABC):
         """PyMC's name and keywords, from tensors of the parameters, "eta", "size" and "weight"."""
 
     def mean(self, at: Parameters) -> Array:
-        return at["mu"] * at.size
+        return at["mu"] * at.size if np.ndim(at.size) or at.size != 1 else at["mu"]
 
     def weights(self, y: Array, at: Parameters, robustly: bool = False) -> Array:
         """Each row's information about mu, for the pilot fit. Its early steps go `robustly`."""

@@ -27,14 +27,14 @@ IDENTITY = Link("identity", lambda mu: mu, lambda eta: eta, np.ones_like, np.zer
 LOG = Link(
     "log",
     np.log,
-    lambda eta: np.exp(np.minimum(np.maximum(eta, -250.0), 250.0)),
+    lambda eta: np.exp(np.asarray(eta).clip(-250.0, 250.0)),
     lambda mu: mu,
     lambda mu: mu,
 )
 LOGIT = Link(
     "logit",
     lambda mu: scipy.special.logit(mu),
-    lambda eta: 1 / (1 + np.exp(np.minimum(np.maximum(-eta, -36), 250))),
+    lambda eta: 1 / (1 + np.exp(np.asarray(-eta).clip(-36.0, 250.0))),
     lambda mu: mu * (1 - mu),
     lambda mu: mu * (1 - mu) * (1 - 2 * mu),
 )

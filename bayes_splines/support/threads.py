@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -28,6 +28,22 @@ def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T], task: str = ""
     results = _pool(os.getpid()).map(run, items) if len(items) > 1 else map(work, items)
     for _ in tracked(items, task) if task else items:
         yield next(results)
+
+
+@contextmanager
+def in_background() -> Iterator[Callable[..., None]]:
+    """Gives a function that hands one task at a time to another thread, and waits for the last."""
+    started: list[Future[Any]] = []
+    with ThreadPoolExecutor(1) as thread:
+
+        def start(work: Callable[..., Any], *arguments: Any) -> None:
+            if started:
+                started.pop().result()
+            started.append(thread.submit(work, *arguments))
+
+        yield start
+        for each in started:
+            each.result()
 
 
 @cache

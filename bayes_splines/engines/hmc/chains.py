@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.threads import in_parallel
 
 _PATH = 1.2, 2.6
 _ORBIT = 1.2, 1.9
@@ -127,18 +126,8 @@ class Chains:
         steps: int,
     ) -> tuple[Array, ...]:
         """Returns the state, momentum, gradient, log density and energy error."""
-        if self.centre is None:
-            end = self._leapfrog(state, momentum, gradient, positions, step, steps)
-        else:
-            halves = np.array_split(np.arange(len(state)), min(len(state), 2))
-
-            def follow(rows: Array) -> tuple[Array, ...]:
-                own = None if positions is None else positions[rows]
-                return self._orbit(
-                    state[rows], momentum[rows], gradient[rows], own, step[rows], steps
-                )
-
-            end = tuple(map(np.concatenate, zip(*in_parallel(follow, halves), strict=True)))
+        follow = self._leapfrog if self.centre is None else self._orbit
+        end = follow(state, momentum, gradient, positions, step, steps)
         with np.errstate(all="ignore"):
             error = _kinetic(end[1]) - end[3] - energy
         return *end, np.where(np.isfinite(error), error, np.inf)
@@ -171,15 +160,16 @@ class Chains:
         step: Array,
         steps: int,
     ) -> tuple[Array, ...]:
-        """The normal turns place + i·momentum about the origin, and the rest kicks the momentum."""
-        point, turn = (state - self.centre) / self.scale + 1j * momentum, np.exp(-1j * step)
-        point.imag += step / 2 * (gradient * self.scale + point.real)
+        """The normal turns place and momentum about the origin, and the rest kicks the momentum."""
+        place = (state - self.centre) / self.scale
+        momentum = momentum + step / 2 * (gradient * self.scale + place)
+        cosine, sine = np.cos(step), np.sin(step)
         for left in reversed(range(steps)):
-            point *= turn
-            state = self.centre + point.real * self.scale
+            place, momentum = cosine * place + sine * momentum, cosine * momentum - sine * place
+            state = self.centre + place * self.scale
             log_density, gradient = self.target(state, positions, left == 0, True)
-            point.imag += (step if left else step / 2) * (gradient * self.scale + point.real)
-        return state, point.imag, gradient, log_density
+            momentum += (step if left else step / 2) * (gradient * self.scale + place)
+        return state, momentum, gradient, log_density
 
     def _retry(
         self,

@@ -22,7 +22,7 @@ class Intercepts:
 
     def forward(self, z: Array, lam: Array, shear: Array, theta: Array, value: bool) -> Forward:
         # The arrays are large, so each step reuses one where it can.
-        variance = np.reciprocal(self.weights + lam)
+        variance = 1 / (self.weights + lam)
         sd, centre = np.sqrt(variance), np.hstack([theta, np.ones_like(lam)]) @ self.scores
         centre *= variance
         u = sd * z

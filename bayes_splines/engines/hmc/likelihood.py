@@ -31,8 +31,7 @@ class _Block(NamedTuple):
     censoring: Any
     offset: Any
     repeats: Array
-    columns: Array | None
-    effects: Any
+    effects: "_Effects | None"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,20 +60,11 @@ class Likelihood:
             y, size, weight, offset = (
                 np.asarray(each, dtype) for each in (some.y, some.size, some.weight, some.added)
             )
-            columns, effects = _own_columns(some, dtype)
+            effects = _Effects(some, dtype) if some.mean.members else None
             times = repeats[part].astype(dtype)
             blocks.append(
                 _Block(
-                    rows[part],
-                    matrices,
-                    y,
-                    size,
-                    weight,
-                    some.censoring,
-                    offset,
-                    times,
-                    columns,
-                    effects,
+                    rows[part], matrices, y, size, weight, some.censoring, offset, times, effects
                 )
             )
         return cls(problem, chains, blocks, dtype)
@@ -114,7 +104,7 @@ class Likelihood:
             for name, each in block.matrices.items()
         }
         if block.effects is not None:
-            linear["mu"] += (block.effects @ theta["groups"].T[block.columns]).T
+            linear["mu"] += block.effects.at_rows(theta["groups"])
         if "bend" in theta:
             linear["mu"] += theta["bend"][:, block.rows]
         if block.offset.ndim:
@@ -123,7 +113,7 @@ class Likelihood:
         share = block.repeats.sum() / len(problem.y)
         with np.errstate(all="ignore"):
             if value:
-                total = family.log_density(block.y, at) @ block.repeats
+                total = np.vecdot(family.log_density(block.y, at), block.repeats)
             scores = family.scores(block.y, at) if gradient else {}
             if family.scale and (problem.extra_rows or problem.extra_rss):
                 # The rows that are not there: see `Problem.extra_log_density`.
@@ -140,22 +130,37 @@ class Likelihood:
                     score *= block.repeats
                     slopes[name] = slice(None), score @ matrix
         if gradient and block.effects is not None:
-            slopes["groups"] = block.columns, (block.effects.T @ scores["mu"].T).T
+            slopes["groups"] = block.effects.columns, block.effects.summed(scores["mu"])
         if gradient and "bend" in theta:
             slopes["bend"] = block.rows, scores["mu"]
         return total, slopes
 
 
-def _own_columns(problem: Problem, dtype: Any) -> tuple[Any, Any]:
-    """The random effects or states that some rows touch, and the rows' sparse matrix in them."""
-    members, groups = problem.mean.members, problem.mean.groups
-    if members is None:
-        return None, None
-    first, count = members.codes.min(), np.ptp(members.codes) + 1
-    columns: Any = slice(first, first + count)
-    if groups and groups.size > 1:
-        columns = np.arange(groups.width).reshape(groups.size, -1)[:, columns].ravel()
-    return columns, Members(members.codes - first, members.features.astype(dtype)).block(count)
+class _Effects:
+    """The `columns` of the random effects or states that some rows touch."""
+
+    def __init__(self, problem: Problem, dtype: Any) -> None:
+        members, groups = problem.mean.members, problem.mean.groups
+        assert members is not None
+        first, count = members.codes.min(), np.ptp(members.codes) + 1
+        self.columns: Any = slice(first, first + count)
+        if groups and groups.size > 1:
+            self.columns = np.arange(groups.width).reshape(groups.size, -1)[:, self.columns].ravel()
+        self.matrix = Members(members.codes - first, members.features.astype(dtype)).block(count)
+        self.transposed = self.matrix.T
+        # Intercepts and states need no product, since the rows are in order of their groups.
+        plain = members.features.shape[1] == 1 and (members.features == 1).all()
+        self.counts = np.bincount(members.codes - first) if plain else None
+        self.one_each = bool(np.all(self.counts == 1))
+
+    def at_rows(self, effects: Array) -> Array:
+        if self.counts is None:
+            return (self.matrix @ effects.T[self.columns]).T
+        own = effects[:, self.columns]
+        return own if self.one_each else own.repeat(self.counts, axis=1)
+
+    def summed(self, scores: Array) -> Array:
+        return scores if self.one_each else (self.transposed @ scores.T).T
 
 
 def _distinct(problem: Problem) -> tuple[Array, Array]:

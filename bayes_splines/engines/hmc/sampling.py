@@ -15,8 +15,9 @@ from bayes_splines.engines.hmc.density import Density, LogLikelihood
 from bayes_splines.engines.hmc.likelihood import Likelihood
 from bayes_splines.engines.hmc.serial import SerialLikelihood
 from bayes_splines.engines.problem import Problem
-from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.arrays import Array, keep_freed_memory, row_chunks
 from bayes_splines.support.progress import announce, tracked
+from bayes_splines.support.threads import in_background
 
 TARGET_ACCEPTANCE = (0.85, 0.93, 0.97, 0.99)
 # In log density. A Metropolis test that is wrong by this much changes no digit that is printed.
@@ -29,6 +30,9 @@ _MANY, _FEW = 64, 16
 _ORBITS_FROM = 1000
 _JUMPS = 3
 
+# Every chain's state, any broken stick's positions, and the sampler's statistics.
+type _Drawn = tuple[Array, Array, dict[str, Array]]
+
 
 class Run:
     """Chains on one density, which can be asked for draws again and again."""
@@ -36,6 +40,7 @@ class Run:
     def __init__(
         self, density: Density, rows: Problem, settings: Settings, extra: Any = None
     ) -> None:
+        keep_freed_memory()
         self.density, self.settings = density, settings
         self.rng = rng = np.random.default_rng(settings.seed)
         # Few chains spend less on warming up, and many share NumPy's overhead.
@@ -114,34 +119,29 @@ class Run:
 
     def _extend(self, first: int, thinning: float) -> Draws:
         """Fill the short chains from this draw on, and join them."""
-        chains, count = self.chains, len(self.chains.state)
-        for rows in tracked(
-            row_chunks(self.length - first, count * chains.state.shape[1], 1), "Sampling"
-        ):
-            states, positions, stats = [], [], []
-            for draw in range(rows.start, rows.stop):
-                steps = int((draw + 1) * thinning) - int(draw * thinning)
-                found = [self._advance(careful=True) for _ in range(steps)]
-                stats.append(
-                    found[-1] | {"diverging": np.any([each["diverging"] for each in found], axis=0)}
-                )
-                states.append(chains.state.copy())
-                positions.append(np.array(chains.positions))
-            joined = None if chains.positions is None else np.concatenate(positions)
-            place = slice(first + rows.start, first + rows.stop)
-            self._store(
-                self.variables, self.density.variables(np.concatenate(states), joined), place
-            )
-            self._store(
-                self.stats,
-                {name: np.concatenate([each[name] for each in stats]) for name in stats[0]},
-                place,
-            )
+        count, width = self.chains.state.shape
+        with in_background() as start:
+            for rows in tracked(row_chunks(self.length - first, count * width, 1), "Sampling"):
+                found = [self._draw(draw, thinning) for draw in range(rows.start, rows.stop)]
+                start(self._keep, found, slice(first + rows.start, first + rows.stop))
         health = Health.of(watched(self.variables), int(self.stats["diverging"].sum()), FAMILIES)
-        kept = self.settings.chains * self.settings.draws / (count * self.length)
+        share = self.settings.chains * self.settings.draws / (count * self.length)
         return Draws.joined(
-            self.variables, self.stats, replace(health, ess=health.ess * kept), self.settings
+            self.variables, self.stats, replace(health, ess=health.ess * share), self.settings
         )
+
+    def _draw(self, number: int, thinning: float) -> _Drawn:
+        steps = int((number + 1) * thinning) - int(number * thinning)
+        found = [self._advance(careful=True) for _ in range(steps)]
+        stats = found[-1] | {"diverging": np.any([each["diverging"] for each in found], axis=0)}
+        return self.chains.state.copy(), np.array(self.chains.positions), stats
+
+    def _keep(self, drawn: list[_Drawn], place: slice) -> None:
+        states, positions, stats = zip(*drawn, strict=True)
+        joined = np.concatenate(positions) if self.density.stick else None
+        self._store(self.variables, self.density.variables(np.concatenate(states), joined), place)
+        by_name = {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
+        self._store(self.stats, by_name, place)
 
     def _store(self, whole: dict[str, Array], part: dict[str, Array], place: slice) -> None:
         count = len(self.chains.state)
