@@ -141,7 +141,7 @@ def hmc():
     yield row(
         "50,000 rows, 5,000 groups", groups, "gamm", in_r("gamm", 50_000, 1, "groups"), "≥ 50×"
     )
-    counts = ours("groups of counts", 50_000, 1, "groups of counts")
+    counts = ours("groups of counts", 50_000, 3, "groups of counts")
     yield row(
         "The same with Poisson counts", counts, "our Gaussian", groups | {"ess": None}, "≥ 0.2×"
     )

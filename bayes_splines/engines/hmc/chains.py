@@ -56,7 +56,7 @@ class Chains:
         short = self.rng.uniform(size=(count, 1)) < _SHORT_SHARE
         step = self.step * np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.85, 1.1))
         steps = max(steps, 1)
-        momentum = self.rng.standard_normal(self.state.shape)
+        momentum = _normals(self.rng, self.state)
         energy = _kinetic(momentum) - self.log_density
         *end, error = self._path(
             self.state, momentum, self.gradient, energy, self.positions, step, steps
@@ -161,14 +161,16 @@ class Chains:
         steps: int,
     ) -> tuple[Array, ...]:
         """The normal turns place and momentum about the origin, and the rest kicks the momentum."""
-        place = (state - self.centre) / self.scale
-        momentum = momentum + step / 2 * (gradient * self.scale + place)
-        cosine, sine = np.cos(step), np.sin(step)
+        centre, scale, step = (
+            np.asarray(each, state.dtype) for each in (self.centre, self.scale, step)
+        )
+        place, cosine, sine = (state - centre) / scale, np.cos(step), np.sin(step)
+        momentum = momentum + step / 2 * (gradient * scale + place)
         for left in reversed(range(steps)):
             place, momentum = cosine * place + sine * momentum, cosine * momentum - sine * place
-            state = self.centre + place * self.scale
+            state = centre + place * scale
             log_density, gradient = self.target(state, positions, left == 0, True)
-            momentum += (step if left else step / 2) * (gradient * self.scale + place)
+            momentum += (step if left else step / 2) * (gradient * scale + place)
         return state, momentum, gradient, log_density
 
     def _retry(
@@ -197,5 +199,14 @@ class Chains:
         return np.where(back > _DIVERGENT, np.exp(-np.maximum(error[failed], 0)), 0)
 
 
+def _normals(rng: np.random.Generator, like: Array) -> Array:
+    """In float32, Box and Muller's method takes a third of the time of NumPy's."""
+    if like.dtype != np.float32:
+        return rng.standard_normal(like.shape)
+    first, second = rng.random((2, len(like) // 2, like.shape[1]), np.float32)
+    radius, angle = np.sqrt(-2 * np.log(1 - first)), 2 * np.pi * second
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])
+
+
 def _kinetic(momentum: Array) -> Array:
-    return np.einsum("ij,ij->i", momentum, momentum) / 2
+    return np.vecdot(momentum, momentum) / 2

@@ -83,7 +83,7 @@ class Density:
         problem, place, scale = self.problem, self.place, self.problem.family.scale
         theta, lam, back = dict[str, Array](), dict[str, Array](), dict[str, Any]()
         r, given = dict[str, Array](), dict[str, tuple[Array, Array]]()
-        total, direct, changes = np.zeros(len(state)), np.zeros(state.shape), None
+        total, direct, changes = np.zeros(len(state)), np.zeros_like(state), None
         shifts = self.series.begin(state, place, theta) if self.series else {}
         for name in self.order:
             each, gain, shift = problem.predictors[name], 1.0, shifts.get(name, 0.0)

@@ -19,17 +19,22 @@ class Intercepts:
     def __init__(self, statistics: Grouped) -> None:
         self.weights, self.size = statistics.information[:, 0, 0], statistics.groups.count
         self.scores = statistics.scores()
+        self.single = self.weights.astype(np.float32), self.scores.astype(np.float32)
 
     def forward(self, z: Array, lam: Array, shear: Array, theta: Array, value: bool) -> Forward:
-        # The arrays are large, so each step reuses one where it can.
-        variance = 1 / (self.weights + lam)
-        sd, centre = np.sqrt(variance), np.hstack([theta, np.ones_like(lam)]) @ self.scores
+        # The arrays are large, so each step keeps z's precision, and reuses one where it can.
+        weights, scores = self.single if z.dtype == np.float32 else (self.weights, self.scores)
+        lam, theta = lam.astype(z.dtype), theta.astype(z.dtype)
+        variance = 1 / (weights + lam)
+        sd, centre = np.sqrt(variance), np.hstack([theta, np.ones_like(lam)]) @ scores
         centre *= variance
         u = sd * z
         u += centre
         squares, log_density = np.vecdot(u, u), np.zeros(1)
         if value:
-            log_density = (np.log(variance * lam).sum(axis=1) - lam[:, 0] * squares) / 2
+            log_density = (
+                np.log(variance * lam).sum(axis=1, dtype=float) - lam[:, 0] * squares
+            ) / 2
 
         def backward(slope: Array) -> tuple[Array, ...]:
             """The slopes along z, λ, γ and the other coefficients."""
@@ -38,7 +43,7 @@ class Intercepts:
             shrunk = slope * sd
             through = np.vecdot(shrunk, u) + np.vecdot(shrunk, centre) + variance.sum(axis=1)
             of_lam = (self.size / lam[:, 0] - squares - through) / 2
-            return slope, of_lam[:, None], shear, shrunk @ self.scores[:-1].T
+            return slope, of_lam[:, None], shear, shrunk @ scores[:-1].T
 
         return u, log_density, backward
 

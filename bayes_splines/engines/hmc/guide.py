@@ -70,6 +70,6 @@ class Guided:
         for coefficient in self.powers[1:]:
             score *= place
             score += coefficient
-        slopes = {"groups": score.astype(float)}
+        slopes = {"groups": score.astype(theta["groups"].dtype, copy=False)}
         slopes["mu"] = score @ self.means + self.slope - offset @ self.curvature
         return self.likelihood(theta, True, False)[0] if value else np.zeros(len(offset)), slopes

@@ -12,8 +12,8 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Members
 from bayes_splines.support.threads import in_parallel
 
-# So many numbers fit in a core's cache, with the temporaries that a family makes of them.
-BLOCK_CELLS = 120_000
+# So many bytes fit in a core's cache, with the temporaries that a family makes of them.
+BLOCK_BYTES = 960_000
 # From so many, a second core repays the handing over.
 _SHARED_FROM = 40_000
 
@@ -46,11 +46,11 @@ class Likelihood:
     @classmethod
     def of(cls, problem: Problem, chains: int, dtype: Any = np.float64) -> "Likelihood":
         rows, repeats = _distinct(problem)
-        step, blocks = max(BLOCK_CELLS // chains, 64), []
-        if len(rows) * chains >= _SHARED_FROM:
-            step = min(step, -(-len(rows) // 2))
+        cells, blocks = len(rows) * chains, []
+        count = -(-cells * np.dtype(dtype).itemsize // BLOCK_BYTES)
+        count += count % 2 if cells >= _SHARED_FROM else 0
         for part in (
-            np.array_split(np.arange(len(rows)), -(-len(rows) // step)) if len(rows) else ()
+            np.array_split(np.arange(len(rows)), min(count, -(-len(rows) // 64))) if cells else ()
         ):
             some = problem.take(rows[part])
             matrices = {
@@ -113,7 +113,8 @@ class Likelihood:
         share = block.repeats.sum() / len(problem.y)
         with np.errstate(all="ignore"):
             if value:
-                total = np.vecdot(family.log_density(block.y, at), block.repeats)
+                # A pairwise sum keeps the digits that a dot product in float32 would lose.
+                total = (family.log_density(block.y, at) * block.repeats).sum(axis=1)
             scores = family.scores(block.y, at) if gradient else {}
             if family.scale and (problem.extra_rows or problem.extra_rss):
                 # The rows that are not there: see `Problem.extra_log_density`.

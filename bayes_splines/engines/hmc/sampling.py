@@ -69,6 +69,8 @@ class Run:
         if guide.suits(rows):
             likelihood = guide.Guided(likelihood, rows, density.pilot)
         self.likelihood: LogLikelihood = likelihood if extra is None else extra.added_to(likelihood)
+        if orbits and guide.suits(rows) and self._single_is_safe(state, positions):
+            state = state.astype(np.float32)
         step = 1.2 * len(density.centre) ** -0.25
         self.chains = Chains(
             partial(density, self.likelihood),
@@ -106,6 +108,15 @@ class Run:
             announce(f"Sampling again, after {' and '.join(draws.health.faults())}")
         return draws
 
+    def _single_is_safe(self, state: Array, positions: Any) -> bool:
+        """Whether states in float32 leave the odds between these chains as they are."""
+        single = state.astype(np.float32)
+        rough, exact = (
+            self.density(self.likelihood, each, positions, True, False)[0]
+            for each in (single, single.astype(float))
+        )
+        return bool(np.std(rough - exact) < ROUNDING)
+
     def _warm_up(self, acceptance: float) -> None:
         chains, states = self.chains, []
         for iteration in tracked(range(_WARM_UP), "Warming up"):
@@ -139,7 +150,11 @@ class Run:
     def _keep(self, drawn: list[_Drawn], place: slice) -> None:
         states, positions, stats = zip(*drawn, strict=True)
         joined = np.concatenate(positions) if self.density.stick else None
-        self._store(self.variables, self.density.variables(np.concatenate(states), joined), place)
+        self._store(
+            self.variables,
+            self.density.variables(np.concatenate(states, dtype=float), joined),
+            place,
+        )
         by_name = {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
         self._store(self.stats, by_name, place)
 
