@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_splines as bs
-from bayes_splines.engines.hmc import guide
+from bayes_splines.engines.hmc import chains, guide
 from bayes_splines.support import arrays
 from bayes_splines.terms import design
 from tests.cases import assert_same_draws, bayes, sine
@@ -87,6 +87,25 @@ def test_a_guide_for_the_steps_changes_nothing(monkeypatch):
     plain = fit()
     assert (guided.draws["coef"] != plain.draws["coef"]).any()
     assert_same_draws(guided, plain)
+
+
+def test_orbits_in_single_precision_change_nothing(monkeypatch):
+    def fit():
+        return bayes("n ~ s(x, k=8) + re(g)", subjects(5000, 1000), family="poisson")
+
+    kinds, advance = set(), chains.Chains.advance
+
+    def watched(self, careful):
+        kinds.add(self.state.dtype.name)
+        return advance(self, careful)
+
+    monkeypatch.setattr(chains.Chains, "advance", watched)
+    single = fit()
+    assert kinds == {"float32"}
+    assert all(each.dtype == float for each in single.draws.variables.values())
+    monkeypatch.setattr(guide, "suits", lambda problem: False)
+    assert_same_draws(single, fit())
+    assert kinds == {"float32", "float64"}
 
 
 def test_one_lambda_is_still_exact(monkeypatch):

@@ -40,7 +40,7 @@ class Density:
         # The mean comes last, since the others set the scale of its τ and of its information.
         self.order = [*list(problem.predictors)[1:], "mu"]
         self.dense = {name: Standardized(fit) for name, fit in pilot.fits.items()}
-        self.effects = mean.grouped and standardized(mean.grouped)
+        self.effects = standardized(problem, pilot)
         self.stick = Stick(mean, bounded=not problem.family.scale) if problem.mean.stick else None
         self.series = mean.serial and SeriesCoordinates(mean.serial, problem)
         starts: dict[Any, tuple[Any, Any]] = dict(self.series.starts) if self.series else {}

@@ -8,11 +8,29 @@ import numpy as np
 from bayes_splines.engines.gaussian.groups import Grouped, GroupedSolution
 from bayes_splines.engines.gaussian.lines import Factor, Lines
 from bayes_splines.engines.hmc.coordinates import Forward
+from bayes_splines.engines.pilot import Pilot
+from bayes_splines.engines.problem import Problem
 from bayes_splines.support.arrays import Array
 
+# In standard deviations: how far from the centre a skewed intercept's bend is spread.
+_BEND = 3.0
 
-def standardized(fit: GroupedSolution) -> "Intercepts | Curves":
-    return Intercepts(fit.statistics) if fit.statistics.groups.size == 1 else Curves(fit)
+
+def standardized(problem: Problem, pilot: Pilot) -> "Intercepts | Curves | None":
+    fit, members, family = pilot.fits["mu"].grouped, problem.mean.members, problem.family
+    if fit is None or members is None:
+        return None
+    if fit.statistics.groups.size > 1:
+        return Curves(fit)
+    if not family.discrete:
+        return Intercepts(fit.statistics)
+    below, middle, above = (
+        family.scores(problem.y, pilot.at.moved("mu", pilot.at.linear["mu"] + step))["mu"]
+        for step in (-0.01, 0, 0.01)
+    )
+    third = (above - 2 * middle + below) / 0.01**2 * members.features[:, 0] ** 3
+    totals = np.bincount(members.codes, third, fit.statistics.groups.count)
+    return Skewed(fit.statistics, totals * fit.covariances[:, 0, 0] ** 1.5)
 
 
 class Intercepts:
@@ -44,6 +62,37 @@ class Intercepts:
             through = np.vecdot(shrunk, u) + np.vecdot(shrunk, centre) + variance.sum(axis=1)
             of_lam = (self.size / lam[:, 0] - squares - through) / 2
             return slope, of_lam[:, None], shear, shrunk @ scores[:-1].T
+
+        return u, log_density, backward
+
+
+class Skewed(Intercepts):
+    """Few counts leave an intercept with a skewness κ, which would shorten every step.
+
+    So z is bent along a hyperbola, which near the centre is z + κ(z² + 2)/6.
+    """
+
+    def __init__(self, statistics: Grouped, skewness: Array) -> None:
+        super().__init__(statistics)
+        self.bend = np.clip(skewness * _BEND / 3, -0.5, 0.5).astype(np.float32)
+
+    def forward(self, z: Array, lam: Array, shear: Array, theta: Array, value: bool) -> Forward:
+        squares = z * z
+        squares += _BEND**2
+        bent = np.sqrt(squares)
+        ratio = self.bend / bent
+        bent += 1 / _BEND - _BEND
+        bent *= self.bend
+        bent += z
+        stretch = ratio * z
+        stretch += 1
+        u, log_density, unbent = super().forward(bent, lam, shear, theta, value)
+        if value:
+            log_density = log_density + np.log(stretch).sum(axis=1)
+
+        def backward(slope: Array) -> tuple[Array, ...]:
+            of_bent, *others = unbent(slope)
+            return of_bent * stretch + _BEND**2 * ratio / (squares * stretch), *others
 
         return u, log_density, backward
 

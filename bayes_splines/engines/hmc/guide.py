@@ -12,7 +12,7 @@ from bayes_splines.engines.pilot import Pilot
 from bayes_splines.engines.problem import Problem
 from bayes_splines.support.arrays import Array
 
-_DEGREE = 6
+_DEGREE = 5
 # In posterior standard deviations: the reach of each polynomial, beyond which it is level.
 _REACH = 5
 
@@ -56,18 +56,19 @@ class Guided:
         self.means, self.u, self.reach = (
             each.astype(np.float32) for each in (self.means, self.u, self.reach)
         )
+        self.transposed = self.means.T.copy()
 
     def __call__(
         self, theta: Coefficients, value: bool, gradient: bool
     ) -> tuple[Array, dict[str, Array]]:
         offset = theta["mu"] - self.theta
-        place = offset.astype(np.float32) @ self.means.T
+        place = offset.astype(np.float32) @ self.transposed
         place += theta["groups"]
         place -= self.u
         place /= self.reach
         np.clip(place, -1, 1, out=place)
-        score = np.tile(self.powers[0], (len(offset), 1))
-        for coefficient in self.powers[1:]:
+        score = self.powers[0] * place + self.powers[1]
+        for coefficient in self.powers[2:]:
             score *= place
             score += coefficient
         slopes = {"groups": score.astype(theta["groups"].dtype, copy=False)}

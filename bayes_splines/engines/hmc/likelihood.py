@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,16 +22,24 @@ _SHARED_FROM = 40_000
 type Coefficients = Mapping[str, Array]
 
 
-class _Block(NamedTuple):
-    rows: Any
-    matrices: dict[str, Array | None]
-    y: Array
-    size: Any
-    weight: Any
-    censoring: Any
-    offset: Any
-    repeats: Array
-    effects: "_Effects | None"
+class _Block:
+    """Some distinct `rows` of a problem, and how many each stands for."""
+
+    def __init__(self, problem: Problem, rows: Array, repeats: Array, dtype: Any) -> None:
+        some = problem.take(rows)
+        self.rows, self.censoring, self.merged = rows, some.censoring, repeats.max() > 1
+        self.y, self.size, self.weight, self.offset, self.repeats = (
+            np.asarray(each, dtype)
+            for each in (some.y, some.size, some.weight, some.added, repeats)
+        )
+        self.matrices = {
+            name: None if each.constant else np.asfortranarray(each.matrix, dtype)
+            for name, each in some.predictors.items()
+        }
+        self.effects = _Effects(some, dtype) if some.mean.members else None
+
+    def counted(self, values: Array) -> Array:
+        return values * self.repeats if self.merged else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,27 +54,13 @@ class Likelihood:
     @classmethod
     def of(cls, problem: Problem, chains: int, dtype: Any = np.float64) -> "Likelihood":
         rows, repeats = _distinct(problem)
-        cells, blocks = len(rows) * chains, []
+        cells = len(rows) * chains
         count = -(-cells * np.dtype(dtype).itemsize // BLOCK_BYTES)
         count += count % 2 if cells >= _SHARED_FROM else 0
-        for part in (
-            np.array_split(np.arange(len(rows)), min(count, -(-len(rows) // 64))) if cells else ()
-        ):
-            some = problem.take(rows[part])
-            matrices = {
-                name: None if each.constant else np.asfortranarray(each.matrix, dtype)
-                for name, each in some.predictors.items()
-            }
-            y, size, weight, offset = (
-                np.asarray(each, dtype) for each in (some.y, some.size, some.weight, some.added)
-            )
-            effects = _Effects(some, dtype) if some.mean.members else None
-            times = repeats[part].astype(dtype)
-            blocks.append(
-                _Block(
-                    rows[part], matrices, y, size, weight, some.censoring, offset, times, effects
-                )
-            )
+        parts = (
+            np.array_split(np.arange(len(rows)), min(count, len(rows) // 64 + 1)) if cells else []
+        )
+        blocks = [_Block(problem, rows[part], repeats[part], dtype) for part in parts]
         return cls(problem, chains, blocks, dtype)
 
     def in_single_precision_if_safe(self, theta: Coefficients, tolerance: float) -> "Likelihood":
@@ -93,12 +87,8 @@ class Likelihood:
     def _block(
         self, block: _Block, theta: Coefficients, value: bool, gradient: bool
     ) -> tuple[Any, dict[str, Any]]:
-        problem, family, total, slopes = (
-            self.problem,
-            self.problem.family,
-            np.zeros(1),
-            dict[str, Any](),
-        )
+        problem, family = self.problem, self.problem.family
+        total, slopes = np.zeros(1), dict[str, Any]()
         linear = {
             name: theta[name] if each is None else theta[name] @ each.T
             for name, each in block.matrices.items()
@@ -110,15 +100,14 @@ class Likelihood:
         if block.offset.ndim:
             linear["mu"] += block.offset
         at = Parameters(family, linear, block.size, block.weight, block.censoring)
-        share = block.repeats.sum() / len(problem.y)
         with np.errstate(all="ignore"):
             if value:
                 # A pairwise sum keeps the digits that a dot product in float32 would lose.
-                total = (family.log_density(block.y, at) * block.repeats).sum(axis=1)
+                total = block.counted(family.log_density(block.y, at)).sum(axis=1)
             scores = family.scores(block.y, at) if gradient else {}
             if family.scale and (problem.extra_rows or problem.extra_rss):
                 # The rows that are not there: see `Problem.extra_log_density`.
-                log_scale = linear[family.scale]
+                log_scale, share = linear[family.scale], block.repeats.sum() / len(problem.y)
                 squares = problem.extra_rss * np.exp(-2 * log_scale)
                 total = total - share * (problem.extra_rows * log_scale + squares / 2).mean(axis=1)
                 if gradient:
@@ -128,8 +117,8 @@ class Likelihood:
                 if matrix is None:
                     slopes[name] = slice(None), (score @ block.repeats)[:, None]
                 else:
-                    score *= block.repeats
-                    slopes[name] = slice(None), score @ matrix
+                    scores[name] = block.counted(score)
+                    slopes[name] = slice(None), scores[name] @ matrix
         if gradient and block.effects is not None:
             slopes["groups"] = block.effects.columns, block.effects.summed(scores["mu"])
         if gradient and "bend" in theta:

@@ -150,11 +150,7 @@ class Run:
     def _keep(self, drawn: list[_Drawn], place: slice) -> None:
         states, positions, stats = zip(*drawn, strict=True)
         joined = np.concatenate(positions) if self.density.stick else None
-        self._store(
-            self.variables,
-            self.density.variables(np.concatenate(states, dtype=float), joined),
-            place,
-        )
+        self._store(self.variables, self.density.variables(np.concatenate(states), joined), place)
         by_name = {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
         self._store(self.stats, by_name, place)
 
@@ -162,7 +158,8 @@ class Run:
         count = len(self.chains.state)
         for name, values in part.items():
             if name not in whole:
-                whole[name] = np.empty((count, self.length, *values.shape[1:]), values.dtype)
+                kind = float if values.dtype == np.float32 else values.dtype
+                whole[name] = np.empty((count, self.length, *values.shape[1:]), kind)
             whole[name][:, place] = values.reshape(-1, count, *values.shape[1:]).swapaxes(0, 1)
 
     def _advance(self, careful: bool) -> dict[str, Array]:
