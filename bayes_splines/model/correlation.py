@@ -69,9 +69,10 @@ def head_start(first: Candidate, clock: Clock) -> dict[Term, float]:
 
     `best_with` would discard it, and among many rows a large basis is dear.
     """
-    table = first.working["mu"][0]
-    if not isinstance(table, Table) or len(table) < _MANY_ROWS or not suspect(first, clock):
+    if first.training.count < _MANY_ROWS or not suspect(first, clock):
         return {}
+    table = first.working["mu"][0]
+    assert isinstance(table, Table)
     gain = _correlated(clock, first, table)[0] - _independent(first, table)
     return dict.fromkeys(_along(clock, first), gain / 2) if gain > _CLOSE else {}
 

@@ -39,7 +39,7 @@ class Series:
 
     def steps(self, logit: Any) -> tuple[Array, Array, Array]:
         """φ, 1 − φ², and the slope of φ along logit ρ."""
-        gaps, which = self._distinct_gaps
+        gaps, which = self.distinct_gaps
         phi, share = carried(logit, gaps)
         slope = phi * gaps * scipy.special.expit(-logit)
         return phi.take(which, -1), share.take(which, -1), slope.take(which, -1)
@@ -54,7 +54,7 @@ class Series:
         return float(self.counts @ np.log(self.steps(logit)[1]))
 
     @cached_property
-    def _distinct_gaps(self) -> tuple[Array, Array]:
+    def distinct_gaps(self) -> tuple[Array, Array]:
         return np.unique(self.gaps, return_inverse=True)
 
 

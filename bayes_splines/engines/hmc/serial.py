@@ -170,76 +170,93 @@ class StandardizedStates:
     """
 
     def __init__(self, states: States) -> None:
-        self.series, self.weights, self.size = (
-            states.series,
-            states.weights,
-            len(states.series),
-        )
-        self.scores = states.moments.scores()
+        self.weights, self.size = states.weights, len(states.series)
+        self.gaps, self.kinds = states.series.distinct_gaps
+        self.counts, self.scores = np.bincount(self.kinds), states.moments.scores()
 
     def forward(
         self, z: Array, logit: Array, log_tau: Array, log_gain: Array, theta: Array, value: bool
     ) -> Forward:
         """`log_gain` is that of the rows' weights over the pilot's."""
-        lapack, lam, gain = scipy.linalg.lapack, np.exp(-2 * log_tau), np.exp(log_gain)
-        phi, share, phi_slope = self.series.steps(logit)
-        own, before = (lam * each for each in ar.precision(phi, share))
         # A chain that has broken down must not reach the next one through the shared factor.
-        sound = np.isfinite(
-            own.sum(axis=1, keepdims=True)
-            * gain
-            * z.sum(axis=1, keepdims=True)
-            * theta.sum(axis=1, keepdims=True)
+        sound = (np.abs(log_tau) < 30) & (np.abs(log_gain) < 60) & (logit < 18)
+        sound &= _finite(z) & _finite(theta)
+        z, logit, log_tau, log_gain, theta = (
+            _kept(each, sound) for each in (z, logit, log_tau, log_gain, theta)
         )
-        sound &= (np.abs(log_tau) < 30) & (np.abs(log_gain) < 60) & (logit < 18)
+        lapack, lam, gain = scipy.linalg.lapack, np.exp(-2 * log_tau), np.exp(log_gain)
+        phi, share = ar.carried(logit, self.gaps)
+        carried, before = self._at_states(lam * phi * phi / share, -lam * phi / share)
+        own = _plus_later(carried + lam, carried)
         diagonal, lower, _ = lapack.dpttrf(
-            _kept(own + gain * self.weights, sound, 1).ravel(), _kept(before, sound, 0).ravel()[1:]
+            (own + gain * self.weights).ravel(), before.ravel()[1:], overwrite_d=True
         )
 
         def solved(right: Array) -> Array:
-            right = _kept(right, sound & np.isfinite(right.sum(axis=1, keepdims=True) * 1e100), 0)
-            return lapack.dpttrs(diagonal, lower, right.ravel())[0].reshape(z.shape)
+            right = _kept(right, _finite(right)).ravel()
+            return lapack.dpttrs(diagonal, lower, right, overwrite_b=True)[0].reshape(z.shape)
 
         pivot, link = diagonal.reshape(z.shape), np.append(0, lower).reshape(z.shape)
-        root, score = np.sqrt(pivot), gain * (np.hstack([theta, np.ones_like(lam)]) @ self.scores)
+        root, score = np.sqrt(pivot), gain * np.hstack([theta, np.ones_like(lam)]) @ self.scores
         scaled = root * z
-        u = solved(score + scaled + link * _earlier(scaled))
-        earlier, log_density = _earlier(u), np.zeros(1)
-        prior_pull = own * u + before * earlier + _later(before * u)
+        passed = _times_earlier(link, scaled)
+        u = solved(score + scaled + passed)
+        prior_pull = _plus_later(own * u + _times_earlier(before, u), before * u)
+        log_density = np.zeros(1)
         if value:
-            log_density = -(np.vecdot(prior_pull, u) + np.log(pivot * share).sum(axis=1)) / 2
-            log_density = np.where(sound[:, 0], log_density - self.size * log_tau[:, 0], np.nan)
+            volume = np.log(pivot).sum(axis=1) + np.log(share) @ self.counts
+            log_density = -(np.vecdot(prior_pull, u) + volume) / 2 - self.size * log_tau[:, 0]
+            log_density[~sound[:, 0]] = np.nan
 
         def backward(slope: Array) -> tuple[Array, ...]:
             """The slopes along z, logit ρ, log τ, log gain and the coefficients."""
             of_right = solved(slope - prior_pull)
-            of_scaled, of_link = of_right + _later(link * of_right), of_right * _earlier(scaled)
-            direct = ((of_scaled * scaled - 1) / 2 - _later(of_link * link)) / pivot
-            direct = _kept(direct, np.isfinite(direct.sum(axis=1, keepdims=True) * 1e100), 0)
+            of_z = _plus_later(of_right.copy(), link * of_right) * root
+            direct = _plus_later((of_z * z - 1) / 2, -of_right * passed) / pivot
             # Each pivot feeds the next, so their slopes are summed from the far end.
-            band = np.asfortranarray([-(link * link).ravel(), np.ones(z.size)])
-            of_pivot = lapack.dtbtrs(band, direct.ravel(), diag="U")[0].reshape(z.shape)
+            band = np.empty((2, z.size), order="F")
+            band[0] = -(link * link).ravel()
+            direct = _kept(direct, _finite(direct)).ravel()
+            of_pivot = lapack.dtbtrs(band, direct, diag="U", overwrite_b=True)[0].reshape(z.shape)
             of_diagonal = of_pivot - of_right * u
             of_own = of_diagonal - u * u / 2
-            of_before = of_link / _earlier(pivot) - 2 * of_pivot * link
-            of_before -= (of_right + u) * earlier + _earlier(of_right) * u
-            of_phi = 2 * phi * (of_own + _earlier(of_own)) - (1 + phi * phi) * of_before
-            of_phi = (lam * of_phi / share + phi) / share
+            of_before = _times_earlier(of_right, scaled / pivot - u) - 2 * of_pivot * link
+            of_before -= _times_earlier(u, of_right + u)
+
+            rate = phi * self.gaps * scipy.special.expit(-logit) / share
+            carried_rate, before_rate = self._at_states(
+                2 * phi * rate / share, -(1 + phi**2) * rate / share
+            )
+            of_logit = np.vecdot(of_own, _plus_later(carried_rate.copy(), carried_rate))
+            of_logit += np.vecdot(of_before, before_rate)
+            of_logit = lam[:, 0] * of_logit + phi * rate @ self.counts
             of_log_tau = -2 * (np.vecdot(of_own, own) + np.vecdot(of_before, before)) - self.size
             of_log_gain = gain[:, 0] * (of_diagonal @ self.weights) + np.vecdot(of_right, score)
             of_theta = gain * (of_right @ self.scores[:-1].T)
-            return of_scaled * root, np.vecdot(of_phi, phi_slope), of_log_tau, of_log_gain, of_theta
+            return of_z, of_logit, of_log_tau, of_log_gain, of_theta
 
         return u, log_density, backward
 
-
-def _kept(values: Array, rows: Array, instead: float) -> Array:
-    return values if rows.all() else np.where(rows, values, instead)
-
-
-def _earlier(values: Array) -> Array:
-    return np.roll(values, 1, axis=1)
+    def _at_states(self, *by_gap: Array) -> list[Array]:
+        return [each.take(self.kinds, axis=1) for each in by_gap]
 
 
-def _later(values: Array) -> Array:
-    return np.roll(values, -1, axis=1)
+def _finite(values: Array) -> Array:
+    return np.isfinite(values.sum(axis=1, keepdims=True) * 1e100)
+
+
+def _kept(values: Array, rows: Array) -> Array:
+    return values if rows.all() else np.where(rows, values, 0)
+
+
+def _times_earlier(values: Array, others: Array) -> Array:
+    product = np.empty(values.shape)
+    product[:, 0] = 0
+    np.multiply(values[:, 1:], others[:, :-1], out=product[:, 1:])
+    return product
+
+
+def _plus_later(total: Array, others: Array) -> Array:
+    """In place."""
+    total[:, :-1] += others[:, 1:]
+    return total
