@@ -191,7 +191,7 @@ def models(chosen):
     table = pd.DataFrame(found).T.dropna(axis=1, how="all")
     table.loc["Geometric mean"] = np.exp(np.log(table.iloc[:, 3:]).mean())
     return table.map(
-        lambda value: "" if np.isnan(value) else f"{value:,.0f}" if value > 99 else f"{value:.2g}"
+        lambda value: "" if np.isnan(value) else f"{value:,.0f}" if value > 99 else f"{value:.3g}"
     )
 
 

@@ -182,18 +182,20 @@ def _independent(candidate: Candidate, table: Table) -> float:
 
 
 def _correlated(clock: Clock, candidate: Candidate, table: Table) -> tuple[float, SerialFit]:
+    if table not in candidate.with_series:
+        design = candidate.regression.design
+        prior = partial(evidence.log_prior, typical_weight=table.w.mean())
+        found = most_likely(_noise(clock, candidate, table), design.penalty, prior)
+        log_evidence = found.log_evidence + evidence.WIDTH * len(design.penalty)
+        candidate.with_series[table] = log_evidence, found
+    return candidate.with_series[table]
+
+
+def _noise(clock: Clock, candidate: Candidate, table: Table) -> Errors | States:
     design = candidate.regression.design
     if candidate.regression.family.conjugate:
-        return _most_likely(condensed_errors(clock, design, table), design, table)
+        return condensed_errors(clock, design, table)
     series, timeline = series_of(clock, table, latent=True)
-    states = States.of(
+    return States.of(
         design.matrix(table), design.less_offset(table).y, table.w, timeline.places, series
     )
-    return _most_likely(states, design, table)
-
-
-def _most_likely(noise: Errors | States, design: Design, table: Table) -> tuple[float, SerialFit]:
-    found = most_likely(
-        noise, design.penalty, partial(evidence.log_prior, typical_weight=table.w.mean())
-    )
-    return found.log_evidence + evidence.WIDTH * len(design.penalty), found

@@ -3,7 +3,7 @@
 For other families the stand-in is the pilot fit's working response, with its weights.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -45,6 +45,8 @@ class Candidate:
 
     regression: Regression
     training: Training
+    # Its log evidence and fit with an ar(), for each table of working rows.
+    with_series: dict[Table, Any] = field(default_factory=dict, init=False)
 
     def changed(self, name: str, changes: dict[Term, Term]) -> "Candidate":
         if not changes:
