@@ -1,6 +1,7 @@
 """The three ways to fit: Bayesian, closed form and kernel."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -154,12 +155,13 @@ def fit(
                 "A model with breaks(), or of counts with shape= or many groups,"
             )
         regression, counted = counting_copies_once(regression, training)
-        regression = chosen(regression, counted, spots=sampler != "exact", errors=errors == "auto")
+        best, said = chosen(regression, counted, spots=sampler != "exact", errors=errors == "auto")
+        regression = replace(best.regression, choices=said)
         states = (
             training.count if regression.design.clock and not regression.family.conjugate else 0
         )
         limits.check_draw_cells(draws * chains, regression.design.width + states)
-        problem = regression.problem(training.readable)
+        problem = best.problem
         sampler, found = engines.sample(problem, sampler, settings)
     for finding in sampler_findings(found.health):
         warn(str(finding))
@@ -208,7 +210,7 @@ def least_squares(
         raise InputError("breaks() and shape= have no closed form. Use fit() for them.")
     if isinstance(lam, str) and edf is None and regression.design.penalty:
         training = copies.left_out(training)
-    design = chosen(regression, training, spots=False, errors=False).design
+    design = chosen(regression, training, spots=False, errors=False)[0].regression.design
     if edf is not None:
         design = plugged(design, training.readable)
         lam = lam_for_edf(training.readable, design, edf)

@@ -166,7 +166,7 @@ def models(chosen):
         default = (
             ABSENT
             if name not in everyday.MODELS | everyday.OTHERS
-            else run(jobs, name, "default", len(data), 3)
+            else run(jobs, name, "default", len(data), 5)
         )
         found[name] = {"Seconds": default["seconds"], "Smallest ESS": default["ess"]}
         if name not in everyday.OTHERS:

@@ -77,6 +77,12 @@ class Pilot:
 
 
 def run_pilot(problem: Problem) -> Pilot:
+    if "pilot" not in problem.known:
+        problem.known["pilot"] = _improved(problem)
+    return problem.known["pilot"]
+
+
+def _improved(problem: Problem) -> Pilot:
     """Improve each parameter in turn. All but the mean stay constant until the mean settles."""
     if problem.parts is not None:
         return _in_passes(problem)

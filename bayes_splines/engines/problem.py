@@ -1,7 +1,7 @@
 """A model as the engines see it: a family, and for each of its parameters a matrix and a prior."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
 
@@ -112,6 +112,8 @@ class Problem:
     series: Series | None = None
     censoring: Array | None = None
     offset: Array | float = 0.0
+    # Its pilot fit, once that is known. A changed problem starts without.
+    known: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def joined(cls, parts: Sequence["Problem"]) -> "Problem":

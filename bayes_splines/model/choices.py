@@ -15,8 +15,10 @@ from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import Term, stated_size
 
 
-def chosen(regression: Regression, training: Training, *, spots: bool, errors: bool) -> Regression:
-    """The regression with its choices made. Rough spots and ar() are added only if allowed."""
+def chosen(
+    regression: Regression, training: Training, *, spots: bool, errors: bool
+) -> tuple[Candidate, tuple[str, ...]]:
+    """With its choices made, and what is said of them. Spots and ar() are added only if allowed."""
     terms = regression.design.terms
     stated = next((term for term in terms if term.clock), None)
     independent = regression.with_design("mu", Design(tuple(t for t in terms if t is not stated)))
@@ -41,10 +43,11 @@ def chosen(regression: Regression, training: Training, *, spots: bool, errors: b
         *(of_spots if best is rough else ()),
         *of_series,
     )
+    if series is None:
+        return best, said
     final = list(best.regression.design.terms)
-    if series is not None:
-        final.insert(terms.index(series) if stated else len(final), series)
-    return replace(best.regression.with_design("mu", Design(tuple(final))), choices=said)
+    final.insert(terms.index(series) if stated else len(final), series)
+    return Candidate(best.regression.with_design("mu", Design(tuple(final))), training), said
 
 
 def counting_copies_once(regression: Regression, training: Training) -> tuple[Regression, Training]:

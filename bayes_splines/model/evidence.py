@@ -21,7 +21,7 @@ from bayes_splines.engines.problem import Problem
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.model.regression import Regression
-from bayes_splines.model.statistics import pooled, reduce_checked, reduce_rows, rounding_rss
+from bayes_splines.model.statistics import pooled, reduce_rows, rounding_rss
 from bayes_splines.model.training import Training
 from bayes_splines.priors import Priors
 from bayes_splines.priors.penalties import Penalty
@@ -51,8 +51,13 @@ class Candidate:
     def changed(self, name: str, changes: dict[Term, Term]) -> "Candidate":
         if not changes:
             return self
+        vars(self).pop("problem", None)  # Its matrices are large, and will seldom be wanted again.
         design = self.regression.designs[name].replacing(changes)
         return replace(self, regression=self.regression.with_design(name, design))
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.regression.problem(self.training.readable)
 
     @cached_property
     def working(self) -> dict[str, tuple[Rows, Quick]]:
@@ -60,10 +65,9 @@ class Candidate:
         regression, design, rows = self.regression, self.regression.design, self.training.readable
         if regression.reducible:
             choose: Any = reml_grouped if design.groups else reml
-            reduced = reduce_checked(rows, design)
-            solution = choose(reduced, design.ungrouped_penalty, tolerance=1e-3)
+            solution = choose(self.problem.reduced, design.ungrouped_penalty, tolerance=1e-3)
             return {"mu": (rows, Quick(solution.coefficients, solution.edf))}
-        problem, found = regression.problem(rows), {}
+        problem, found = self.problem, {}
         pilot = run_pilot(problem)
         for name, fit in pilot.fits.items():
             if problem.parts is None:

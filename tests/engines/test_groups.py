@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_splines as bs
-from bayes_splines.engines.hmc import chains, guide
+from bayes_splines.engines.hmc import chains, guide, sampling
 from bayes_splines.support import arrays
 from bayes_splines.terms import design
 from tests.cases import assert_same_draws, bayes, sine
@@ -103,7 +103,7 @@ def test_orbits_in_single_precision_change_nothing(monkeypatch):
     single = fit()
     assert kinds == {"float32"}
     assert all(each.dtype == float for each in single.draws.variables.values())
-    monkeypatch.setattr(guide, "suits", lambda problem: False)
+    monkeypatch.setattr(sampling, "ROUNDING", 0)
     assert_same_draws(single, fit())
     assert kinds == {"float32", "float64"}
 
