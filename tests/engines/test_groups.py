@@ -89,6 +89,16 @@ def test_a_guide_for_the_steps_changes_nothing(monkeypatch):
     assert_same_draws(guided, plain)
 
 
+def test_a_guide_that_misleads_is_dropped():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(1000), 5)
+    x = rng.uniform(size=len(g))
+    y = rng.logistic(np.sin(6 * x) + rng.normal(size=1000)[g]) > 0
+    fit = bayes("y ~ s(x, k=8) + re(g)", {"x": x, "g": g, "y": y}, family="binomial", sampler="hmc")
+    assert not fit.draws.health.faults()
+    assert fit.draws.stats["n_steps"].mean() < 6
+    assert fit.draws["tau"][:, 1].mean() == pytest.approx(1, abs=3 * fit.draws["tau"][:, 1].std())
+
+
 def test_orbits_in_single_precision_change_nothing(monkeypatch):
     def fit():
         return bayes("n ~ s(x, k=8) + re(g)", subjects(5000, 1000), family="poisson")

@@ -29,6 +29,8 @@ _CRAWLING = 40
 _MANY, _FEW = 64, 16
 _ORBITS_FROM = 1000
 _JUMPS = 3
+# A step so short costs more with the guide than a usual one does without.
+_MISGUIDED = 0.2
 
 # Every chain's state, any broken stick's positions, and the sampler's statistics.
 type _Drawn = tuple[Array, Array, dict[str, Array]]
@@ -122,11 +124,23 @@ class Run:
         for iteration in tracked(range(_WARM_UP), "Warming up"):
             chains.adapt(iteration, self._advance(careful=False)["acceptance_rate"], acceptance)
             states.append(chains.state.copy())
+            guided = isinstance(self.likelihood, guide.Guided)
+            if guided and iteration >= _RESCALED_AT[0] and chains.step < _MISGUIDED:
+                self._drop_guide()
+                self._warm_up(acceptance)
+                return
             # With few chains, the variances of very many coordinates would be mostly noise.
             if iteration in _RESCALED_AT and len(chains.state) == _MANY:
                 chains.rescale(np.concatenate(states[iteration // 2 :]))
             elif iteration in _RESCALED_AT:
                 chains.widen(np.concatenate(states[iteration // 2 :]), self.density.taus)
+
+    def _drop_guide(self) -> None:
+        """No step is short enough to make up for a guide's own errors."""
+        assert isinstance(self.likelihood, guide.Guided)
+        self.likelihood = self.likelihood.likelihood
+        self.chains.target, self.chains.step = partial(self.density, self.likelihood), _MISGUIDED
+        self.chains.refresh()
 
     def _extend(self, first: int, thinning: float) -> Draws:
         """Fill the short chains from this draw on, and join them."""
