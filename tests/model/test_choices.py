@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
+from bayes_splines.model import correlation
 from tests.cases import MOTORCYCLE, bayes, lidar, public, series, sine
 
 
@@ -191,6 +192,29 @@ def test_a_wave_is_not_taken_for_correlated_noise(term, rho):
         truth = np.sin(data["t"] / 3.75)
         data["y"] = truth + (data["y"] - np.sin(2 * np.pi * data["t"] / 150)) / 0.6
         assert np.std(bayes(f"y ~ {term}", data).predict()["mean"] - truth) < truth.std() / 2
+
+
+@pytest.mark.parametrize("seed", [20, 29, 31])
+def test_a_series_does_not_stand_in_for_the_knots_of_a_wave(seed):
+    """For these data, ar() on a basis too coarse for the wave has the highest evidence."""
+    x = np.linspace(0, 1, 100)
+    truth, noise = np.sin(10 * np.pi * x), np.random.default_rng(seed).normal(0, 0.18, len(x))
+    fitted = bayes("y ~ s(x)", {"x": x, "y": truth + noise}).curve(grid=x).band()["mean"]
+    assert np.std(fitted - truth) < noise.std()
+
+
+def test_a_long_series_spends_no_time_on_a_basis_that_would_follow_the_noise(monkeypatch):
+    data, sizes, best_with = series(0.7, 3000), set(), correlation.best_with
+
+    def watched(clock, candidates, **options):
+        sizes.update(each.regression.design.terms[0].size for each in candidates)
+        return best_with(clock, candidates, **options)
+
+    monkeypatch.setattr(correlation, "best_with", watched)
+    data["x"] = np.random.default_rng(1).normal(size=len(data))
+    assert bayes("y ~ s(t) + s(x)", data).full_formula.endswith("ar(t)")
+    assert sizes == {(20,)}
+    assert "k=320" in bayes("y ~ s(t) + s(x)", data, errors="independent").full_formula
 
 
 def test_a_stray_second_reading_leaves_a_series_a_series():
