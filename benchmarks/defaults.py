@@ -194,8 +194,8 @@ def checks_table(found):
 
 # Each study, its table, and how many data sets it has for each case.
 STUDIES = {
-    "series": (series, series_table, 30),
-    "white": (white, ratios, 8),
+    "series": (series, series_table, 50),
+    "white": (white, ratios, 40),
     "noise": (noise, ratios, 40),
     "doses": (doses, doses_table, 200),
     "checks": (checks, checks_table, 60),
@@ -214,7 +214,7 @@ def main() -> None:
         "studies", nargs="*", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES)
     )
     parser.add_argument("--replicates", type=int, help="data sets for each case")
-    parser.add_argument("--seed", type=int, default=8000, help="that of the first data set")
+    parser.add_argument("--seed", type=int, default=11000, help="that of the first data set")
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         for name in options.studies or STUDIES:

@@ -113,7 +113,8 @@ def best_with(
 
     # The plainer a sharp feature is, the more clearly the series must beat it.
     rival = max(rough, *found_without.values())
-    doubt = min(spots or 0, 2) + _doubt(clock, best.regression.design, fit, table)
+    uneven = _uneven_steps(clock, best.regression.design, fit, table)
+    doubt = min(spots or 0, 2) + uneven * np.clip(spots or 0, 2, 6)
     changes = waves.as_waves(first, clock.t, given_too=spots is not None) if may_be_wave else []
     if not changes:
         return best, highest - rival - doubt
@@ -143,14 +144,14 @@ def _best_wave(
     return adequate[np.argmax(with_ar)], max(with_ar), alone.max()
 
 
-def _doubt(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:
+def _uneven_steps(clock: Clock, design: Design, fit: SerialFit, table: Table) -> float:
     """A series that stands in for a curve takes uneven steps, longest where that is sharpest."""
     series, timeline = series_of(clock, table, latent=False)
     errors = (table.y - design.times(table, fit.solution.coefficients[None])[:, 0]) * np.sqrt(
         table.w
     )
     steps = series.whitened(errors[:, None], fit.hyper[0])[timeline.rows, 0]
-    return 2 * max(evidence.for_other_noise(steps), 0)
+    return max(evidence.for_other_noise(steps), 0)
 
 
 def _clock(training: Training, t: Column, by: Column | None) -> Clock | None:
