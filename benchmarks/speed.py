@@ -153,7 +153,7 @@ def subjects():
         in_r("bam_curves", 5000, 1, "groups of curves"),
     )
     yield row("500 subjects' curves", few, "bam", bam, "≥ 1×")
-    many = ours("curves", 50_000, 1, "groups of curves")
+    many = ours("curves", 50_000, 3, "groups of curves")
     yield row("5,000 subjects' curves", many, "our 500", few | {"ess": None}, "≥ 0.083×")
 
 

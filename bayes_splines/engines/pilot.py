@@ -61,9 +61,9 @@ class Pilot:
             if each.constant:
                 found[name] = each.parameter.link.inverse(theta[name][:, 0])
                 continue
-            found[each.parameter.coef] = (
-                each.groups.joined(theta[name], theta["groups"]) if each.groups else theta[name]
-            )
+            found[each.parameter.coef] = theta[name]
+            if each.groups and "groups" in theta:
+                found[each.parameter.coef] = each.groups.joined(theta[name], theta["groups"])
             variance = gain = np.ones(1)
             if name == "mu" and scale:
                 variance = np.exp(2 * theta[scale][:, :1])

@@ -98,11 +98,14 @@ def _walk(
 
 
 def _variables(
-    problem: Problem, pilot: Pilot, theta: dict[str, Array], sigma: Array, points: Array
+    problem: Problem, pilot: Pilot, theta: Array, sigma: Array, points: Array
 ) -> dict[str, Array]:
     lam, r = Marginal.split(problem, points)
-    geometries, theta = {"mu": Geometry.of(pilot.fits["mu"])}, theta | {"sigma": np.log(sigma)}
-    found = pilot.variables(problem, geometries, theta, {"mu": lam / sigma**2})
+    geometries, linear = (
+        {"mu": Geometry.of(pilot.fits["mu"])},
+        {"mu": theta, "sigma": np.log(sigma)},
+    )
+    found = pilot.variables(problem, geometries, linear, {"mu": lam / sigma**2})
     return found | ({"correlation": r} if r.size else {})
 
 
@@ -126,9 +129,7 @@ def _run(
     points, stayed = points[order.ravel()], ~accepted.ravel()
     if thinning == 1:
         # A chain that stays at its λ draws the rest afresh.
-        again, sigma[stayed], _ = marginal.draw(points[stayed], rng)
-        for name, values in again.items():
-            theta[name][stayed] = values
+        theta[stayed], sigma[stayed], _ = marginal.draw(points[stayed], rng)
     else:
         theta, sigma, _ = marginal.draw(points, rng)
     variables = Draws.in_chains(

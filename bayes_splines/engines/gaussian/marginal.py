@@ -103,12 +103,13 @@ class Marginal:
         found = in_parallel(lambda rows: self._factored(points[rows])[0], self._chunks(points))
         return np.concatenate(list(found))
 
-    def draw(
-        self, points: Array, rng: np.random.Generator
-    ) -> tuple[dict[str, Array], Array, Array]:
+    def draw(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The coefficients and σ given each point, and `log_density`."""
         unit, width, count = 1 / self.whitening[-1, -1], len(self.whitening), len(points)
-        rest, own = np.empty((count, width)), np.empty((count, len(self.rows)))
+        groups, rest = self.problem.mean.groups, np.empty((count, width))
+        theta = np.empty((count, width - 1 + groups.width if groups else len(self.others)))
+        # Many groups' effects are drawn into their places, since a copy would take gigabytes.
+        own = theta[:, groups.columns] if groups else np.empty((count, len(self.rows)))
         sigma, density = np.empty((count, 1)), np.empty(count)
 
         def fill(task: tuple[slice, np.random.Generator]) -> None:
@@ -136,14 +137,15 @@ class Marginal:
 
         chunks = self._chunks(points)
         list(in_parallel(fill, list(zip(chunks, rng.spawn(len(chunks)), strict=True)), "Sampling"))
-        if self.axes is None:
-            return {"mu": rest[:, :-1], "groups": own}, sigma, density
-        theta = np.empty((count, len(self.others)))
-        theta[:, self.others], theta[:, ~self.others] = rest[:, :-1], own @ self.axes
-        return {"mu": theta}, sigma, density
+        if groups:
+            theta[:, groups.others(np.arange(theta.shape[1]))] = rest[:, :-1]
+        else:
+            assert self.axes is not None
+            theta[:, self.others], theta[:, ~self.others] = rest[:, :-1], own @ self.axes
+        return theta, sigma, density
 
     def _chunks(self, points: Array) -> list[slice]:
-        return row_chunks(len(points), self.terms.shape[1] + len(self.rows))
+        return row_chunks(len(points), self.terms.shape[1] + len(self.rows), 40)
 
     def _factored(self, points: Array) -> tuple[Array, Array, Any]:
         """The log density, the small problem's Cholesky factor, and what `_curves` needs."""
