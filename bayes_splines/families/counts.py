@@ -151,9 +151,9 @@ class Binomial(Counts):
 
 def _log_factorial(y: Array) -> Array:
     """From a table where the counts are small, since samplers ask again and again."""
-    if not y.size or y.max() >= y.size:
+    if not y.size or (most := y.max()) >= y.size:
         return scipy.special.gammaln(y + 1)
-    return scipy.special.gammaln(np.arange(y.max() + 1, dtype=y.dtype) + 1)[y.astype(int)]
+    return scipy.special.gammaln(np.arange(most + 1, dtype=y.dtype) + 1).take(y.astype(int))
 
 
 def _distinct(y: Array) -> tuple[Array, Array]:

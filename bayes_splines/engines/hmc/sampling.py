@@ -26,7 +26,7 @@ _WARM_UP = 24
 _RESCALED_AT = 7, 12, 18
 _MOST_THINNING = 12
 _CRAWLING = 40
-_MANY, _FEW = 64, 16
+_MANY, _GUIDED, _FEW = 64, 24, 16
 _ORBITS_FROM = 1000
 _JUMPS = 3
 # A step so short costs more with the guide than a usual one does without.
@@ -48,6 +48,7 @@ class Run:
         # Few chains spend less on warming up, and many share NumPy's overhead.
         orbits = len(density.centre) >= _ORBITS_FROM
         count = _FEW if orbits or len(rows.y) + len(density.centre) >= 4000 else _MANY
+        count = _GUIDED if count == _FEW and guide.suits(rows) else count
         self.length = 2 * max(-(-settings.chains * settings.draws // (2 * count)), 6)
         self.variables: dict[str, Array] = {}
         self.stats: dict[str, Array] = {}
