@@ -78,8 +78,8 @@ def larger_sizes(
             continue
         better, room = {}, _room(candidate, name)
         for term, most in _growable(design, training, given_too):
-            copies = max(round(term.width / _size(term)), 1)
-            if (ceiling := min(largest // copies, most, room)) > _size(term) and term not in held:
+            ceiling = min(largest // _curves(term), most, room)
+            if ceiling > _size(term) and term not in held:
                 residuals = candidate.partial_residuals(name, term)
                 better[term] = _best_size(term, training.profiles, residuals, ceiling, margin)
         better = {term: found for term, found in better.items() if found[0] > _size(term)}
@@ -98,9 +98,7 @@ def _can_gain(candidate: Candidate, term: Term, largest: int, needed: float) -> 
     if not (most := term.largest_size(profiles)):
         return False
     rows = candidate.partial_residuals("mu", term)
-    large = term.rebuilt(
-        profiles, k=min(most, largest * _size(term) // max(term.width, _size(term)))
-    )
+    large = term.rebuilt(profiles, k=min(largest // _curves(term), most))
     now, then = (posterior_of(each, rows).log_evidence() for each in (term, large))
     return then - now >= needed
 
@@ -141,6 +139,11 @@ def _growable(
 def _size(term: Term) -> int:
     assert term.basis is not None
     return term.basis.size
+
+
+def _curves(term: Term) -> int:
+    """How many share its basis, as the levels of a `by` do."""
+    return max(round(term.width / _size(term)), 1)
 
 
 def _without_interpolating(candidate: Candidate) -> dict[Term, int]:
