@@ -141,7 +141,7 @@ class _Effects:
         # Intercepts and states need no product, since the rows are in order of their groups.
         plain = members.features.shape[1] == 1 and (members.features == 1).all()
         self.counts = np.bincount(members.codes - first) if plain else None
-        self.one_each = bool(np.all(self.counts == 1))
+        self.one_each = self.counts is not None and bool((self.counts == 1).all())
 
     def at_rows(self, effects: Array) -> Array:
         if self.counts is None:

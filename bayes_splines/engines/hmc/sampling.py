@@ -46,9 +46,9 @@ class Run:
         self.density, self.settings = density, settings
         self.rng = rng = np.random.default_rng(settings.seed)
         # Few chains spend less on warming up, and many share NumPy's overhead.
-        orbits = len(density.centre) >= _ORBITS_FROM
+        orbits, guided = len(density.centre) >= _ORBITS_FROM, guide.suits(rows)
         count = _FEW if orbits or len(rows.y) + len(density.centre) >= 4000 else _MANY
-        count = _GUIDED if count == _FEW and guide.suits(rows) else count
+        count = _GUIDED if count == _FEW and guided else count
         self.length = 2 * max(-(-settings.chains * settings.draws // (2 * count)), 6)
         self.variables: dict[str, Array] = {}
         self.stats: dict[str, Array] = {}
@@ -69,10 +69,10 @@ class Run:
             likelihood = likelihood.in_single_precision_if_safe(
                 density.point(trial, positions).theta, ROUNDING
             )
-        if guide.suits(rows):
+        if guided:
             likelihood = guide.Guided(likelihood, rows, density.pilot)
         self.likelihood: LogLikelihood = likelihood if extra is None else extra.added_to(likelihood)
-        if orbits and guide.suits(rows) and self._single_is_safe(state, positions):
+        if orbits and guided and self._single_is_safe(state, positions):
             state = state.astype(np.float32)
         step = 1.2 * len(density.centre) ** -0.25
         self.chains = Chains(
@@ -125,9 +125,9 @@ class Run:
         for iteration in tracked(range(_WARM_UP), "Warming up"):
             chains.adapt(iteration, self._advance(careful=False)["acceptance_rate"], acceptance)
             states.append(chains.state.copy())
-            guided = isinstance(self.likelihood, guide.Guided)
-            if guided and iteration >= _RESCALED_AT[0] and chains.step < _MISGUIDED:
-                self._drop_guide()
+            misguided = iteration >= _RESCALED_AT[0] and chains.step < _MISGUIDED
+            if misguided and isinstance(self.likelihood, guide.Guided):
+                self._drop_guide(self.likelihood)
                 self._warm_up(acceptance)
                 return
             # With few chains, the variances of very many coordinates would be mostly noise.
@@ -136,10 +136,9 @@ class Run:
             elif iteration in _RESCALED_AT:
                 chains.widen(np.concatenate(states[iteration // 2 :]), self.density.taus)
 
-    def _drop_guide(self) -> None:
+    def _drop_guide(self, guided: guide.Guided) -> None:
         """No step is short enough to make up for a guide's own errors."""
-        assert isinstance(self.likelihood, guide.Guided)
-        self.likelihood = self.likelihood.likelihood
+        self.likelihood = guided.likelihood
         self.chains.target, self.chains.step = partial(self.density, self.likelihood), _MISGUIDED
         self.chains.refresh()
 
