@@ -1,17 +1,21 @@
 """Writing files so that a failure leaves the earlier ones whole."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from shutil import copymode
 
 from bayes_splines.errors import InputError
 
 
 @contextmanager
 def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Give a draft path for each file, and move the drafts into place once all are written."""
+    """Give a draft path for each file, and move the drafts into place once all are written.
+
+    If one cannot be moved, the files that were replaced before it are put back.
+    """
     targets = [path.expanduser().resolve() for path in paths]
     for target in targets:
         if not target.parent.is_dir():
@@ -20,19 +24,46 @@ def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
             raise InputError(
                 f"{target} is not a file, so it cannot be replaced. Choose another name."
             )
+    replaced: list[Path] = []
     try:
         with ExitStack() as stack:
             drafts = [stack.enter_context(_draft_of(target)) for target in targets]
             yield drafts
-            for draft, target in zip(drafts, targets, strict=True):
-                if target.exists():
-                    copymode(target, draft)
-                draft.replace(target)
+            _move_all(dict(zip(targets, drafts, strict=True)), replaced)
     except OSError as error:
-        cause = (
-            f"{error.strerror or error}. Nothing was replaced: free some room, or write elsewhere"
-        )
-        raise OSError(error.errno, f"Could not write in {targets[0].parent}: {cause}.") from error
+        cause = os.strerror(error.errno) if error.errno else error
+        names = ", ".join(target.name for target in replaced)
+        state = f"Only these files are new: {names}" if replaced else "Nothing was replaced"
+        raise OSError(
+            error.errno,
+            f"Could not write in {targets[0].parent}: {cause}. {state}. "
+            "Remove the cause, or write elsewhere.",
+        ) from error
+
+
+def _move_all(drafts: dict[Path, Path], replaced: list[Path]) -> None:
+    """Move each draft to its target, or else none. `replaced` lists the targets that changed."""
+    # The last move is never undone, so a single file needs no copy.
+    copies = {
+        target: Path(shutil.copy2(target, f"{drafts[target]}.earlier"))
+        for target in list(drafts)[:-1]
+        if target.exists()
+    }
+    try:
+        for target, draft in drafts.items():
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+            replaced.append(target)
+    except BaseException:
+        for target in list(replaced):
+            with suppress(OSError):
+                if target in copies:
+                    copies[target].replace(target)
+                else:
+                    target.unlink()
+                replaced.remove(target)
+        raise
 
 
 @contextmanager
