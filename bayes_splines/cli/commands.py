@@ -2,32 +2,41 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_splines import api, datasets, plots, storage
+from bayes_splines.cli import output
 from bayes_splines.cli.cells import Spelling, values
 from bayes_splines.cli.files import Layout, read_file
-from bayes_splines.errors import InputError
+from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.labels import label
 from bayes_splines.inputs.schema import match_names
 from bayes_splines.inputs.transforms import source_of
 from bayes_splines.results.base import Fit
+from bayes_splines.results.bayesian import BayesianFit
 from bayes_splines.selection import comparison
-from bayes_splines.support.atomic import replacing
 from bayes_splines.support.progress import announce
 from bayes_splines.terms.formula import columns_used, parse, parse_terms
 from bayes_splines.terms.term import quote
 
-type Writer = Callable[[Path], object]
-
-_FIT_FIGURES = (
+_COMPARE_RESULTS = (
+    "comparison.csv",
+    "bands.png",
+    "draws.png",
+    "smoothing.png",
+    "fits.png",
+    "elpd.png",
+)
+_FIT_RESULTS = (
+    "fit.nc",
+    "summary.csv",
     "bands.png",
     "terms.png",
     "smoothing.png",
@@ -48,7 +57,7 @@ def compare(options: Namespace) -> None:
     x, y = api.single_predictor(formula, "compare"), parse(formula).response
     if options.file is not None:
         data = _read(options, [source_of(y), x], [x])
-    _prepare(options.out)
+    output.prepare(options.out, _COMPARE_RESULTS, options.file)
 
     term = f"s({quote(x)})"
     smooth = f"{quote(y)} ~ {term}"
@@ -64,19 +73,34 @@ def compare(options: Namespace) -> None:
         "moving average": api.kernel_smooth(formula, data, kernel="box"),
     }
     announce("Leaving each row out")
-    table = comparison.compare(fits)
-    shown = max(bayes, varying, key=lambda each: each.loo().elpd)
+    scored = {}
+    for name, each in fits.items():
+        with _going_on_without(f"a LOO score for {name!r}"):
+            each.loo()
+            scored[name] = each
+    ranked = [each for each in (bayes, varying) if each in scored.values()]
+    shown = max(ranked, key=lambda each: each.loo().elpd, default=bayes)
     figures: dict[str, Callable[[], Any]] = {
         "bands.png": shown.plot,
         "draws.png": partial(plots.draws, shown),
         "smoothing.png": partial(plots.smoothing, bayes),
         "fits.png": partial(plots.overlay, fits),
-        "elpd.png": partial(plots.elpd, table),
     }
-    _write(options.out, {"comparison.csv": partial(_csv, table.rename_axis("fit"))}, figures)
-    print(table)
+    writers: dict[str, output.Writer] = {}
+    printed = []
+    if scored:
+        table = comparison.compare(scored)
+        writers["comparison.csv"] = partial(output.write_csv, table.rename_axis("fit"))
+        figures["elpd.png"] = partial(plots.elpd, table)
+        printed.append(str(table))
     for name, checked in (("Bayes, varying noise", varying), ("Bayes", bayes)):
-        print(f"\n{name}. {checked.check()}")
+        with _going_on_without(f"the checks of {name!r}"):
+            printed.append(f"{name}. {checked.check()}")
+    writers |= _drawn(figures)
+    output.write(options.out, writers, outdated=set(_COMPARE_RESULTS) - set(writers))
+    print(*printed, sep="\n\n")
+    if not scored:
+        raise InputError("No fit has a LOO score, so only the figures of the fits were written.")
 
 
 def fit(options: Namespace) -> None:
@@ -95,30 +119,21 @@ def fit(options: Namespace) -> None:
     data = _read(options, [response, *predictors, *filter(None, columns.values())], predictors)
     if options.levels:
         data = _with_order(data, response, options)
-    _prepare(options.out)
+    output.prepare(options.out, _FIT_RESULTS, options.file)
 
     settings = {name: getattr(options, name) for name in ("family", "errors", "draws", "seed")}
     result = api.fit(options.formula, data, **settings, **sides, **columns)
-    summary, curved = result.summary(), bool(result.training.numeric)
-    drawings = (
-        result.plot if curved else None,
-        result.plot_terms if result.explaining else None,
-        partial(plots.smoothing, result) if result.regression.labels else None,
-        result.check().plot if curved else None,
-        result.surface().plot if any(len(term.axes) > 1 for term in result.design.terms) else None,
-        result.group_curves().plot if result.design.penalty.pairs else None,
-        result.plot_centiles if curved and "skew" in result.family.keywords else None,
-    )
-    figures = {name: draw for name, draw in zip(_FIT_FIGURES, drawings, strict=True) if draw}
-    tables: dict[str, Writer] = {
-        "fit.nc": result.save,
-        "summary.csv": partial(_csv, summary.rename_axis("parameter")),
-    }
-    replaced = (options.out / "fit.nc").exists()
-    _write(options.out, tables, figures)
-    for name in set(_FIT_FIGURES) - set(figures) if replaced else ():
-        (options.out / name).unlink(missing_ok=True)  # It would show the fit that was replaced.
-    print(summary)
+    writers: dict[str, output.Writer] = {"fit.nc": result.save}
+    summary = None
+    with _going_on_without("summary.csv"):
+        summary = result.summary()
+        writers["summary.csv"] = partial(output.write_csv, summary.rename_axis("parameter"))
+    writers |= _drawn(_figures_of(result))
+    # What is left of a fit that is replaced would be taken for this one's.
+    replaces_a_fit = (options.out / "fit.nc").exists()
+    outdated = set(_FIT_RESULTS) - set(writers) if replaces_a_fit else set()
+    output.write(options.out, writers, outdated)
+    print(result if summary is None else summary)
 
 
 def predict(options: Namespace) -> None:
@@ -136,7 +151,7 @@ def predict(options: Namespace) -> None:
         result = result.join(saved.quantiles(data, options.quantiles).add_prefix("quantile "))
     # A predictor named like a result, such as `mean`, keeps its place under another name.
     inputs = data.rename(columns=lambda name: f"{name} (input)" if name in result else name)
-    _csv(pd.concat([inputs, result], axis="columns"), sys.stdout, index=False)
+    output.write_csv(pd.concat([inputs, result], axis="columns"), sys.stdout, index=False)
 
 
 def _read(
@@ -161,47 +176,40 @@ def _with_order(data: pd.DataFrame, response: str, options: Namespace) -> pd.Dat
     return data.assign(**{name: pd.Categorical.from_codes(codes.astype(int), levels, True)})
 
 
-def _prepare(folder: Path) -> None:
-    """Fail before the work, not after it, if there will be nowhere to write."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise InputError(
-            f"{existing} is a file, so it cannot hold the output. Give --out a folder."
-        )
+def _figures_of(result: BayesianFit) -> dict[str, Callable[[], Any]]:
+    """How to draw each figure that applies to a fit, by the name of its file."""
+    curved = bool(result.training.numeric)
+    figures: dict[str, Callable[[], Any]] = {}
+    if curved:
+        figures["bands.png"] = result.plot
+    if result.explaining:
+        figures["terms.png"] = result.plot_terms
+    if result.regression.labels:
+        figures["smoothing.png"] = partial(plots.smoothing, result)
+    if curved:
+        figures["check.png"] = lambda: result.check().plot()
+    if any(len(term.axes) > 1 for term in result.design.terms):
+        figures["surface.png"] = lambda: result.surface().plot()
+    if result.design.penalty.pairs:
+        figures["groups.png"] = lambda: result.group_curves().plot()
+    if curved and "skew" in result.family.keywords:
+        figures["centiles.png"] = result.plot_centiles
+    return figures
 
 
-def _write(
-    folder: Path, files: Mapping[str, Writer], figures: Mapping[str, Callable[[], Any]]
-) -> None:
-    import matplotlib.pyplot as plt
-
-    def drawn(draw: Callable[[], Any], path: Path) -> None:
-        figure = np.ravel(draw())[0].figure
-        figure.savefig(path, dpi=200)
-        plt.close(figure)
-
-    plt.switch_backend("agg")
-    writers: dict[str, Writer] = {
-        **files,
-        **{name: partial(drawn, draw) for name, draw in figures.items()},
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing([folder / name for name in writers]) as drafts:
-        for write, draft in zip(writers.values(), drafts, strict=True):
-            write(draft)
-    announce(f"Wrote {', '.join(writers)} in {folder}")
+def _drawn(figures: Mapping[str, Callable[[], Any]]) -> dict[str, output.Writer]:
+    """The writers of those figures that can be drawn."""
+    writers = {}
+    for name, draw in figures.items():
+        with _going_on_without(name):
+            writers[name] = output.drawn(name, draw)
+    return writers
 
 
-def _csv(table: pd.DataFrame, target: Any, index: bool = True) -> None:
-    flat = pd.DataFrame(table).reset_index(drop=not index)
-    text = [name for name in flat if flat[name].dtype.kind == "O"]
-    flat[text] = flat[text].map(_inert)
-    # Standard output turns \n into the system's line end itself.
-    line_end = "\n" if target is sys.stdout else None
-    flat.rename(columns=_inert).to_csv(target, index=False, lineterminator=line_end)
-
-
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
-    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if risky and pd.isna(pd.to_numeric(cell, errors="coerce")) else cell
+@contextmanager
+def _going_on_without(what: str) -> Iterator[None]:
+    """Make a failed computation a warning, so that the fit and its other results are not lost."""
+    try:
+        yield
+    except (ValueError, ArithmeticError, RuntimeError, MemoryError) as error:
+        warn(f"Going on without {what}, which could not be computed: {error}")

@@ -1,0 +1,116 @@
+"""The folder that --out names: writing results there without losing any file of the user's.
+
+Each result carries a mark by which a later run knows it. Only such files are overwritten or
+removed. Any other file of the same name is kept under a new one.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_splines.errors import InputError, warn
+from bayes_splines.storage import netcdf
+from bayes_splines.support.atomic import replacing
+from bayes_splines.support.progress import announce
+
+type Writer = Callable[[Path], object]
+
+_HEADERS = {"summary.csv": "parameter,median,lower,upper,mean,sd", "comparison.csv": "fit,rank,"}
+
+
+def prepare(folder: Path, names: Collection[str], source: Path | None) -> None:
+    """Fail before the work if results of these names have no place, or would spoil the input."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(
+            f"{existing} is a file, so it cannot hold the output. Give --out a folder."
+        )
+    if source is None:
+        return
+    if folder.resolve().is_relative_to(source.resolve()):
+        raise InputError(
+            f"Results inside {source} would be read as part of the data. Give --out another folder."
+        )
+    for name in names:
+        if (folder / name).exists() and (folder / name).samefile(source):
+            raise InputError(
+                f"The result {name} would overwrite the input {source}. Give --out another folder."
+            )
+
+
+def write(folder: Path, writers: Mapping[str, Writer], outdated: Collection[str] = ()) -> None:
+    """Write these results together. Then remove the `outdated` ones that an earlier run left."""
+    foreign = [
+        folder / name
+        for name in writers
+        if (folder / name).is_file() and not _is_result(folder / name)
+    ]
+    kept = {path: _free_name(path) for path in foreign}
+    files: dict[Path, Writer] = {copy: partial(shutil.copy2, path) for path, copy in kept.items()}
+    files |= {folder / name: writer for name, writer in writers.items()}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(list(files)) as drafts:
+        for writer, draft in zip(files.values(), drafts, strict=True):
+            writer(draft)
+
+    for name in outdated:
+        if _is_result(folder / name):
+            (folder / name).unlink()
+    for path, copy in kept.items():
+        warn(f"The earlier {path} was not marked as a result, so it is kept as {copy.name}.")
+    announce(f"Wrote {', '.join(writers)} in {folder}")
+
+
+def drawn(name: str, draw: Callable[[], Any]) -> Writer:
+    """Draw a figure now, and give the writer of its PNG file."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    figure = np.ravel(draw())[0].figure
+    plt.close(figure)
+    return partial(figure.savefig, format="png", dpi=200, metadata={"Software": _mark(name)})
+
+
+def write_csv(table: pd.DataFrame, target: Any, index: bool = True) -> None:
+    """Write a table whose text a spreadsheet will not run."""
+    flat = pd.DataFrame(table).reset_index(drop=not index)
+    text = [name for name in flat if flat[name].dtype.kind == "O"]
+    flat[text] = flat[text].map(_inert)
+    # Standard output turns \n into the system's line end itself.
+    line_end = "\n" if target is sys.stdout else None
+    flat.rename(columns=_inert).to_csv(target, index=False, lineterminator=line_end)
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky and pd.isna(pd.to_numeric(cell, errors="coerce")) else cell
+
+
+def _mark(name: str) -> str:
+    """The text near the start of a table or figure of this name, if a command wrote it."""
+    return _HEADERS.get(name, f"bayes-splines {name}")
+
+
+def _is_result(path: Path) -> bool:
+    with suppress(InputError, OSError):
+        if path.suffix == ".nc":
+            with netcdf.opened(path) as stored:
+                return "bayes_splines_format" in stored.attrs
+        with path.open("rb") as file:
+            return _mark(path.name).encode() in file.read(200)
+    return False
+
+
+def _free_name(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}-kept-{number}") for number in count(1))
+    return next(each for each in numbered if not each.exists())
