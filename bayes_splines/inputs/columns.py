@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs import labels, times
+from bayes_splines.inputs.arrow import as_series, dimensions
 from bayes_splines.inputs.transforms import Applied, applied, link_of
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import estimate
@@ -97,7 +98,7 @@ class Column:
 
     def positions(self, values: Any) -> Array:
         """Encode values that the user gave as an argument, such as knots or a reference point."""
-        series = pd.Series(values if np.ndim(values) else [values])
+        series = as_series(values if dimensions(values) else [values]).rename(self.name)
         encoded = applied(self.name, self.source.encode(series))
         if np.isnan(encoded).any():
             raise InputError(f"A value given for {self.name!r} is missing. Leave it out.")
@@ -170,7 +171,7 @@ class Column:
     def _instants(self, series: pd.Series) -> pd.Series:
         if series.dtype.kind in "biufm":
             raise InputError(f"Column {self.name!r} held dates in the fit. Give dates here too.")
-        if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
+        if series.dtype.kind == "M":
             aware = np.array([series.dt.tz is not None])
             parsed = pd.to_datetime(series, utc=True)
         else:
@@ -201,7 +202,7 @@ class Column:
         return parsed
 
     def _codes(self, series: pd.Series) -> Array:
-        found, distinct = pd.factorize(series)
+        found, distinct = labels.distinct(series)
         codes = labels.positions(distinct, self.levels)
         unseen: dict[str, int] = {}
         for position, value in enumerate(distinct):

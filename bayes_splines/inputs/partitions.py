@@ -51,7 +51,8 @@ def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
     def survey(frame: pd.DataFrame) -> tuple[int, int, list[str], Schema | None, dict[str, Any]]:
         usable, missing, gappy = request.usable(as_frame(frame, request.names))
         declared = {
-            name: each.cat.categories for name, each in usable.select_dtypes("category").items()
+            name: labels.declared(each.cat.categories)
+            for name, each in usable.select_dtypes("category").items()
         }
         schema = request.describe(usable) if len(usable) else None
         return len(usable), missing, gappy, schema, declared
@@ -76,7 +77,7 @@ def _merged(versions: tuple[Column, ...], declared: tuple[dict[str, Any], ...]) 
             "Give it one type."
         )
     used = {level for column in versions for level in column.levels}
-    orders = {tuple(map(labels.label, each.get(versions[0].name, ()))): None for each in declared}
+    orders = {tuple(each.get(versions[0].name, ())): None for each in declared}
     levels = labels.ordered(used)
     # Partitions that were each sorted on their own declare no order of the whole.
     if any(order != labels.ordered(set(order)) for order in orders):

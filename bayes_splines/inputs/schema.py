@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, unknown, warn
+from bayes_splines.inputs.arrow import as_series, dimensions, from_narwhals
 from bayes_splines.inputs.columns import Column, Role, as_floats, describe
 from bayes_splines.inputs.labels import levels_of, tidy
 from bayes_splines.inputs.table import Table
@@ -217,14 +218,8 @@ def as_frame(data: Data, names: Sequence[str], optional: Sequence[str] = ()) -> 
         frame = frame.compute() if is_partitioned(data) else frame
     else:
         wanted = list(labels.values()) or column_names(data)[:1]  # One tells the number of rows.
-        frame = (
-            _through_narwhals(data)
-            .lazy()
-            .select(wanted)
-            .collect()
-            .to_pandas()[list(labels.values())]
-        )
-    return frame.set_axis(list(labels), axis="columns")
+        frame = from_narwhals(_through_narwhals(data).lazy().select(wanted).collect())
+    return _on_index({name: frame[label] for name, label in labels.items()}, frame.index)
 
 
 def _through_narwhals(data: Any) -> Any:
@@ -265,14 +260,23 @@ def _from_mapping(columns: dict[str, Any]) -> pd.DataFrame:
                 "so their rows cannot be paired. Join them in a DataFrame first."
             )
     for name, values in columns.items():
-        if np.ndim(values) > 1:
+        if dimensions(values) > 1:
             raise InputError(f"Column {name!r} has shape {np.shape(values)}. Give one value a row.")
-    lengths = {name: len(values) for name, values in columns.items() if np.ndim(values)}
+    lengths = {name: len(values) for name, values in columns.items() if dimensions(values)}
     if len(set(lengths.values())) > 1:
         raise InputError(f"The columns differ in length: {lengths}. Give one value a row.")
     if index is None:
         index = pd.RangeIndex(next(iter(lengths.values()), 1))
-    return pd.DataFrame(columns, index=index, copy=False)
+    return _on_index(columns, index)
+
+
+def _on_index(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+    """A frame of columns that are paired by position. A single value fills its column."""
+    series = {
+        name: as_series(values).set_axis(index) if dimensions(values) else values
+        for name, values in columns.items()
+    }
+    return pd.DataFrame(series, index=index, copy=False)
 
 
 def _nonnegative(name: str | None, frame: pd.DataFrame) -> Array:

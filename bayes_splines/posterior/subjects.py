@@ -97,7 +97,7 @@ class GroupCurves(Mapping[str, Curve]):
         return len(self.grouping.levels)
 
     def __contains__(self, level: object) -> bool:
-        return str(level) in self.grouping.levels
+        return labels.positions([level], self.grouping.levels) != [None]
 
     def __repr__(self) -> str:
         return f"The curves along {self.x.name} of {len(self):,} levels of {self.grouping.name}"
