@@ -15,6 +15,13 @@ _limits: list[Any] = []
 _local = threading.local()
 
 
+def usable_cores() -> int:
+    """The cores on which this process may run, which a scheduler or `taskset` can limit."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T], task: str = "") -> Iterator[R]:
     """The results in order, from up to eight cores. NumPy works without Python's lock."""
 
@@ -49,7 +56,7 @@ def in_background() -> Iterator[Callable[..., None]]:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork leaves its threads behind."""
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    return ThreadPoolExecutor(min(usable_cores(), 8))
 
 
 @cache
