@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
@@ -132,12 +133,33 @@ class Schema:
                     f"The new data have no column {column.name!r}. To predict for a new group, "
                     "give it a level that the training data did not have."
                 )
-        table = self.encode(as_frame(data, names, [name for name in optional if name]))
+        stated = [name for name in optional if name and self.states(data, name)]
+        table = self.encode(as_frame(data, [*names, *stated]))
         complete = np.ones(len(table), dtype=bool)
         for values in (*table.values.values(), table.y, table.size, table.censoring):
             if values is not None and len(values):
                 complete &= ~np.isnan(values)
         return table, complete & (table.w > 0)
+
+    def states(self, data: Data, name: str | None) -> bool:
+        """Whether new data have a column that has a default, such as the exposure.
+
+        A column that is spelt nearly like it is refused, since the default would hide the slip.
+        """
+        if name is None:
+            return False
+        spelt = [tidy(label) for label in column_names(data)]
+        if tidy(name) in spelt:
+            return True
+        named = [self.response_source, self.weights, self.size, self.censored]
+        own = {tidy(each) for each in [*named, *(column.name for column in self.given)] if each}
+        others = {_letters(label): label for label in spelt if label not in own}
+        if near := get_close_matches(_letters(name), others, n=1, cutoff=0.8):
+            raise InputError(
+                f"The new data have no column {name!r}, but have {others[near[0]]!r}. If that is "
+                f"the same column, rename it {name!r}. If not, drop it, or add {name!r}."
+            )
+        return False
 
     def decode(self, table: Table) -> pd.DataFrame:
         """A table's rows as the user's columns again."""
@@ -279,6 +301,11 @@ def _on_index(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(series, index=index, copy=False)
 
 
+def _letters(name: str) -> str:
+    """A name without its capitals, spaces and punctuation."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
 def _nonnegative(name: str | None, frame: pd.DataFrame) -> Array:
     values = Column(str(name)).encode(frame[name])
     if (values < 0).any():
@@ -294,10 +321,20 @@ def _censoring(series: pd.Series) -> Array:
     sides = words.map(dict(zip(SIDES, (-1.0, 0.0, 1.0), strict=True))).to_numpy(float)
     if (unread := np.isnan(sides) & series.notna().to_numpy()).any():
         row = unread.argmax()
-        raise InputError(
+        message = (
             f"Column {series.name!r} holds {series.tolist()[row]!r} in row {series.index[row]}, "
             "but censored= needs 'left' (the value is at most y), 'right' (at least y) or 'none'."
         )
+        if words[series.notna()].isin(["0", "1", "0.0", "1.0", "true", "false"]).all():
+            flag = f"data[{series.name!r}]"
+            message += (
+                " A flag does not say which side is meant, or whether 1 marks a censored row or an "
+                f"event. If 1 or True marks a value below a limit, give np.where({flag}, 'left', "
+                f"'none'). If it marks a time that was cut short, give np.where({flag}, 'right', "
+                f"'none'). If it marks an event that was seen, give np.where({flag}, 'none', "
+                "'right'). In a file, write those words in the column."
+            )
+        raise InputError(message)
     return sides
 
 

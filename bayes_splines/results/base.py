@@ -17,7 +17,7 @@ from bayes_splines.errors import InputError, require_fraction, warn
 from bayes_splines.families import GAUSSIAN
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.columns import Column
-from bayes_splines.inputs.schema import Data, column_names
+from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.bands import tabulated
@@ -136,7 +136,8 @@ class Fit(ABC):
 
         A count takes the middle of its step, and a censored row has none. Scores stop at ±8.
         """
-        stated = new is not None and self.training.schema.censored in column_names(new)
+        schema = self.training.schema
+        stated = new is not None and schema.states(new, schema.censored)
         table, complete, _ = self.read(new, response=True, censoring=stated)
         complete &= True if table.censoring is None else table.censoring == 0
         scores, z = self.score(table.take(complete)), np.full(len(table), np.nan)
