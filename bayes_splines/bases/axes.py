@@ -31,4 +31,4 @@ class LogAxis:
     def describe(self, name: str) -> str:
         if self.origin == 0:
             return f"log({name})"
-        return f"log({name} {'−' if self.origin > 0 else '+'} {abs(self.origin):.12g})"
+        return f"log({name} {'-' if self.origin > 0 else '+'} {abs(self.origin):.12g})"

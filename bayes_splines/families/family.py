@@ -12,8 +12,6 @@ from bayes_splines.priors import Prior
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.links import IDENTITY, Link
 
-_SYMBOLS = {"sigma": "σ", "nu": "ν"}
-
 
 @dataclass(frozen=True)
 class Parameter:
@@ -179,7 +177,7 @@ class Family(ABC):
 
     def describe(self, name: str, response: str, on_link: bool) -> str:
         """A parameter in words, such as "log σ of y"."""
-        usual = "{}" if name == "mu" else f"{_SYMBOLS.get(name, name)} of {{}}"
+        usual = "{}" if name == "mu" else f"{name} of {{}}"
         text, link = self.meanings.get(name, usual).format(response), self.parameter(name).link
         return f"{link.name} {text}" if on_link and link is not IDENTITY else text
 

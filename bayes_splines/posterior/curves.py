@@ -17,7 +17,7 @@ from bayes_splines.posterior.values import Posterior
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks, stepped
 from bayes_splines.support.links import IDENTITY, LOG, Link
-from bayes_splines.support.report import Report
+from bayes_splines.support.report import Report, printable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -201,7 +201,7 @@ class Curve:
     def __sub__(self, other: "Curve") -> "Curve":
         paired = self._paired_with(other)
         difference = partial(_difference, self.function, other.function)
-        return paired._derived(f"{self.name} − {other.name}", difference, 0.0)
+        return paired._derived(f"{self.name} - {other.name}", difference, 0.0)
 
     def __truediv__(self, other: "Curve") -> "Curve":
         paired = self._paired_with(other)
@@ -209,6 +209,7 @@ class Curve:
         ratio = paired._derived(f"{self.name} / {other.name}", quotient, 1.0)
         return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
 
+    @printable
     def __repr__(self) -> str:
         ends = self.x.show_range(self.grid.min(), self.grid.max())
         return f"Curve of {self.name} against {self.x.name}, from {ends}"

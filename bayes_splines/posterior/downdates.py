@@ -84,7 +84,9 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
         return 1 / (weights**2).sum(axis=1) > count / 10
 
     cost = max(count, len(penalty.penalized)) * 4
-    validation, doubtful = by_downdates(table, design, cost, nodes, curves, covers, "exact given λ")
+    validation, doubtful = by_downdates(
+        table, design, cost, nodes, curves, covers, "exact given lambda"
+    )
     if len(table) * posterior.draws.count <= 2_000_000:
         # Where it costs little, `p` agrees with `log_density` to the digit.
         fitted = posterior.predictive(table).log_density(table.y).sum()

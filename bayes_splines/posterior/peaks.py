@@ -9,6 +9,7 @@ from bayes_splines.errors import InputError, require_choice, require_finite, req
 from bayes_splines.inputs.columns import Column
 from bayes_splines.posterior.bands import tails
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.report import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,6 +88,7 @@ class Extremum(Feature):
     height: Interval
     p_edge: float
 
+    @printable
     def __repr__(self) -> str:
         text = (
             f"The {self.kind} of {self.curve.name} is at {self._place()}, with height "
@@ -109,6 +111,7 @@ class Crossing(Feature):
     p_none: float
     p_several: float
 
+    @printable
     def __repr__(self) -> str:
         if not len(self.positions):
             return (

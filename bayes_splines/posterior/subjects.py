@@ -16,7 +16,7 @@ from bayes_splines.posterior.peaks import Extremum, Feature
 from bayes_splines.posterior.slices import Slice, curve_through
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.progress import tracked
-from bayes_splines.support.report import Report
+from bayes_splines.support.report import Report, printable
 from bayes_splines.terms.grouping import Grouping
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ class GroupCurves(Mapping[str, Curve]):
     def __contains__(self, level: object) -> bool:
         return labels.positions([level], self.grouping.levels) != [None]
 
+    @printable
     def __repr__(self) -> str:
         return f"The curves along {self.x.name} of {len(self):,} levels of {self.grouping.name}"
 

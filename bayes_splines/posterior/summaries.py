@@ -78,11 +78,11 @@ def parameters(
         for term in design.terms
         if term.grouping and not term.penalty.pairs
     }
-    text = by_term[["k", "edf", "λ"]].assign(edf=by_term["edf"].map("{:.1f}".format))
+    text = by_term[["k", "edf", "lambda"]].assign(edf=by_term["edf"].map("{:.1f}".format))
     text = text.assign(
         support=by_term["term"].map(grade), curvature=by_term["curvature"].map(grade)
     )
-    text = text.loc[:, (text != "").any()].rename(columns={"λ": f"λ, {interval}"})
+    text = text.loc[:, (text != "").any()].rename(columns={"lambda": f"lambda, {interval}"})
     tables = text, pd.DataFrame({interval: shown})
     report.attrs["display"] = [each.to_dict("split") for each in tables]
     report.attrs["terms"] = by_term[["edf", "term", "curvature"]].to_dict("split")
@@ -113,7 +113,9 @@ def _terms(
                 ", ".join(lams),
                 *factors.get(name, (np.nan,) * 2),
             )
-    return pd.DataFrame(list(rows.values()), list(rows), ["k", "edf", "λ", "term", "curvature"])
+    return pd.DataFrame(
+        list(rows.values()), list(rows), ["k", "edf", "lambda", "term", "curvature"]
+    )
 
 
 def _health(draws: Draws, sampler: str) -> str:

@@ -18,6 +18,7 @@ from bayes_splines.posterior.values import Posterior
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.links import IDENTITY, LOG, Link
+from bayes_splines.support.report import printable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -112,12 +113,13 @@ class Surface:
         return plots.surface(self, axes, **options)
 
     def __sub__(self, other: "Surface") -> "Surface":
-        return self._contrast(other, "−", np.subtract, 0.0)
+        return self._contrast(other, "-", np.subtract, 0.0)
 
     def __truediv__(self, other: "Surface") -> "Surface":
         ratio = self._contrast(other, "/", np.divide, 1.0)
         return replace(ratio, link=LOG) if (ratio.values > 0).all() else ratio
 
+    @printable
     def __repr__(self) -> str:
         return f"Surface of {self.name} over {self.x.name} and {self.z.name}"
 
@@ -227,6 +229,7 @@ class Summit:
         quantiles = np.quantile(self.positions, [0.5, *bands.tails(self.prob)], axis=0)
         return dict(zip((self.surface.x, self.surface.z), quantiles.T, strict=True))
 
+    @printable
     def __repr__(self) -> str:
         place = " and ".join(
             f"{x.name} = {x.show_interval(*at)}" for x, at in self.intervals.items()

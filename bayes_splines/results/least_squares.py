@@ -175,7 +175,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         table.loc["sigma", "estimate"] = self.sigma
         if self.rho is not None:
             table.loc["rho", "estimate"] = self.rho
-        chosen = f", λ by {self.criterion.upper()}" if self.criterion else ""
+        chosen = f", lambda by {self.criterion.upper()}" if self.criterion else ""
         note = (
             f"edf {self.edf:.4g}, AIC {self.aic:.1f}, BIC {self.bic:.1f}, "
             f"adjusted R² {self.r2_adjusted:.4f}"
@@ -291,7 +291,9 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
             and (not several or self.design.width <= RETUNE_COEFFICIENTS)
         )
         if self.criterion is not None and not affordable:
-            return replace(self, criterion=None).validation.noting("λ not chosen again in folds")
+            return replace(self, criterion=None).validation.noting(
+                "lambda not chosen again in folds"
+            )
 
         folds = self._downdated()
         # Several λ have no downdate that chooses them again, so every fold is then a refit.
@@ -304,8 +306,8 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         scores = Scores.of(Mixture.student(mean, scale, dof), table.y)
         for row in tracked(list(np.flatnonzero(refitted)), "Refitting"):
             self.rescore(scores, np.array([row]))
-        method = "exact; λ chosen in each fold" if self.criterion else "exact"
-        method += "" if self.rho is None else " given ρ"
+        method = "exact; lambda chosen in each fold" if self.criterion else "exact"
+        method += "" if self.rho is None else " given rho"
         method += " given r" if self.design.penalty.pairs else ""
         return Validation(scores, method, self.fitted_density())
 

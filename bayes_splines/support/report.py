@@ -1,14 +1,27 @@
 """A table that prints whole, with a title above it and notes below."""
 
+import functools
 import html
+import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_splines.support.arrays import Array
+
+
+def printable[T](describe: Callable[[T], str]) -> Callable[[T], str]:
+    """Decorates a `__repr__`, to escape any character that standard output cannot encode."""
+
+    @functools.wraps(describe)
+    def escaped(result: T) -> str:
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        return describe(result).encode(encoding, "backslashreplace").decode(encoding)
+
+    return escaped
 
 
 class Report(pd.DataFrame):
@@ -36,6 +49,7 @@ class Report(pd.DataFrame):
         }
         return report
 
+    @printable
     def __repr__(self) -> str:
         parts = (
             wrapped([self._title(), *self.attrs.get("opening", [])]),

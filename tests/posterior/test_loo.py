@@ -11,8 +11,8 @@ from tests.engines.test_groups import subjects
 @pytest.mark.parametrize(
     ("formula", "options", "method"),
     [
-        ("y ~ s(x, k=8) + re(g)", {}, "exact given λ"),
-        ("y ~ s(x, k=8) + s(w, k=6)", {}, "exact given λ"),
+        ("y ~ s(x, k=8) + re(g)", {}, "exact given lambda"),
+        ("y ~ s(x, k=8) + s(w, k=6)", {}, "exact given lambda"),
         ("y ~ s(x, k=8) + re(g)", {"sigma": "x"}, "PSIS; groups integrated out"),
         ("n ~ s(x, k=8) + re(g)", {"family": "poisson"}, "PSIS; groups integrated out"),
     ],

@@ -15,7 +15,7 @@ from bayes_splines.posterior.checks.findings import BAND, Finding
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
-from bayes_splines.support.report import wrapped
+from bayes_splines.support.report import printable, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,6 +96,7 @@ class Check:
             verdict = f"The rows were not kept, so only the sampler was checked. {verdict}"
         return [verdict, *(f"- {finding}" for finding in self.findings)]
 
+    @printable
     def __repr__(self) -> str:
         return wrapped(self.lines())
 
