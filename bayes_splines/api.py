@@ -110,8 +110,8 @@ def fit(
     >>> round(fit.edf), fit.sampler
     (14, 'exact')
     """
-    if ours := dialects.FAMILIES.get(str(family).lower().removesuffix("()")):
-        raise InputError(f"Unknown family {family!r}. Here it is {ours!r}.")
+    if advice := dialects.for_family(str(family)):
+        raise InputError(f"Unknown family {family!r}. {advice}")
     require_choice("family", family, FAMILIES)
     distribution, sides = (
         FAMILIES[family],

@@ -31,6 +31,14 @@ _OTHER_DATE = (
 _NUMBER_LIKE = r"\s*[-−+(<>$€£]*\s*\d[\d.,'\s\u00a0\u202f]*[%)$€£-]?\s*$"
 
 
+class LabelsError(InputError):
+    """The `column` holds only labels, where a term needs numbers."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 @dataclass(frozen=True)
 class Column:
     """How one named column is encoded as floats.
@@ -219,10 +227,19 @@ class Column:
         if unread.any():
             row = unread.argmax()
             cell = series.iloc[row]
-            raise InputError(
+            fault = (
                 f"Column {self.name!r} holds {cell!r} in row {series.index[row]}, which is not "
-                f"{wanted}. {_remedy(str(cell), self.name)}"
+                f"{wanted}."
             )
+            if remedy := _for_spelling(str(cell)):
+                raise InputError(f"{fault} {remedy}")
+            message = (
+                f"{fault} Correct it or mark it as missing. Categories need C({self.name}), or as "
+                "a response 0 and 1."
+            )
+            if parsed.isna().all():
+                raise LabelsError(message, self.name)
+            raise InputError(message)
 
 
 def describe(name: str, series: pd.Series, role: Role) -> Column:
@@ -272,7 +289,8 @@ def as_floats(series: pd.Series) -> pd.Series:
     return pd.to_numeric(series.astype(object), errors="coerce").astype(np.float64)
 
 
-def _remedy(cell: str, name: str) -> str:
+def _for_spelling(cell: str) -> str | None:
+    """The remedy for a cell that looks like a date, a time or a number in another spelling."""
     text = pd.Series([cell])
     if text.str.match(_OTHER_DATE).any():
         return "If it is a date, state its spelling: pd.to_datetime(format=...), or --date-format."
@@ -283,4 +301,4 @@ def _remedy(cell: str, name: str) -> str:
             "State what the comma means: decimal=',' or thousands=',' in pd.read_csv, "
             "or --decimal or --thousands."
         )
-    return f"Correct it or mark it as missing. Categories need C({name}), or as a response 0 and 1."
+    return None

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_splines.errors import InputError, warn
 from bayes_splines.families import for_data
 from bayes_splines.families.family import Family
-from bayes_splines.inputs.columns import POPULATION, Column, Role
+from bayes_splines.inputs.columns import POPULATION, Column, LabelsError, Role
 from bayes_splines.inputs.labels import warn_of_twins
 from bayes_splines.inputs.partitions import read_partitions
 from bayes_splines.inputs.profile import Profile, profile
@@ -19,7 +19,7 @@ from bayes_splines.inputs.schema import Data, Request, Schema, is_partitioned, r
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.inputs.transforms import Applied, applied, source_of
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms import TERMS
+from bayes_splines.terms import TERMS, dialects
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.formula import columns_used, parse, taken_as_written
 from bayes_splines.terms.term import Call, Setting, quote
@@ -259,7 +259,12 @@ def read_training(
     ]:
         raise InputError(f"The response {parsed.response!r} cannot also help to predict itself.")
     rows: Rows
-    schema, rows = (read_partitions if is_partitioned(data) else read_table)(data, request)
+    try:
+        schema, rows = (read_partitions if is_partitioned(data) else read_table)(data, request)
+    except LabelsError as error:
+        if advice := dialects.for_labels(specs, error.column):
+            raise InputError(f"Column {error.column!r} holds labels, {advice}.") from None
+        raise
     if len(rows) < MIN_ROWS:
         raise InputError(f"Too few rows: a fit needs {MIN_ROWS} and there are {len(rows)}.")
 

@@ -2,17 +2,24 @@
 
 import re
 
+from bayes_splines.terms import TERMS
+from bayes_splines.terms.term import Call, quote
+
 _NAME = r"(`[^`]+`|[^\W\d][\w.]*)"
 _CALL = r"(?<![\w.`])"
 _BASES = {
     "cr|cs": "basis='natural'",
     "ps": "penalty='difference'",
     "cc|cp": "cyclic(x, period=...), with the length of the cycle",
-    "re": "re(g), or re(g, slope=x) for slopes",
+    "re": "re(g), or re(g, slope=x) for levels and slopes together",
     "fs|sz": "s(x, group=g)",
     "ad": "adaptive=True, though the default weighs that too",
     "tp|ts|bs": "plain s(x), or s(x, z) for a map",
 }
+_BY_LEVEL = (
+    "write s({x}, by={factor}) for a curve for each of a few levels, or s({x}, group={g}) for "
+    "many groups whose curves are shrunk towards a common one"
+)
 # In order: a pattern, and the advice, into which its groups are put.
 _ADVICE = [
     (rf"\(\s*1\s*\|\s*{_NAME}\s*/\s*{_NAME}\s*\)", r"write re(\1) + re(\1:\2)"),
@@ -50,6 +57,10 @@ _ADVICE = [
     ),
     (rf"{_CALL}cc\(\s*{_NAME}", r"write cyclic(\1, period=...), with the length of the cycle"),
     (rf"{_CALL}t2\(", "write te()"),
+    (
+        rf"{_CALL}(?:s|te|ti)\(\s*{_NAME}\s*,\s*(?:C|factor|as\.factor)\(\s*{_NAME}\s*\)",
+        _BY_LEVEL.format(x=r"\1", g=r"\2", factor=r"C(\2)"),
+    ),
     (rf"{_CALL}(?:poly|lo|gp)\(\s*{_NAME}", r"write s(\1), which finds the curve's shape itself"),
     (rf"{_CALL}(?:as\.factor|factor)\(\s*{_NAME}", r"write C(\1)"),
     (rf"{_CALL}np\.(log|log1p|log10|sqrt)\(", r"write \1()"),
@@ -77,7 +88,7 @@ _ADVICE = [
     (r"(?:~|\+)\s*\.\s*(?:$|[-+])", "name each column, since each may want its own kind of term"),
     (rf"{_NAME}\s*/\s*{_NAME}", r"for nesting write \1 + \1:\2, and compute a ratio in the data"),
 ]
-FAMILIES = {
+_FAMILIES = {
     "normal": "gaussian",
     "scat": "student_t",
     "t": "student_t",
@@ -89,10 +100,36 @@ FAMILIES = {
     "betar": "beta",
     "ocat": "ordinal",
     "cumulative": "ordinal",
-    "zip": "zero_inflated_poisson",
-    "ziplss": "zero_inflated_poisson",
     "zinb": "zero_inflated_negative_binomial",
 }
+
+
+def for_family(name: str) -> str | None:
+    """For another package's family: which is ours, as a sentence."""
+    name = name.lower().removesuffix("()")
+    if name == "ziplss":
+        return (
+            "mgcv's is a hurdle model, in which every zero comes from the hurdle, and there is "
+            "none for counts here. 'zero_inflated_poisson' is another model, in which the counts "
+            "can be zero too, so its coefficients mean something else."
+        )
+    if name == "cnorm":
+        return "Here it is 'gaussian', with censored=."
+    if name == "zip":
+        return "Here it is 'zero_inflated_poisson', though mgcv's ziP is a hurdle model."
+    return f"Here it is {_FAMILIES[name]!r}." if name in _FAMILIES else None
+
+
+def for_labels(calls: tuple[Call, ...], labels: str) -> str | None:
+    """For a column of labels that stands as an axis of a surface: the terms that take labels."""
+    for call in calls:
+        axes = [name for name, role in call.columns if role == "number"]
+        others = [name for name in axes if name != labels]
+        if labels in axes and others:
+            function = TERMS[call.function].function
+            ours = _BY_LEVEL.format(x=quote(others[0]), g=quote(labels), factor=quote(labels))
+            return f"and each axis of {function}() must be a number. In its place, {ours}"
+    return None
 
 
 def advice(formula: str) -> str | None:
