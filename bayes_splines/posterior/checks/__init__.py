@@ -10,7 +10,7 @@ import scipy
 
 from bayes_splines.engines.diagnostics import Health
 from bayes_splines.model import copies
-from bayes_splines.posterior.checks import dependence, distribution, terms
+from bayes_splines.posterior.checks import codes, dependence, distribution, terms
 from bayes_splines.posterior.checks.findings import BAND, Finding
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.values import Posterior
@@ -126,6 +126,7 @@ def run_checks(posterior: Posterior, scores: Scores | None) -> Check:
     uneven = () if between else (distribution.coverage,)
     heavy = () if structure else (distribution.skewness, distribution.tails)
     findings += first(
+        codes.missing_codes,
         distribution.kind_of_response,
         distribution.zeros,
         distribution.overdispersion,
