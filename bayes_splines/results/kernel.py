@@ -173,7 +173,7 @@ class KernelFit(LinearSmoother):
 
         method = "exact; bandwidth chosen in each fold" if retune else "exact"
         if n > RETUNE_ROWS:
-            method += f"; {'bandwidth and ' if self.tuned else ''}σ not chosen again in folds"
+            method += f"; {'bandwidth and ' if self.tuned else ''}sigma not chosen again in folds"
         if empty.any():
             method += f"; {empty.sum()} isolated"
         return Validation(scores.take(self._rank), method, self.fitted_density())
