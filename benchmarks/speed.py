@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
-from benchmarks import everyday, peers
+from benchmarks import everyday, peers, real
 from benchmarks.tables import markdown
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -280,6 +280,8 @@ def figure(path):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     everything = [
+        "real",
+        "fresh",
         "exact",
         "models",
         "terms",
@@ -294,6 +296,10 @@ def main() -> None:
         "sections", nargs="*", choices=everything, metavar="SECTION", help=", ".join(everything)
     )
     wanted = parser.parse_args().sections or everything
+    for section, collection in (("real", "shared"), ("fresh", "fresh")):
+        if section in wanted:
+            real.report([collection])
+            print()
     if rows := [
         each for part in (exact, hmc, subjects, start) if part.__name__ in wanted for each in part()
     ]:
