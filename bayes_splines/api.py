@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines import engines
-from bayes_splines.engines.draws import Settings
-from bayes_splines.engines.gaussian.criteria import CRITERIA
-from bayes_splines.engines.kernel.kernels import KERNELS
+from bayes_splines import samplers
+from bayes_splines.classical.criteria import CRITERIA
+from bayes_splines.classical.kernels import KERNELS
 from bayes_splines.errors import (
     InputError,
     require_choice,
@@ -34,6 +33,7 @@ from bayes_splines.results.bayesian import BayesianFit
 from bayes_splines.results.exact import ExactFit
 from bayes_splines.results.kernel import KernelFit
 from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
+from bayes_splines.samplers.draws import Settings
 from bayes_splines.support import limits
 from bayes_splines.support.progress import reporting
 from bayes_splines.support.threads import single_threaded
@@ -121,7 +121,7 @@ def fit(
         distribution, **sides, weights=weights, exposure=exposure, trials=trials, censored=censored
     )
     formulas = {name: text for name, text in sides.items() if text is not None}
-    require_choice("sampler", sampler, ["auto", *engines.ENGINES])
+    require_choice("sampler", sampler, ["auto", *samplers.ENGINES])
     require_choice("kind of errors", errors, ["auto", "independent"])
     require_count("draws", draws, 10)
     require_count("chains", chains)
@@ -162,7 +162,7 @@ def fit(
         )
         limits.check_draw_cells(draws * chains, regression.design.width + states)
         problem = best.problem
-        sampler, found = engines.sample(problem, sampler, settings)
+        sampler, found = samplers.sample(problem, sampler, settings)
     for finding in sampler_findings(found.health):
         warn(str(finding))
     kind = BayesianFit if found.quadrature is None else ExactFit

@@ -134,7 +134,7 @@ def spline_prior(
     import pymc as pm
     import pytensor.tensor as pt
 
-    from bayes_splines.engines.pymc.model import distribution
+    from bayes_splines.pymc.model import distribution
 
     surface = (x.ndim if isinstance(x, pt.Variable) else np.ndim(x)) == 2
     for keyword in keywords:
@@ -204,7 +204,7 @@ def _surface(
     import pymc as pm
     import pytensor.tensor as pt
 
-    from bayes_splines.engines.pymc.model import distribution
+    from bayes_splines.pymc.model import distribution
 
     kind = "map" if keywords.pop("isotropic", False) else "te"
     if kind == "map" and (frame.shape[1] != 2 or "period" in keywords):

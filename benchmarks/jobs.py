@@ -70,8 +70,8 @@ def import_everything():
     import scipy.optimize
     import scipy.stats  # noqa: F401
 
-    from bayes_splines.engines.gaussian import condensation  # noqa: F401
-    from bayes_splines.engines.kernel import windows  # noqa: F401
+    from bayes_splines.classical import windows  # noqa: F401
+    from bayes_splines.latent import condensation  # noqa: F401
 
 
 def smallest_ess(fit):

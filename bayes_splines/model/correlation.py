@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from bayes_splines.engines.gaussian.serial import Errors, SerialFit, States, most_likely
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
+from bayes_splines.latent.series import Errors, SerialFit, States, most_likely
 from bayes_splines.model import evidence, waves
 from bayes_splines.model.evidence import Candidate
 from bayes_splines.model.serial import condensed_errors, series_of

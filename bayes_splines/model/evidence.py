@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.groups import reml_grouped
-from bayes_splines.engines.gaussian.penalized import Solution, deviance, reml
-from bayes_splines.engines.gaussian.quadrature import ExactPosterior
-from bayes_splines.engines.gaussian.reduction import Reduced
-from bayes_splines.engines.gaussian.spectrum import Spectrum
-from bayes_splines.engines.pilot import run_pilot, working_rows
-from bayes_splines.engines.problem import Problem
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.latent.groups import reml_grouped
+from bayes_splines.latent.laplace import run_pilot, working_rows
+from bayes_splines.latent.penalized import Solution, deviance, reml
+from bayes_splines.latent.problem import Problem
+from bayes_splines.latent.quadrature import ExactPosterior
+from bayes_splines.latent.reduction import Reduced
+from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.statistics import pooled, reduce_rows, rounding_rss
 from bayes_splines.model.training import Training

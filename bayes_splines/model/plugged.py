@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayes_splines.engines.gaussian import pairs
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.latent import pairs
 from bayes_splines.model.serial import with_rho
 from bayes_splines.model.statistics import reduce_checked
 from bayes_splines.support.arrays import Array

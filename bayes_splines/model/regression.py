@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines.engines.gaussian.groups import Grouped
-from bayes_splines.engines.gaussian.reduction import Reduced, triangular
-from bayes_splines.engines.problem import Predictor, Problem
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.families import for_data
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.problem import Predictor, Problem
+from bayes_splines.latent.reduction import Reduced, triangular
 from bayes_splines.model import copies
 from bayes_splines.model.serial import condensed_errors, series_of
 from bayes_splines.model.statistics import Statistics, pooled, reduce_checked, rounding_rss

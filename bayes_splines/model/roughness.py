@@ -12,9 +12,9 @@ import numpy as np
 import scipy
 
 from bayes_splines.bases import spots
-from bayes_splines.engines.gaussian.penalized import Solution, deviance, solve
-from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.latent.penalized import Solution, deviance, solve
+from bayes_splines.latent.reduction import Reduced
 from bayes_splines.model.evidence import Bins, Candidate, at_mode, for_other_noise, log_prior
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.reduction import triangular
-from bayes_splines.engines.gaussian.serial import Errors, most_likely
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
+from bayes_splines.latent.reduction import triangular
+from bayes_splines.latent.series import Errors, most_likely
 from bayes_splines.priors.series import NEVER, Series, bridged
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks

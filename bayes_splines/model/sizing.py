@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.quadrature import ExactPosterior
 from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.table import Rows
+from bayes_splines.latent.quadrature import ExactPosterior
 from bayes_splines.model.evidence import Bins, Candidate, log_evidence_of, posterior_of
 from bayes_splines.model.statistics import pooled, reduce_rows, rounding_rss
 from bayes_splines.model.training import Training

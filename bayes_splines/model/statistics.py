@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.groups import Grouped
-from bayes_splines.engines.gaussian.reduction import Reduced, merge, rounding_noise
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.reduction import Reduced, merge, rounding_noise
 from bayes_splines.model.serial import condensed_errors
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks, subdivided
@@ -31,7 +31,7 @@ def reduce_rows(rows: Rows, design: Design) -> Statistics:
         return whitened.with_rss(rounding_rss(whitened))
     condensed = None
     if len(rows) >= CONDENSE_FROM and (pieces := design.pieces()) is not None:
-        from bayes_splines.engines.gaussian.condensation import condense
+        from bayes_splines.latent.condensation import condense
 
         condensed = condense(rows, pieces[0], subdivided(pieces[1]))
     if condensed is None:

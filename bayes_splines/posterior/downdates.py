@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.criteria import solve_any
-from bayes_splines.engines.gaussian.groups import Grouped
-from bayes_splines.engines.gaussian.pairs import sheared, sheared_columns, sheared_features
-from bayes_splines.engines.gaussian.quadrature import Nodes, leave_one_out
+from bayes_splines.classical.criteria import solve_any
 from bayes_splines.inputs.table import Table
+from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.pairs import sheared, sheared_columns, sheared_features
+from bayes_splines.latent.quadrature import Nodes, leave_one_out
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array, row_chunks

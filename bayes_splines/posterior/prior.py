@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_splines.engines.draws import Draws
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.priors import Prior
+from bayes_splines.samplers.draws import Draws
 from bayes_splines.support.arrays import Array
 
 

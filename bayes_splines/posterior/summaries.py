@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bayes_splines.engines import ENGINES
-from bayes_splines.engines.diagnostics import mixing
-from bayes_splines.engines.draws import Draws
 from bayes_splines.errors import InputError
 from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.support import grade, loo_r_squared, r_squared
 from bayes_splines.posterior.values import Posterior
+from bayes_splines.samplers import ENGINES
+from bayes_splines.samplers.diagnostics import mixing
+from bayes_splines.samplers.draws import Draws
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import Report, estimate, rounded
 from bayes_splines.terms.term import Term

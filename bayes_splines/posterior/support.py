@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines.engines.gaussian.criteria import solve_any
-from bayes_splines.engines.gaussian.groups import GroupedSolution
-from bayes_splines.engines.gaussian.penalized import deviance
-from bayes_splines.engines.pilot import run_pilot
-from bayes_splines.engines.working import Working
+from bayes_splines.classical.criteria import solve_any
+from bayes_splines.latent.groups import GroupedSolution
+from bayes_splines.latent.laplace import run_pilot
+from bayes_splines.latent.penalized import deviance
+from bayes_splines.latent.working import Working
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from bayes_splines.engines.draws import Draws
-from bayes_splines.engines.gaussian.groups import Grouped
-from bayes_splines.engines.gaussian.reduction import Reduced
 from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.table import Table
+from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.reduction import Reduced
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.carried import Noise
 from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.samplers.draws import Draws
 from bayes_splines.support.arrays import Array
 
 if TYPE_CHECKING:

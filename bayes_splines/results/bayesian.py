@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayes_splines import engines
-from bayes_splines.engines.draws import Draws, Settings
-from bayes_splines.engines.pilot import run_pilot
+from bayes_splines import samplers
 from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
+from bayes_splines.latent.laplace import run_pilot
 from bayes_splines.model import copies
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.statistics import Statistics
@@ -38,6 +37,7 @@ from bayes_splines.posterior.support import log_bayes_factors
 from bayes_splines.posterior.surfaces import Surface, posterior_surface
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
+from bayes_splines.samplers.draws import Draws, Settings
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.caches import prepare_for_pymc
@@ -98,7 +98,7 @@ class BayesianFit(AdditiveFit):
         sufficient statistics stand in for them.
         """
         prepare_for_pymc()
-        from bayes_splines.engines.pymc.model import build
+        from bayes_splines.pymc.model import build
 
         table, width = self.training.stored, len(self.design.ungrouped_penalty.penalized)
         with self.working():
@@ -277,7 +277,7 @@ class BayesianFit(AdditiveFit):
     def refit(self, table: Table) -> Any:
         with reporting(False):
             problem = self.regression.problem(table)
-            _, draws = engines.sample(problem, self.sampler, self.settings)
+            _, draws = samplers.sample(problem, self.sampler, self.settings)
         return replace(self, training=self.training.on(table), draws=draws, reduced=problem.reduced)
 
     @cached_property

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from bayes_splines.engines.gaussian.quadrature import ExactPosterior, Nodes
 from bayes_splines.inputs.table import Table
+from bayes_splines.latent.quadrature import ExactPosterior, Nodes
 from bayes_splines.posterior.downdates import by_downdates
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture

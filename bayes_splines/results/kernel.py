@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_splines.engines.gaussian.criteria import gcv
-from bayes_splines.engines.gaussian.reduction import rounding_noise
-from bayes_splines.engines.kernel.local import LocalSmoother
+from bayes_splines.classical.criteria import gcv
+from bayes_splines.classical.local import LocalSmoother
 from bayes_splines.errors import InputError, require_positive, warn
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
+from bayes_splines.latent.reduction import rounding_noise
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_splines.engines.gaussian import criteria
-from bayes_splines.engines.gaussian.groups import GroupedSolution
-from bayes_splines.engines.gaussian.penalized import Solution, lam_grid
-from bayes_splines.engines.gaussian.spectrum import Spectrum
+from bayes_splines.classical import criteria
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
+from bayes_splines.latent.groups import GroupedSolution
+from bayes_splines.latent.penalized import Solution, lam_grid
+from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.model.plugged import plugged
 from bayes_splines.model.serial import less_carried
 from bayes_splines.model.statistics import dense, pooled, reduce_checked

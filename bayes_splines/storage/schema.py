@@ -8,19 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_splines.engines.diagnostics import Health
-from bayes_splines.engines.draws import Draws, Settings
-from bayes_splines.engines.gaussian.groups import Grouped, GroupedSolution
-from bayes_splines.engines.gaussian.penalized import Solution
-from bayes_splines.engines.gaussian.quadrature import ExactPosterior
-from bayes_splines.engines.gaussian.reduction import Reduced
-from bayes_splines.engines.gaussian.spectrum import Spectrum
 from bayes_splines.errors import InputError
 from bayes_splines.families import FAMILIES, for_data
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.transforms import Applied
+from bayes_splines.latent.groups import Grouped, GroupedSolution
+from bayes_splines.latent.penalized import Solution
+from bayes_splines.latent.quadrature import ExactPosterior
+from bayes_splines.latent.reduction import Reduced
+from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import Scores, Validation, plain_labels
@@ -30,6 +28,8 @@ from bayes_splines.results.bayesian import BayesianFit
 from bayes_splines.results.exact import ExactFit
 from bayes_splines.results.kernel import KernelFit
 from bayes_splines.results.least_squares import LeastSquaresFit
+from bayes_splines.samplers.diagnostics import Health
+from bayes_splines.samplers.draws import Draws, Settings
 from bayes_splines.support.indexed import Groups
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.design import Design

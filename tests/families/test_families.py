@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.engines.pymc.likelihoods import resolved
 from bayes_splines.families import FAMILIES
 from bayes_splines.families.family import Parameters
 from bayes_splines.posterior.bands import average
 from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.pymc.likelihoods import resolved
 from bayes_splines.support.links import LOG
 from tests.cases import bayes
 

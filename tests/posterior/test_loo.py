@@ -5,7 +5,7 @@ import pytest
 import scipy
 
 from tests.cases import bayes
-from tests.engines.test_groups import subjects
+from tests.samplers.test_groups import subjects
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import scipy
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.engines.gaussian.penalized import reml
-from bayes_splines.engines.gaussian.reduction import Reduced
+from bayes_splines.latent.penalized import reml
+from bayes_splines.latent.reduction import Reduced
 from bayes_splines.priors.penalties import Penalty
 from tests.cases import PENALTIES
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.engines.kernel.kernels import KERNELS
-from bayes_splines.engines.kernel.windows import sliding_sums
+from bayes_splines.classical.kernels import KERNELS
+from bayes_splines.classical.windows import sliding_sums
 from tests.cases import MOTORCYCLE, SIMULATED, R, lidar, sine
 
 STICK = "accel ~ piecewise(times, knots=[14, 21, 32])"

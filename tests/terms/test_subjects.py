@@ -10,7 +10,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.engines.gaussian import collapsed
+from bayes_splines.samplers import collapsed
 from bayes_splines.support import arrays
 from bayes_splines.terms import design
 from tests.cases import assert_same_draws, bayes, frozen, public

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.engines.gaussian import collapsed
+from bayes_splines.samplers import collapsed
 from tests.cases import assert_same_draws, bayes, frozen, public
 
 DATA, R = frozen("terms")

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_splines.engines.diagnostics import Health
 from bayes_splines.model import copies
 from bayes_splines.posterior.checks import codes, dependence, distribution, terms
 from bayes_splines.posterior.checks.findings import BAND, Finding
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.values import Posterior
+from bayes_splines.samplers.diagnostics import Health
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.report import printable, wrapped
 

@@ -1,0 +1,1 @@
+"""The numerics of the classical smoothers: criteria for λ, and kernels."""

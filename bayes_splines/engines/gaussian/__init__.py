@@ -1,1 +1,0 @@
-"""Gaussian linear models: sufficient statistics, penalized least squares and exact posteriors."""

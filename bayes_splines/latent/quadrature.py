@@ -1,0 +1,191 @@
+"""The exact posterior of a Gaussian model with at most one λ, by quadrature over log λ.
+
+Given λ, the coefficients and σ² are normal and inverse gamma, and every prediction is a Student-t.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from bayes_splines.latent.spectrum import Spectrum
+from bayes_splines.priors import Prior
+from bayes_splines.support.arrays import Array
+
+_NEGLIGIBLE = 28.0
+_COARSE_STEP = 0.5
+# The largest second difference of the log density: about 1.4 nodes to a standard deviation.
+_SHARPEST = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class ExactPosterior:
+    """The posterior as a mixture over evenly spaced values of log λ.
+
+    Attributes
+    ----------
+    prior, typical_weight
+        The prior on τ/σ, where σ is that of a row of this weight.
+    """
+
+    spectrum: Spectrum
+    prior: Prior
+    typical_weight: float
+    log_lam: Array
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, prior: Prior, typical_weight: float) -> "ExactPosterior":
+        """Lay the grid over the posterior's mass, finely enough for an error near 1e-12."""
+        if spectrum.free == len(spectrum.signal):
+            return cls(spectrum, prior, typical_weight, np.zeros(1))
+        posterior = cls(spectrum, prior, typical_weight, np.zeros(2)).widened(_COARSE_STEP)
+        for _ in range(40):
+            density = posterior.log_density()
+            first, last = np.flatnonzero(density > density.max() - _NEGLIGIBLE)[[0, -1]]
+            kept = slice(max(first - 1, 0), last + 2)
+            nodes, density = posterior.log_lam[kept], np.maximum(density[kept], -1e300)
+            sharpness = -np.diff(density, 2)[density[1:-1] > density.max() - 12]
+            if sharpness.max(initial=0) < _SHARPEST:
+                break
+            posterior = posterior.on(np.linspace(nodes[0], nodes[-1], 2 * len(nodes) - 1))
+        # Halving overshoots, and each node costs a pass over the rows in LOO.
+        step = min(posterior.step * np.sqrt(_SHARPEST / sharpness.max(initial=1e-9)), _COARSE_STEP)
+        return posterior.on(np.arange(nodes[0], nodes[-1] + step / 2, step))
+
+    def on(self, log_lam: Array) -> "ExactPosterior":
+        return ExactPosterior(self.spectrum, self.prior, self.typical_weight, log_lam)
+
+    def widened(self, step: float) -> "ExactPosterior":
+        """On a grid over every λ that the data or the prior could favour."""
+        most = self.spectrum.log_information[1]
+        centre = np.log(self.typical_weight) - 2 * np.log(self.prior.quantile(0.5))
+        return self.on(np.arange(min(most - 110, centre - 10), max(most, centre) + 60, step))
+
+    @property
+    def lam(self) -> Array:
+        return np.exp(self.log_lam)
+
+    @property
+    def step(self) -> float:
+        return float(self.log_lam[1] - self.log_lam[0]) if len(self.log_lam) > 1 else 1.0
+
+    def log_density(self) -> Array:
+        """log p(y | λ) + log p(log λ) at the nodes, up to a constant."""
+        log_ratio = (np.log(self.typical_weight) - self.log_lam) / 2
+        log_prior = self.prior.log_density_of_log(log_ratio) if len(self.log_lam) > 1 else 0.0
+        return log_prior - self.spectrum.deviance(self.lam) / 2
+
+    @cached_property
+    def log_weights(self) -> Array:
+        return scipy.special.log_softmax(self.log_density())
+
+    @cached_property
+    def squares(self) -> Array:
+        """The penalized residual sum of squares at each node."""
+        return self.spectrum.penalized_rss(self.lam)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return self.spectrum.mean(self.lam), self.spectrum.variance(self.lam)
+
+    def log_evidence(self) -> float:
+        """log p(y), up to a constant that bases with the same free columns share."""
+        return float(scipy.special.logsumexp(self.log_density()) + np.log(self.step))
+
+    def curve(self, matrix: Array) -> tuple[Array, Array]:
+        """cᵀθ̂ and cᵀ(CᵀWC + λP)⁻¹c, for each row c of a design matrix and each node."""
+        rotated, (mean, variance) = (matrix @ self.spectrum.transform).T, self._moments
+        # Each node's values lie together in memory, which makes sums over the nodes fast.
+        return (mean @ rotated).T, (variance @ rotated**2).T
+
+    def covers(self, weights: Array) -> Array:
+        """For each row of weights on the nodes, whether the grid holds and resolves them."""
+        if len(self.log_lam) == 1:
+            return np.ones(len(weights), dtype=bool)
+        return (weights[:, 0] < 1e-9) & (weights[:, -1] < 1e-9) & (weights.max(axis=1) < 0.38)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Independent draws of λ, σ and the coefficients."""
+        spectrum, log_lam = self.spectrum, np.zeros(count)
+        if len(self.log_lam) > 1:
+            fine = self.on(np.linspace(self.log_lam[0], self.log_lam[-1], 8 * len(self.log_lam)))
+            log_lam = rng.choice(fine.log_lam, count, p=np.exp(fine.log_weights))
+            log_lam += fine.step * rng.uniform(-0.5, 0.5, count)
+        lam = np.exp(log_lam)
+        sigma = np.sqrt(spectrum.penalized_rss(lam) / rng.chisquare(spectrum.dof, count))
+        spread = sigma[:, None] * np.sqrt(spectrum.variance(lam))
+        rotated = spectrum.mean(lam) + spread * rng.standard_normal(spread.shape)
+        return lam, sigma, rotated @ spectrum.transform.T
+
+
+@dataclass(frozen=True, eq=False)
+class ExactFolds:
+    """Leave-one-out results for some rows.
+
+    Attributes
+    ----------
+    fitted_density
+        The log density of each row under the full posterior.
+    scale
+        That of the Student-t with the mean and variance of the row's predictive mixture.
+    cancels, weights
+        Whether a row's downdate has lost its digits, and the nodes' weights in its fold.
+    """
+
+    log_density: Array
+    fitted_density: Array
+    mean: Array
+    scale: Array
+    cancels: Array
+    weights: Array
+
+
+class Nodes(NamedTuple):
+    """Values of λ that stand for its posterior, and at each the penalized sum of squares."""
+
+    log_weights: Array
+    squares: Array
+    dof: int
+
+
+def leave_one_out(nodes: Nodes, mean: Array, leverage: Array, y: Array, w: Array) -> ExactFolds:
+    """p(yᵢ | y₋ᵢ) = 1 / E[1 / p(yᵢ | y₋ᵢ, λ) | y], where the inner density is a Student-t.
+
+    `mean` is √w times the fitted value, for each row and node. With leverage h, residual e and
+    penalized sum of squares Q, the fold's is Q − we²/(1 − h).
+    """
+    log_weights, squares, dof = nodes
+    residual = (y * np.sqrt(w))[:, None] - mean
+    standardized = residual**2 / squares
+
+    widened = 1 + leverage
+    inside = np.exp(np.log1p(standardized / widened) * (-(dof + 1) / 2)) / np.sqrt(widened)
+    fitted = np.log(inside @ (np.exp(log_weights) / np.sqrt(squares)) + 1e-300)
+
+    # The density is written with the sum of squares that includes the row, so the powers match.
+    inflation = 1 / np.maximum(1 - leverage, 1e-14)
+    share = np.minimum(standardized * inflation, 1 - 1e-14)
+    fold = np.log1p(-share) * ((1 - dof) / 2) + (np.log(squares) / 2 + log_weights)
+    peak = fold.max(axis=1)
+    fold = np.exp(fold - peak[:, None]) * np.sqrt(inflation)
+    total = fold.sum(axis=1)
+    fold /= total[:, None]
+
+    residual *= inflation
+    error = (fold * residual).sum(axis=1)
+    variance = (1 - share) * inflation * (squares / (dof - 1)) + (residual - error[:, None]) ** 2
+    cancels = (inflation.max(axis=1) > 1e7) | (share.max(axis=1) > 1 - 1e-7)
+    return ExactFolds(
+        log_density=_log_t_constant(dof - 1, w) - peak - np.log(total),
+        fitted_density=_log_t_constant(dof, w) + fitted,
+        mean=y - error / np.sqrt(w),
+        scale=np.sqrt((fold * variance).sum(axis=1) / w),
+        cancels=cancels,
+        weights=fold,
+    )
+
+
+def _log_t_constant(dof: int, w: Array) -> Array:
+    return np.log(w) / 2 - scipy.special.betaln(dof / 2, 0.5)

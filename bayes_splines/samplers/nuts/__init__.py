@@ -1,0 +1,1 @@
+"""NUTS on `fit.model` itself, which has to be compiled."""
