@@ -67,6 +67,7 @@ class Smooth(Term):
         "axis",
         "origin",
         "adaptive",
+        "line",
     )
 
     @classmethod
@@ -77,6 +78,8 @@ class Smooth(Term):
         try:
             if by == x:
                 raise InputError("by= must name another column.")
+            if by and not options.get("line", True):
+                raise InputError("line=False cannot be used with by=.")
             if options.get("adaptive", "auto") not in ("auto", False) and (
                 by
                 or options.get("shape")
@@ -102,6 +105,8 @@ class Smooth(Term):
     def holds(cls, call: Call, schema: Schema) -> set[Hashable]:
         x, *by = (schema.column(*use) for use in call.uses)
         if by and not by[0].categorical:
+            return set()
+        if not call.options.get("line", True):
             return set()
         return {cls._curve(call)} | (set() if "period" in call.options else {product_of(x)})
 

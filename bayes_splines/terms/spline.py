@@ -56,6 +56,8 @@ class Spline:
         keywords = dict(options)
         shape = keywords.pop("shape", None)
         require_choice("shape", shape, DIRECTIONS)
+        line = keywords.pop("line", True)
+        require_choice("line", line, [True, False])
         wall_clock = "period" in keywords and keeps_civil_time(x, x.span(keywords["period"]))
         profile = profile.mapped(x.wall_clock) if wall_clock else profile
         axis = _axis(x, profile, keywords.pop("axis", "auto"), keywords.pop("origin", None))
@@ -65,6 +67,12 @@ class Spline:
         if shape and (basis.kind == "natural" or basis.penalty is None):
             raise InputError("shape= needs a penalized B-spline or truncated basis.")
         free, penalized = mixed_model_form(basis)
+        if not line:
+            if shape or basis.kind == "truncated" or basis.penalty is None:
+                raise InputError(
+                    "line=False needs a penalized B-spline or natural spline, and no shape=."
+                )
+            free = free[:, 1:]
         coefficients = np.hstack([free, penalized])
         # B-splines sum to one, so a shift of the coefficients is a shift of the curve.
         means = profile.counts @ basis.splines.sparse_design(profile.points) / profile.counts.sum()
