@@ -68,9 +68,15 @@ class _Estimator(BaseEstimator):
         )
 
     def _table(self, X: Any) -> Table:
-        """Folds always reach a little beyond each other, so there is no warning of that."""
+        """Rows to predict. Folds reach beyond each other's ranges and levels, which is allowed."""
         check_is_fitted(self)
-        return self.fit_.training.schema.read(self._frame(X, reset=False))[0].knowing("last")
+        schema = self.fit_.training.schema
+        frame = as_frame(self._frame(X, reset=False), [column.name for column in schema.given])
+        values = {
+            column.key: column.encode(frame[column.source.name], average_unseen=True)
+            for column in schema.predictors
+        }
+        return Table.of(values, len(frame)).knowing("last")
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if not hasattr(X, "columns"):
@@ -95,8 +101,9 @@ class SplineRegressor(RegressorMixin, _Estimator):
     ----------
     formula
         Such as "s(age) + sex", or "log(y) ~ s(age)". An array's columns are x0, x1, ... By default
-        each column gets a smooth, a factor, or with under 8 distinct values a line. A column that
-        adds nothing to those before it is left out.
+        each column gets a smooth, a factor, or with under 8 distinct values a line. One that
+        overlaps those before it gets `re()` or a smooth without its line, and only one that adds
+        nothing is left out. An unseen level is predicted as the average of the levels.
     family, sigma, priors, errors, draws
         As for `fit`.
     random_state
@@ -188,20 +195,41 @@ def _target(y: Any) -> Array:
 
 
 def _one_term_each(frame: pd.DataFrame) -> str:
-    terms, lines = [], np.ones((len(frame), 1))
+    """A right-hand side that has a term for each column, unless that column adds nothing.
+
+    Lines and factors have no penalty, so the data must tell each from the others. A column for
+    which they cannot, such as a city beside its region, gets a term that is wholly penalized.
+    """
+    terms = []
+    unpenalized = np.ones((len(frame), 1))
+    numbers: list[Array] = []
     for name in frame:
         column = describe(name, frame[name], "any")
         values = column.encode(frame[name])
-        if (distinct := len(np.unique(values))) == 1:
+        distinct, codes = np.unique(values, return_inverse=True)
+        if len(distinct) == 1:
             continue
         if column.categorical:
-            own = column.indicators(values, np.arange(1, distinct))
+            own = column.indicators(values, distinct[1:])
         else:
             own = ((values - values.mean()) / values.std())[:, None]
-        # One-hot columns always hold one that the others determine.
-        wider = np.hstack([lines, own])
-        if np.linalg.matrix_rank(wider, rtol=1e-8) == wider.shape[1] or wider.shape[1] > len(frame):
-            curved = not column.categorical and distinct >= _CURVED_FROM
+            if any(_added_rank(earlier, own) == 0 for earlier in numbers):
+                continue  # It is an earlier column in other units.
+            numbers.append(own)
+        curved = not column.categorical and len(distinct) >= _CURVED_FROM
+
+        # A fit needs two more rows than unpenalized columns, and refuses more lines than that.
+        crowds = column.categorical and unpenalized.shape[1] + own.shape[1] + 2 > len(frame)
+        if not crowds and _added_rank(unpenalized, own) == own.shape[1]:
             terms.append(f"s({quote(name)})" if curved else quote(name))
-            lines = wider
+            unpenalized = np.hstack([unpenalized, own])
+        elif curved:
+            terms.append(f"s({quote(name)}, line=False)")
+        elif _added_rank(unpenalized, codes[:, None] == np.arange(1, len(distinct))):
+            terms.append(f"re({quote(name)})")
     return " + ".join(terms) or "1"
+
+
+def _added_rank(held: Array, columns: Array) -> int:
+    """How many dimensions some columns add to independent ones that are already held."""
+    return int(np.linalg.matrix_rank(np.hstack([held, columns]), rtol=1e-8)) - held.shape[1]

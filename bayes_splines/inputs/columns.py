@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayes_splines.errors import InputError, unknown
+from bayes_splines.errors import InputError, unknown, warn
 from bayes_splines.inputs import labels, times
 from bayes_splines.inputs.arrow import as_series, dimensions
 from bayes_splines.inputs.transforms import Applied, applied, link_of
@@ -72,10 +72,13 @@ class Column:
         """What slopes along this column are per."""
         return "day" if self.kind in ("time", "duration") else f"unit of {self.name}"
 
-    def encode(self, series: pd.Series) -> Array:
-        """The values as float64, with NaN where they are missing."""
+    def encode(self, series: pd.Series, average_unseen: bool = False) -> Array:
+        """The values as float64, with NaN where they are missing.
+
+        A factor's unseen level is an error, or with `average_unseen` the average of its levels.
+        """
         if self.categorical:
-            return self._codes(series)
+            return self._codes(series, average_unseen)
         if self.kind == "number":
             return applied(self.name, self.source._numbers(series), series.index)
         if series.isna().all():
@@ -209,7 +212,7 @@ class Column:
         self._refuse_unread(series, parsed, "a duration such as '30min'")
         return parsed
 
-    def _codes(self, series: pd.Series) -> Array:
+    def _codes(self, series: pd.Series, average_unseen: bool) -> Array:
         found, distinct = labels.distinct(series)
         codes = labels.positions(distinct, self.levels)
         unseen: dict[str, int] = {}
@@ -217,7 +220,15 @@ class Column:
             if codes[position] is None:
                 codes[position] = unseen.setdefault(labels.label(value), -1 - len(unseen))
         if unseen and self.kind == "factor":
-            raise unknown(f"level of {self.name!r}:", next(iter(unseen)), self.levels)
+            first = next(iter(unseen))
+            if not average_unseen:
+                raise unknown(f"level of {self.name!r}:", first, self.levels)
+            warn(
+                f"Column {self.name!r} has levels that the fit did not see, such as {first!r}. "
+                "They are predicted as the average of its levels."
+            )
+            encoded = np.array([*codes, np.nan])[found]
+            return np.where(encoded < 0, POPULATION, encoded)
         if unseen and not labels.case_twins(self.levels):
             labels.warn_of_twins(self.name, [*self.levels, *unseen], "rename the new one")
         return np.array([*codes, np.nan])[found]
