@@ -10,7 +10,8 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 # The tests and studies run one process a core, so BLAS must not spread out as well.
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
-.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling surfaces families
+.PHONY: demo test lint docs check speed calibration defaults questions peaks sampling surfaces families \
+	sweep
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -52,6 +53,9 @@ surfaces: .venv/tools
 
 families: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.families
+
+sweep: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.sweep
 
 sampling: .venv/tools
 	$(BIN)/python -m benchmarks.sampling

@@ -1,8 +1,10 @@
 """Running work in another process, under a time limit, so that one hang cannot stall a study."""
 
 import multiprocessing
+import queue
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import bayes_splines as bs
@@ -37,6 +39,32 @@ class Worker:
         if self._pool is not None:
             self._pool.terminate()
             self._pool = None
+
+
+def outcomes(
+    function: Callable, tasks: Iterable[tuple], limit: float, processes: int = 2
+) -> Iterator[Any]:
+    """In order, the result of `function(*task)` for each task, or else its `Failure`."""
+    workers = [Worker(limit) for _ in range(processes)]
+    idle = queue.SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def attempt(task: tuple) -> Any:
+        worker = idle.get()
+        try:
+            return worker(function, *task)
+        except Failure as failure:
+            return failure
+        finally:
+            idle.put(worker)
+
+    try:
+        with ThreadPoolExecutor(processes) as threads:
+            yield from threads.map(attempt, tasks)
+    finally:
+        for worker in workers:
+            worker.close()
 
 
 def _ignore_fit_warnings() -> None:
