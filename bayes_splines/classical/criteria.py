@@ -10,7 +10,7 @@ from bayes_splines.latent.groups import (
     Grouped,
     GroupedSolution,
     reml_grouped,
-    solve_grouped,
+    solve_any,
 )
 from bayes_splines.latent.penalized import Solution, lam_grid, reml, solve
 from bayes_splines.latent.reduction import Reduced
@@ -91,12 +91,6 @@ def scores(spectrum: Spectrum, criterion: str, lam: Array, rows: WeightedRows) -
         left = np.maximum(1 - rotated**2 @ spectrum.variance(lam).T, 1e-14)
         total += (((y[:, None] - rotated @ spectrum.mean(lam).T) / left) ** 2).sum(axis=0)
     return allowed(total / spectrum.rows, edf, spectrum.rows)
-
-
-def solve_any(statistics: Reduced | Grouped, penalty: Penalty, lam: Array) -> Any:
-    """With groups that have no columns, the penalty is without theirs."""
-    solver: Any = solve_grouped if isinstance(statistics, Grouped) else solve
-    return solver(statistics, penalty, lam)
 
 
 def tune(reduced: Reduced | Grouped, penalty: Penalty, criterion: str, rows: WeightedRows) -> Any:

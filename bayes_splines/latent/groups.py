@@ -247,6 +247,12 @@ def solve_grouped(statistics: Grouped, penalty: Penalty, lam: Array) -> GroupedS
     return GroupedSolution(solve(statistics.given(lam)[0], penalty, lam), statistics)
 
 
+def solve_any(statistics: Reduced | Grouped, penalty: Penalty, lam: Array) -> Any:
+    """With groups that have no columns, the penalty is without theirs."""
+    solver: Any = solve_grouped if isinstance(statistics, Grouped) else solve
+    return solver(statistics, penalty, lam)
+
+
 def reml_grouped(
     statistics: Grouped,
     penalty: Penalty,

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.classical.criteria import solve_any
-from bayes_splines.latent.groups import Grouped, GroupedSolution, reml_grouped
+from bayes_splines.latent.groups import Grouped, GroupedSolution, reml_grouped, solve_any
 from bayes_splines.latent.penalized import Solution, deviance, reml
 from bayes_splines.latent.reduction import Reduced, triangular
 from bayes_splines.priors.penalties import Penalty

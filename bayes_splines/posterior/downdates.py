@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from bayes_splines.classical.criteria import solve_any
 from bayes_splines.inputs.table import Table
-from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.groups import Grouped, solve_any
 from bayes_splines.latent.pairs import sheared, sheared_columns, sheared_features
 from bayes_splines.latent.quadrature import Nodes, leave_one_out
 from bayes_splines.posterior.loo import Scores, Validation

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines.classical.criteria import solve_any
-from bayes_splines.latent.groups import GroupedSolution
+from bayes_splines.latent.groups import GroupedSolution, solve_any
 from bayes_splines.latent.laplace import run_pilot
 from bayes_splines.latent.penalized import deviance
 from bayes_splines.latent.working import Working
