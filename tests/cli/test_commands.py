@@ -118,7 +118,7 @@ def test_files_give_the_clean_result(run, tmp_path, name):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (EUROPEAN.encode(), "--decimal"),
+        (b"times;accel\n987;1\n1,234;2\n", "--decimal"),
         (b"times;accel\n987;1\n1.234;2\n", "--thousands"),
         (CLEAN.replace("times", "tímes").encode("latin-1"), "--encoding"),
         (CLEAN.replace("times", "time").encode(), "Did you mean 'time'"),
