@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bayes-splines",
-        description="Bayesian smoothing of CSV, TSV, Excel and Parquet files.",
+        description="Bayesian smoothing of CSV, Excel, Parquet, Stata, SPSS and SAS files.",
         epilog="To see it work: bayes-splines compare --out results",
     )
     parser.add_argument("--version", action="version", version=version("bayes-splines"))
@@ -145,13 +145,14 @@ def _parser() -> argparse.ArgumentParser:
         )
     for each in (compare, fit, predict):
         group = each.add_argument_group(
-            "reading the file", "Separators, titles and blank rows are found without help."
+            "reading the file",
+            "Separators, titles, rows of units and blank rows are found without help.",
         )
         group.add_argument(
             "--decimal",
             choices=[".", ","],
             metavar="MARK",
-            help="the decimal mark (default: a point)",
+            help="the decimal mark, for numbers that could be read in two ways",
         )
         group.add_argument("--thousands", metavar="MARK", help="the mark that groups thousands")
         group.add_argument(
@@ -161,9 +162,16 @@ def _parser() -> argparse.ArgumentParser:
         )
         group.add_argument(
             "--encoding",
-            default="utf-8",
             metavar="NAME",
             help="of a text file (default: utf-8)",
+        )
+        group.add_argument(
+            "--missing",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="CODE",
+            help="cells that stand for a missing value, as in -200 '***'",
         )
         group.add_argument("--separator", metavar="MARK", help="between cells, such as : or tab")
         group.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")

@@ -1,26 +1,31 @@
-"""A file's cells as values: blanks, missing marks, totals, and how numbers and dates are spelt."""
+"""A file's cells as values: the steps from text to a table, with blank rows, dates and totals."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from bayes_splines.cli import missing, numbers
+from bayes_splines.cli.headings import without_headings
+from bayes_splines.cli.source import Source, Use, all_match, text_cells, with_cells
+from bayes_splines.cli.statistical import with_value_labels
 from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import as_floats
+from bayes_splines.inputs.schema import match_names
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _TOTAL = r"(?i:(?:grand )?totals?):?|Sum:?|SUM:?"
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """What a file does not say about its numbers and dates, and the user must."""
+    """What a file does not say about its numbers, dates and missing values, and the user must."""
 
     decimal: str | None = None
     thousands: str | None = None
     date_format: str | None = None
+    missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.thousands == (self.decimal or "."):
@@ -29,49 +34,58 @@ class Spelling:
             )
 
 
-def values(
-    cells: pd.DataFrame, wanted: list[str], may_be_dates: Collection[str], spelling: Spelling
-) -> pd.DataFrame:
+def values(source: Source, uses: Mapping[str, Use], spelling: Spelling) -> pd.DataFrame:
     """The wanted columns, with numbers as Python writes them and dates in the format parsed."""
-    blank = _blank_rows(cells)
-    if len(cells.columns) == 1 and len(gaps := blank[blank < cells.index.difference(blank).max()]):
-        warn(f"Row {gaps[0]} is blank. In a file of one column, that is a missing value.")
-        blank = blank.difference(gaps)
-    cells = cells.drop(blank) if len(blank) else cells
-    columns = {}
-    for name in wanted:
-        column = cells[name]
-        if spelling.date_format and name in may_be_dates and column.dtype.kind in "Oi":
-            column = _dates(column, spelling.date_format)
-        columns[name] = _numbers(column, spelling) if _is_text(column) else column
+    required = [name for name, use in uses.items() if not use.optional]
+    optional = [name for name, use in uses.items() if use.optional]
+    headers = match_names(list(source.cells), required, optional)
+    cells = _without_blank_rows(source.cells)
+    if not source.typed:
+        cells = without_headings(cells, spelling.missing)
+    source = replace(source, cells=cells)
+    columns = {
+        header: _column(cells[header], uses[name], source, spelling)
+        for name, header in headers.items()
+    }
     table = pd.DataFrame(columns, cells.index)
     _refuse_totals(cells, table)
     return table
 
 
-def _is_text(column: pd.Series) -> bool:
-    return column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
+def _column(column: pd.Series, use: Use, source: Source, spelling: Spelling) -> pd.Series:
+    names = source.value_labels.get(str(column.name))
+    if spelling.date_format and use.may_be_dates and column.dtype.kind in "Oi":
+        column = _dates(column, spelling.date_format)
+    column = missing.without_marks(column, use, source, spelling.missing)
+    column = with_cells(column, _from_text(text_cells(column), use, source, spelling))
+    column = missing.without_numeric_codes(column, spelling.missing)
+    if names:
+        column = column.mask(column.map(names).isin(spelling.missing))
+        column = with_value_labels(column, names, use)
+    return column
 
 
-def _blank_rows(cells: pd.DataFrame) -> pd.Index:
-    for position in range(len(cells.columns)):
-        text = _text(cells.iloc[:, position])
-        cells = cells.loc[text.index[(text == "").to_numpy()]]
-    return cells.index
+def _from_text(text: pd.Series, use: Use, source: Source, spelling: Spelling) -> pd.Series:
+    if all_match(text, "(?i)true|false"):
+        return text.str.lower() == "true"
+    if not text.isin(use.levels).any():
+        text = numbers.with_ascii_digits(text)
+    if spelling.decimal or spelling.thousands:
+        return numbers.as_stated(text, spelling.decimal or ".", spelling.thousands or "")
+    return numbers.as_evident(text, use, source)
 
 
-def _text(column: pd.Series) -> pd.Series:
-    """The cells that are text. A workbook's numbers and dates are values already."""
-    if not _is_text(column):
-        column = column[:0]
-    elif column.dtype == object:
-        column = column[[isinstance(cell, str) for cell in column]]
-    return column.astype(str).str.strip()
-
-
-def _all_match(text: pd.Series, pattern: str) -> bool:
-    """The first few cells nearly always settle it."""
-    return not text.empty and all(part.str.fullmatch(pattern).all() for part in (text[:99], text))
+def _without_blank_rows(cells: pd.DataFrame) -> pd.DataFrame:
+    blank = cells.index
+    for _, column in cells.items():
+        text = text_cells(column.loc[blank])
+        blank = text.index[(text == "").to_numpy()]
+        if blank.empty:
+            return cells
+    if len(cells.columns) == 1 and len(gaps := blank[blank < cells.index.difference(blank).max()]):
+        warn(f"Row {gaps[0]} is blank. In a file of one column, that is a missing value.")
+        blank = blank.difference(gaps)
+    return cells.drop(blank) if len(blank) else cells
 
 
 def _dates(column: pd.Series, date_format: str) -> pd.Series:
@@ -85,48 +99,6 @@ def _dates(column: pd.Series, date_format: str) -> pd.Series:
     if "%z" in date_format:  # Each keeps its own offset, from which its zone is found.
         dates = text[dates.notna()].map(lambda cell: pd.to_datetime(cell, format=date_format))
     return column.astype(object).mask(dates.reindex(column.index).notna(), dates.astype(object))
-
-
-def _numbers(column: pd.Series, spelling: Spelling) -> pd.Series:
-    written = _text(column)
-    text = written[~missing] if (missing := written.isin(MISSING)).any() else written
-    if text.str.startswith("−").any():
-        text = text.str.replace(r"^−([\d.,])", r"-\1", regex=True)
-    if _all_match(text, "(?i)true|false"):
-        column, text = column.astype(object), text.str.lower() == "true"
-    elif spelling.decimal is None and spelling.thousands is None:
-        _refuse_ambiguous(text)
-    else:
-        text = _with_points(text, spelling.decimal or ".", spelling.thousands or "")
-    if len(written) == len(column):
-        return text.reindex(column.index)
-    return column.mask(column.index.isin(written.index), text.astype(object))
-
-
-def _with_points(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
-    mark = "[ \u00a0\u202f]" if thousands.isspace() else re.escape(thousands)
-    whole = rf"(?:\d*|\d{{1,3}}(?:{mark}\d{{3}})+)" if mark else r"\d*"
-    number = text.str.fullmatch(rf"[-+]?{whole}(?:{re.escape(decimal)}\d*)?(?:[eE][-+]?\d+)?")
-    if len(stray := text[~number & text.str.fullmatch(r"[-+]?\d*\.\d+(?:[eE][-+]?\d+)?")]):
-        raise InputError(
-            f"Column {text.name!r} holds {stray.iloc[0]!r} in row {stray.index[0]}, but the "
-            f"decimal mark is {decimal!r}. If the point groups thousands, add --thousands '.'."
-        )
-    plain = text.str.replace(mark, "", regex=True) if mark else text
-    return text.mask(number, plain.str.replace(decimal, "."))
-
-
-def _refuse_ambiguous(text: pd.Series) -> None:
-    """Whole numbers beside ones like 1.234 are how some spreadsheets write 987 and 1234."""
-    grouped, small = r"-?[1-9]\d{0,2}\.\d{3}", r"-?\d{1,3}"
-    if _all_match(text, f"{grouped}|{small}"):
-        unclear = text[text.str.fullmatch(grouped)]
-        if 0 < len(unclear) < len(text):
-            raise InputError(
-                f"Column {text.name!r} holds {unclear.iloc[0]!r} in row {unclear.index[0]} among "
-                "whole numbers, so its point may group thousands. State which it does: "
-                "--decimal '.', or --decimal ',' --thousands '.'."
-            )
 
 
 def _refuse_totals(cells: pd.DataFrame, table: pd.DataFrame) -> None:
@@ -149,7 +121,5 @@ def _refuse_totals(cells: pd.DataFrame, table: pd.DataFrame) -> None:
 
 
 def _adds_up(above: pd.Series, total: float) -> bool:
-    numbers = as_floats(above)
-    return bool(
-        abs(numbers.sum() - total) <= 1e-4 * abs(total) and abs(total) > numbers.abs().max()
-    )
+    parts = as_floats(above)
+    return bool(abs(parts.sum() - total) <= 1e-4 * abs(total) and abs(total) > parts.abs().max())

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -14,10 +14,11 @@ from bayes_splines import api, datasets, plots, storage
 from bayes_splines.cli import output
 from bayes_splines.cli.cells import Spelling, values
 from bayes_splines.cli.files import Layout, read_file
+from bayes_splines.cli.source import Use
 from bayes_splines.errors import InputError, warn
-from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.labels import label
-from bayes_splines.inputs.schema import match_names
+from bayes_splines.inputs.schema import SIDES, match_names
 from bayes_splines.inputs.transforms import source_of
 from bayes_splines.results.base import Fit
 from bayes_splines.results.bayesian import BayesianFit
@@ -56,7 +57,7 @@ def compare(options: Namespace) -> None:
         formula = options.formula
     x, y = api.single_predictor(formula, "compare"), parse(formula).response
     if options.file is not None:
-        data = _read(options, [source_of(y), x], [x])
+        data = _read(options, {source_of(y): Use(), x: Use(may_be_dates=True)})
     output.prepare(options.out, _COMPARE_RESULTS, options.file)
 
     term = f"s({quote(x)})"
@@ -112,11 +113,22 @@ def fit(options: Namespace) -> None:
     columns = {
         name: getattr(options, name) for name in ("weights", "exposure", "trials", "censored")
     }
-    response, predictors = (
-        source_of(formula.response),
-        [source_of(name) for name, _ in columns_used(terms)],
-    )
-    data = _read(options, [response, *predictors, *filter(None, columns.values())], predictors)
+    response = source_of(formula.response)
+    uses = {response: Use()}
+    if options.levels:
+        uses[response] = Use("factor", tuple(map(label, options.levels)))
+    elif options.family == "ordinal":
+        uses[response] = Use("any")
+    for name, role in columns_used(terms):
+        # A column that any term takes for a number stays one.
+        if role == "number" or source_of(name) != name:
+            uses[source_of(name)] = Use(may_be_dates=True)
+        else:
+            uses.setdefault(name, Use(role, may_be_dates=True))
+    uses |= {name: Use() for name in columns.values() if name and name not in uses}
+    if options.censored:
+        uses[options.censored] = Use("factor", SIDES)
+    data = _read(options, uses)
     if options.levels:
         data = _with_order(data, response, options)
     output.prepare(options.out, _FIT_RESULTS, options.file)
@@ -139,11 +151,16 @@ def fit(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     saved = storage.load(options.fit)
     schema = saved.training.schema
-    names = [column.name for column in schema.given]
-    dates = [
-        column.name for column in schema.predictors if column.kind == "time" or column.categorical
-    ]
-    data = _read(options, names, dates, [name for name in (schema.weights, schema.size) if name])
+    uses: dict[str, Use] = {}
+    for column in schema.given:
+        if not column.categorical:
+            uses[column.name] = Use(may_be_dates=column.kind == "time")
+        else:
+            role: Role = "group" if column.kind == "group" else "factor"
+            uses.setdefault(column.name, Use(role, column.levels, may_be_dates=True))
+    for name in filter(None, (schema.weights, schema.size)):
+        uses.setdefault(name, Use(optional=True))
+    data = _read(options, uses)
     result = saved.predict(data, options.prob)
     if schema.levels:
         result = result.join(saved.probabilities(data).add_prefix("chance of "))
@@ -154,17 +171,14 @@ def predict(options: Namespace) -> None:
     output.write_csv(pd.concat([inputs, result], axis="columns"), sys.stdout, index=False)
 
 
-def _read(
-    options: Namespace, names: list[str], may_be_dates: list[str], optional: Sequence[str] = ()
-) -> pd.DataFrame:
-    spelling = Spelling(options.decimal, options.thousands, options.date_format)
+def _read(options: Namespace, uses: Mapping[str, Use]) -> pd.DataFrame:
+    codes = tuple(code.strip() for code in options.missing)
+    spelling = Spelling(options.decimal, options.thousands, options.date_format, codes)
     separator = "\t" if options.separator in ("tab", r"\t") else options.separator
     if separator is not None and len(separator) != 1:
         raise InputError(f"--separator takes one character or the word tab, not {separator!r}.")
     layout = Layout(options.encoding, separator, options.sheet, options.skip)
-    cells = read_file(options.file, names, layout)
-    labels = match_names(list(cells), names, optional)
-    return values(cells, list(labels.values()), [labels[name] for name in may_be_dates], spelling)
+    return values(read_file(options.file, uses, layout), uses, spelling)
 
 
 def _with_order(data: pd.DataFrame, response: str, options: Namespace) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Delimited text: where its header could be, and its rows as Arrow reads them.
 
 The header is the line that names the wanted columns, and the separator is the one under which it
-does. So titles, comments and files of one column need no guesswork.
+does. So titles, comments and files of one column need no guesswork. Lines end in a line feed alone.
 """
 
 import csv
@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from bayes_splines.cli.missing import QUOTED
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.labels import tidy
 
 # The last two are for aligned columns: wide gaps, which leave a cell its own spaces, and any gaps.
 SEPARATORS = (",", ";", "\t", "|", "  ", " ")
 # A row ends with its line, unless a quoted cell holds the line break.
-ROW = re.compile(r'((?:(?<![^,;\t|\r\n])"(?:[^"]|"")*+"|[^\r\n])*+)(?:\r\n|\r|\n|$)')
+ROW = re.compile(r'((?:(?<![^,;\t|\n])"(?:[^"]|"")*+"|[^\n])*+)(?:\n|$)')
 
 
 class Header(NamedTuple):
@@ -61,6 +62,7 @@ def rows(text: str, header: Header) -> pd.DataFrame:
         return "skip"
 
     text, separator = _without_padding(text, header.separator)
+    text = _keeping_quotes_of_marks(text, separator)
     width, uneven = len(header.names), dict[int, list[str]]()
     columns = list(map(str, range(width)))
     try:
@@ -76,6 +78,7 @@ def rows(text: str, header: Header) -> pd.DataFrame:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pyarrow.string())),
         ).to_pandas()
     except pyarrow.ArrowInvalid as error:
+        _require_closed_quotes(text, separator, header.row)
         if not (ragged := re.search(r"Row #(\d+)", str(error))):
             raise
         raise _ragged(header.row + int(ragged[1]), header) from None
@@ -91,6 +94,22 @@ def rows(text: str, header: Header) -> pd.DataFrame:
     if header.row_names and ((table.iloc[:, -1] == "") & (table.iloc[:, 0] != "")).any():
         raise _ragged(header.row + 1, header)
     return table.set_axis(header.names, axis="columns")[: len(table) if text else 0]
+
+
+def quotes_text(header: str, body: str, separator: str) -> bool:
+    """Whether a file quotes every name in its header, and text in its rows, as R does."""
+    between = rf"\s*{re.escape(separator.strip(' '))}\s*"
+    return bool(re.fullmatch(rf'"[^"]*"(?:{between}"[^"]*")*', header.strip())) and '"' in body
+
+
+def _keeping_quotes_of_marks(text: str, separator: str) -> str:
+    """The text, in which a cell "NA" is escaped so that it can still be told from a bare NA."""
+    present = [mark for mark in QUOTED if mark in text] if '"' in text else []
+    if not present:
+        return text
+    inside_a_cell = f"[^{re.escape(separator)}\n]"
+    cell = rf"(?<!{inside_a_cell})(?:{'|'.join(present)})(?= *(?!{inside_a_cell}))"
+    return re.sub(cell, r'""\g<0>""', text)
 
 
 def _ragged(row: int, header: Header) -> InputError:
@@ -119,7 +138,7 @@ def _without_padding(text: str, separator: str) -> tuple[str, str]:
     gap = re.escape(separator) + " +"
     if not separator.strip(" "):
         gap, separator = rf"[ \t]{{{len(separator)},}}|\t", "\t"
-        text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)
+        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
     elif '"' not in text or f'{separator} "' not in text:
         return text, separator
     return re.sub(rf'("[^"]*")|{gap}', lambda found: found[1] or separator, text), separator

@@ -1,19 +1,40 @@
 """Finding the table in a user's file: under the row that names the wanted columns."""
 
 import codecs
-from collections.abc import Sequence
-from dataclasses import dataclass
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
-from bayes_splines.cli import delimited
+from bayes_splines.cli import delimited, statistical
+from bayes_splines.cli.source import Source, Use
 from bayes_splines.errors import InputError, unknown
 from bayes_splines.inputs.labels import tidy
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+PARQUET = (".parquet", ".pq")
+NOT_READ = {
+    (".rds", ".rda", ".rdata"): "an R data file",
+    (".feather", ".arrow"): "an Arrow file",
+    (".mat",): "a MATLAB file",
+    (".jmp",): "a JMP file",
+    (".mtw", ".mpx", ".mpj"): "a Minitab file",
+    (".sas7bcat",): "a SAS catalog of formats",
+    (".spv",): "an SPSS output file",
+    (".nc", ".h5", ".hdf5"): "a netCDF or HDF5 file",
+    (".npy", ".npz"): "a NumPy file",
+    (".pkl", ".pickle"): "a Python pickle",
+    (".json", ".jsonl", ".ndjson"): "a JSON file",
+    (".db", ".sqlite", ".duckdb", ".mdb", ".accdb", ".dbf"): "a database",
+    (".numbers",): "a Numbers workbook",
+    (".pdf", ".doc", ".docx"): "a document",
+    (".zip", ".7z", ".rar", ".tar", ".xz"): "an archive",
+}
+_READ = "The formats that are read are delimited text, Excel, Parquet, Stata, SPSS and SAS."
 HEADER_WITHIN = 200
 
 
@@ -21,33 +42,83 @@ HEADER_WITHIN = 200
 class Layout:
     """Where a file's table lies, for when the user must say."""
 
-    encoding: str = "utf-8"
+    encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
     skip: int = 0
 
 
-def read_file(path: Path, names: Sequence[str], layout: Layout) -> pd.DataFrame:
-    """The cells under these names and their neighbours, in rows numbered as in a spreadsheet."""
+@dataclass(frozen=True)
+class Names:
+    """The columns that a header must have, and all those that are read if it has them."""
+
+    required: set[str]
+    wanted: set[str]
+
+    def spelt(self, header: list[str]) -> list[str]:
+        """The header, with the wanted spelling of each name that it has only in other capitals."""
+        absent = {name.casefold(): name for name in self.wanted - set(header)}
+        return [
+            cell if cell in self.wanted else absent.get(cell.casefold(), cell) for cell in header
+        ]
+
+
+def read_file(path: Path, uses: Mapping[str, Use], layout: Layout) -> Source:
+    """The table that has these columns, whose names are matched in any capitals."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
+    suffix = path.suffix.lower()
+    names = Names(
+        required={tidy(name) for name, use in uses.items() if not use.optional},
+        wanted=set(map(tidy, uses)),
+    )
+    kind = "delimited text"
     try:
-        if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
+        if path.is_dir() or suffix in PARQUET:
+            kind = "Parquet"
             frame = pd.read_parquet(path.resolve())
             frame = frame.reset_index(drop=not any(frame.index.names))
-            return frame.set_axis(frame.index + 1)
-        read = _workbook if path.suffix.lower() in EXCEL else _text
-        return read(path, set(map(tidy, names)), layout)
+            return _typed(Source(frame, typed=True), names)
+        if suffix in statistical.FORMATS:
+            kind = statistical.FORMATS[suffix][0]
+            return _typed(statistical.read(path, layout.encoding), names)
+        if suffix in EXCEL:
+            kind = "a workbook"
+            return _workbook(path, names, layout)
+        _refuse_other_formats(path)
+        return _text(path, names, layout)
     except InputError:
         raise
     except UnicodeError:
-        cause = f"is not {layout.encoding} text. Name its encoding, as in --encoding cp1252."
-        raise InputError(f"{path} {cause}") from None
+        raise InputError(
+            f"{path} is not {layout.encoding or 'utf-8'} text. Name its encoding, as in --encoding "
+            f"cp1252, or if it is no text, give it the suffix of its format. {_READ}"
+        ) from None
     except Exception as error:  # Each reader has its own family of errors.
-        raise InputError(f"Cannot read {path} as a table: {error}") from error
+        raise InputError(f"Cannot read {path} as {kind}: {error}") from error
 
 
-def _workbook(path: Path, names: set[str], layout: Layout) -> pd.DataFrame:
+def _refuse_other_formats(path: Path) -> None:
+    for suffixes, kind in NOT_READ.items():
+        if path.suffix.lower() in suffixes:
+            raise InputError(f"{path} is {kind}. Save its table as CSV. {_READ}")
+    packed = Path(path.stem).suffix.lower() in (*EXCEL, *PARQUET, *statistical.FORMATS)
+    if packed and path.suffix.lower() in (".gz", ".bz2", ".zst"):
+        raise InputError(f"{path} is compressed, and only text is read that way. Unpack it first.")
+
+
+def _typed(source: Source, names: Names) -> Source:
+    """A table that came with its column names, which now have the wanted spelling."""
+    header = names.spelt(list(map(tidy, source.cells)))
+    renamed = dict(zip(source.cells, header, strict=True))
+    return replace(
+        source,
+        cells=source.cells.set_axis(header, axis="columns").set_axis(source.cells.index + 1),
+        value_labels={renamed[name]: labels for name, labels in source.value_labels.items()},
+    )
+
+
+def _workbook(path: Path, names: Names, layout: Layout) -> Source:
     wanted = layout.sheet and [layout.sheet]
     sheets = pd.read_excel(
         path.resolve(), wanted, header=None, keep_default_na=False, dtype=object, engine="calamine"
@@ -55,43 +126,53 @@ def _workbook(path: Path, names: set[str], layout: Layout) -> pd.DataFrame:
     tables, seen = {}, list[list[str]]()
     for name, sheet in sheets.items():
         top = sheet[layout.skip :][:HEADER_WITHIN]
-        rows = {row: _spelt_as(names, list(map(tidy, cells))) for row, cells in top.iterrows()}
+        rows = {row: names.spelt(list(map(tidy, cells))) for row, cells in top.iterrows()}
         seen += rows.values()
-        if headers := [row for row in rows if names <= set(rows[row])]:
+        if headers := [row for row in rows if names.required <= set(rows[row])]:
             row = min(headers, key=lambda row: delimited.could_be_title(rows[row]))
             table = sheet.set_axis(sheet.index + 1).set_axis(rows[row], axis="columns")
             tables[name] = table.iloc[row + 1 :]
     if len(tables) > 1:
         raise InputError(f"{path} has the sheets {list(tables)}. Choose one with --sheet.")
     if not tables:
-        raise _no_header(seen, names)
-    return tables.popitem()[1]
+        raise _no_header(seen, names.required)
+    return Source(tables.popitem()[1])
 
 
-def _text(path: Path, names: set[str], layout: Layout) -> pd.DataFrame:
+def _text(path: Path, names: Names, layout: Layout) -> Source:
     import pyarrow
     import webencodings
 
+    codec = codecs.lookup(layout.encoding or "utf-8")
     with pyarrow.input_stream(path, compression="detect") as stream:
-        encoding = webencodings.Encoding(layout.encoding, codecs.lookup(layout.encoding))
+        encoding = webencodings.Encoding(codec.name, codec)
         text = webencodings.decode(stream.read(), encoding, errors="strict")[0]
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     lines = list(islice(delimited.ROW.finditer(text), layout.skip + HEADER_WITHIN))
     top = {row: line[1] for row, line in enumerate(lines, 1) if row > layout.skip}
     found, faults = sorted(delimited.headers(top, layout.separator)), []
-    headers = [header._replace(names=_spelt_as(names, header.names)) for header in found]
+    headers = [header._replace(names=names.spelt(header.names)) for header in found]
     for header in headers:
-        if names <= set(header.names):
+        if names.required <= set(header.names):
+            line = lines[header.row - 1]
+            body = text[line.end() :]
             try:
-                return delimited.rows(text[lines[header.row - 1].end() :], header)
+                cells = delimited.rows(body, header)
             except InputError as fault:
                 faults.append(fault)
-    raise faults[0] if faults else _no_header([header.names for header in headers], names)
-
-
-def _spelt_as(names: set[str], header: list[str]) -> list[str]:
-    """The header, with the wanted spelling of each name that it has only in other capitals."""
-    wanted = {name.casefold(): name for name in names - set(header)}
-    return [cell if cell in names else wanted.get(cell.casefold(), cell) for cell in header]
+                continue
+            quoting = delimited.quotes_text(line[1], body, header.separator)
+            # A file of one column has no separator to tell anything.
+            separator = header.separator if len(header.names) > 1 else None
+            return Source(cells, separator, quoting)
+    if faults:
+        raise faults[0]
+    if "\0" in text:
+        raise InputError(
+            f"{path} is not text, or needs --encoding utf-16-le. If it is no text, give it the "
+            f"suffix of its format. {_READ}"
+        )
+    raise _no_header([header.names for header in headers], names.required)
 
 
 def _no_header(rows: list[list[str]], names: set[str]) -> InputError:
