@@ -8,22 +8,34 @@ import scipy
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.links import LOG, Link
 
+_CAP = 10
+
 
 def tails(prob: float) -> tuple[float, float]:
     return (1 - prob) / 2, (1 + prob) / 2
 
 
 def average(draws: Array, link: Link, weights: Array | None = None) -> Array:
-    """The mean of draws of shape (points, draws), or their median where they have no mean.
+    """The mean of draws of shape (points, draws), with any weights that sum to one.
 
-    Under a log link, a heavy-tailed predictor, such as that of a new group when groups are few, has
-    an infinite expectation. The sign of it is one draw that makes up much of the total.
+    Under a log link no draw counts for more than ten times their 90% point. Where the predictor is
+    known to within about ±1.2, that leaves every draw as it is. Where it is not, as for a new group
+    when groups are few, the plain mean can be infinite, and its estimate is then the largest draw.
     """
-    parts = draws / draws.shape[1] if weights is None else draws * weights
-    mean = parts.sum(axis=1)
-    if link is LOG and draws.shape[1] >= 100:
-        wild = draws.max(axis=1) > 0.1 * draws.sum(axis=1)
-        mean[wild] = np.median(draws[wild], axis=1)
+    shares = np.full(draws.shape[1], 1 / draws.shape[1]) if weights is None else weights
+    mean = np.vecdot(draws, shares)
+    if link is not LOG:
+        return mean
+    # The cap binds only if under a tenth of the weight lies within a factor of ten of the top.
+    near_top = draws >= draws.max(axis=1, keepdims=True) / _CAP
+    rows = np.flatnonzero(np.vecdot(near_top, shares) <= 0.1)
+    rows = rows[np.isfinite(mean[rows])]
+    if len(rows):
+        wide = draws[rows]
+        shares = np.broadcast_to(shares, draws.shape)[rows]
+        by_weight = None if weights is None else shares
+        point = np.quantile(wide, 0.9, axis=1, weights=by_weight, method="inverted_cdf")
+        mean[rows] = np.vecdot(np.minimum(wide, _CAP * point[:, None]), shares)
     return mean
 
 

@@ -12,10 +12,8 @@ from numpy.testing import assert_allclose
 import bayes_splines as bs
 from bayes_splines.families import FAMILIES
 from bayes_splines.families.family import Parameters
-from bayes_splines.posterior.bands import average
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.pymc.likelihoods import resolved
-from bayes_splines.support.links import LOG
 from tests.cases import bayes
 
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=list(FAMILIES))
@@ -102,13 +100,6 @@ def test_the_negative_binomial_tends_to_the_poisson(sigma):
     y, family = np.arange(10), FAMILIES["negative_binomial"]
     at = Parameters(family, {"mu": np.log(3), "sigma": np.log(sigma)})
     assert_allclose(family.log_density(y, at), scipy.stats.poisson.logpmf(y, 3), atol=1e-4)
-
-
-def test_draws_without_a_mean_are_summarized_by_their_median():
-    draws = np.exp(
-        [np.random.default_rng(0).normal(size=4000), np.random.default_rng(0).standard_t(2, 4000)]
-    )
-    assert_allclose(average(draws, LOG), [draws[0].mean(), np.median(draws[1])])
 
 
 def test_a_gamma_response_with_almost_no_noise():
