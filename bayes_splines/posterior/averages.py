@@ -27,9 +27,9 @@ def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
     rows = pd.DataFrame(
         {each.key: training.table.values[each.key] for each in own}, range(training.count)
     )
-    whose = ", ".join(
-        ["averaged over the rows", *(f"{key} = {value}" for key, value in held.at.items())]
-    )
+    notes = ["averaged over the rows"]
+    notes += [f"each at its own {offset.name}" for offset in held.offsets(x)]
+    notes += [f"{key} = {value}" for key, value in held.at.items()]
     given = {
         each.key: held.values[each.key] for each in training.schema.given if each.name in held.at
     }
@@ -39,7 +39,9 @@ def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
         else training.span(x, {k: given[k] for k in held.design.groupings(x) & {*given}})
     )
     function = _Average(held, x, own, rows, curve.dense)
-    return replace(curve, name=f"{held.quantity} ({whose})", function=function, span=span)
+    return replace(
+        curve, name=f"{held.quantity} ({', '.join(notes)})", function=function, span=span
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,8 @@ class Curve:
         Its period, if it is cyclic.
     reference
         The value that means "no effect", if there is one.
+    left_on
+        The link whose scale its values are on, if it was asked for with scale="link".
     """
 
     name: str
@@ -60,6 +62,7 @@ class Curve:
     link: Link = IDENTITY
     period: float | None = None
     reference: float | None = None
+    left_on: Link = IDENTITY
 
     @property
     def draws(self) -> "xr.DataArray":
@@ -205,6 +208,7 @@ class Curve:
 
     def __truediv__(self, other: "Curve") -> "Curve":
         paired = self._paired_with(other)
+        refuse_ratio_on_link(self.left_on, other.left_on)
         quotient = partial(_quotient, self.function, other.function)
         ratio = paired._derived(f"{self.name} / {other.name}", quotient, 1.0)
         return replace(ratio, link=LOG) if (ratio.dense_values > 0).all() else ratio
@@ -264,7 +268,9 @@ class Curve:
         return bands.simultaneous(values, self.dense_values, prob, self.link)
 
     def _derived(self, name: str, function: Function, reference: float | None) -> "Curve":
-        return replace(self, name=name, function=function, link=IDENTITY, reference=reference)
+        return replace(
+            self, name=name, function=function, link=IDENTITY, reference=reference, left_on=IDENTITY
+        )
 
     def _paired_with(self, other: "Curve") -> "Curve":
         """This curve, with the span that it shares with the other."""
@@ -280,6 +286,17 @@ class Curve:
             return self
         lowers, uppers = zip(self.span, other.span, strict=True)
         return replace(self, span=(max(lowers), min(uppers)))
+
+
+def refuse_ratio_on_link(*links: Link) -> None:
+    """A log or a logit has an arbitrary zero, so one is no multiple of another."""
+    for link in links:
+        if link is not IDENTITY:
+            raise InputError(
+                f"These values are on the {link.name} scale, where a ratio has no meaning. Take "
+                "their difference, which for logs and logits is a log ratio or a log odds ratio. "
+                "Or take the ratio with scale='response'."
+            )
 
 
 # Curves are made of these, and not of closures, so that they can be pickled.

@@ -1,7 +1,7 @@
 """A slice through a model: one parameter along a predictor or two, with the others held."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -64,11 +64,26 @@ class Slice:
     @property
     def quantity(self) -> str:
         schema, family = self.posterior.training.schema, self.posterior.regression.family
-        if self.name == "mean":
-            return schema.response
         if self.name == "mu" and self.link is schema.link is not IDENTITY:
             return f"median of {schema.response_source}"
-        return family.describe(self.name, schema.response, self.on_link)
+        response = schema.response
+        if schema.size and self.name in ("mean", "mu"):
+            response += " per trial" if family.column == "trials" else f" per unit of {schema.size}"
+        if self.name == "mean":
+            return response
+        return family.describe(self.name, response, self.on_link)
+
+    @property
+    def left_on(self) -> Link:
+        """The link, or the response's transform, that scale="link" leaves in place."""
+        if not self.on_link:
+            return IDENTITY
+        return replace(self, on_link=False).link
+
+    def offsets(self, *axes: Column) -> list[Column]:
+        """The columns of offset() terms that neither run along these axes nor are in `at`."""
+        sources = dict.fromkeys(x.source for x in self.design.offsets)
+        return [x for x in sources if x not in axes and x.name not in self.at]
 
     def evaluate(
         self,
@@ -99,9 +114,8 @@ class Slice:
         bend = link.bend(mu) * eta(self.name, 1) ** 2 if order == 2 else 0
         return link.slope(mu) * eta(self.name, order) + bend
 
-    @property
-    def label(self) -> str:
-        """What is shown, and whose it is: the population's, one group's or a new group's."""
+    def label(self, *axes: Column) -> str:
+        """What is shown along some axes, whose it is, and where any offset is held."""
         schema, whose = self.posterior.training.schema, dict[str, str]()
         levels = [x for x in schema.predictors if x.categorical and x.key in self.design.keys]
         fixed = {x.name for x in levels if x.kind == "factor"}
@@ -111,6 +125,9 @@ class Slice:
         parts = [
             *(whose | {k: f"{k} = {v}" for k, v in self.at.items() if k not in whose}).values()
         ]
+        for x in self.offsets(*axes):
+            median = self.values[x.key]
+            parts.append(f"at the median {x.name} of {median:.6g}")
         groups = [self.values[x.key] == POPULATION for x in levels if x.kind == "group"]
         parts = ["population", *parts] if groups and all(groups) else parts
         return f"{self.quantity} ({', '.join(parts)})" if parts else self.quantity
@@ -169,7 +186,8 @@ def curve_through(held: Slice, x: Column, points: Any = None) -> Curve:
     training.warn_if_beyond(x, points, held.values)
     span = held.span(x, dense) if period is None else (dense[0], dense[-1])
     function = partial(_values, x, held)
-    return Curve(held.label, x, points, dense, function, held.posterior, span, held.link, period)
+    curve = Curve(held.label(x), x, points, dense, function, held.posterior, span, held.link)
+    return replace(curve, period=period, left_on=held.left_on)
 
 
 def _values(x: Column, held: Slice, posterior: Posterior, points: Array, order: int) -> Array:

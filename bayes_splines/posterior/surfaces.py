@@ -12,6 +12,7 @@ import scipy
 from bayes_splines.errors import InputError, require_count, require_fraction
 from bayes_splines.inputs.columns import Column
 from bayes_splines.posterior import bands
+from bayes_splines.posterior.curves import refuse_ratio_on_link
 from bayes_splines.posterior.peaks import Interval
 from bayes_splines.posterior.slices import Slice
 from bayes_splines.posterior.values import Posterior
@@ -46,6 +47,8 @@ class Surface:
         The x and z of the rows that bear on it.
     periods
         That of each axis, if it is cyclic.
+    left_on
+        The link whose scale its values are on, if it was asked for with scale="link".
     """
 
     name: str
@@ -59,6 +62,7 @@ class Surface:
     periods: tuple[float | None, ...]
     link: Link = IDENTITY
     reference: float | None = None
+    left_on: Link = IDENTITY
 
     @cached_property
     def values(self) -> Array:
@@ -117,6 +121,7 @@ class Surface:
 
     def __truediv__(self, other: "Surface") -> "Surface":
         ratio = self._contrast(other, "/", np.divide, 1.0)
+        refuse_ratio_on_link(self.left_on, other.left_on)
         return replace(ratio, link=LOG) if (ratio.values > 0).all() else ratio
 
     @printable
@@ -150,6 +155,7 @@ class Surface:
             function=partial(_combined, operation, self.function, other.function),
             link=IDENTITY,
             reference=reference,
+            left_on=IDENTITY,
         )
 
     def _extremum(self, sign: int, prob: float) -> "Summit":
@@ -277,9 +283,9 @@ def posterior_surface(
     far = training.beyond(rows) | held.design.far(rows) | held.far_from(seen, (x, z), rows)
     periods = x_period, z_period
     far = far.reshape(len(first), -1)
-    return Surface(
-        held.label, x, z, (first, second), far, seen, function, posterior, periods, held.link
-    )
+    name = held.label(x, z)
+    surface = Surface(name, x, z, (first, second), far, seen, function, posterior, periods)
+    return replace(surface, link=held.link, left_on=held.left_on)
 
 
 def _grid(held: Slice, x: Column, given: Any) -> tuple[Array, float | None]:
