@@ -191,7 +191,11 @@ class Regression:
 
     def _level(self, total: float, size: float, offset: float, rows: float) -> float:
         """Where the prior on the mean's predictor is centred."""
-        return self.family.centre(total / size) - offset / rows
+        mean = total / size
+        if mean in self.family.bounds:
+            # A fold may hold no event at all, and the link of zero is infinite.
+            mean = self.family.rough_mean(np.array([total]), np.array([size])).item()
+        return self.family.centre(mean) - offset / rows
 
     def _reduced(self, statistics: Statistics) -> Problem:
         reduced, members = pooled(statistics), None
