@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -91,15 +90,19 @@ class Validation:
     ----------
     fitted_density
         The sum of the rows' log densities when none is left out.
+    faults
+        A warning, if some of the scores cannot be trusted.
     """
 
     scores: Scores
     method: str
     fitted_density: float = np.nan
     pareto_k: Array | None = None
+    faults: str = ""
 
     def take(self, rows: Array) -> "Validation":
-        return Validation(self.scores.take(rows), self.method, self.fitted_density)
+        pareto_k = None if self.pareto_k is None else self.pareto_k[rows]
+        return replace(self, scores=self.scores.take(rows), pareto_k=pareto_k)
 
     def untransformed(self, link: Link, table: Table) -> "Validation":
         scores = self.scores.untransformed(link, table)
@@ -109,27 +112,16 @@ class Validation:
     def noting(self, remark: str) -> "Validation":
         return replace(self, method=f"{self.method}; {remark}")
 
-    def as_elpd(self, index: pd.Index, draws: int = 0) -> Any:
-        """As ArviZ's result type."""
-        import arviz_stats
-        import xarray as xr
-
-        def pointwise(values: Array) -> xr.DataArray:
-            return xr.DataArray(values.copy(), {"obs": plain_labels(index)}, ["obs"])
-
-        density = self.scores.log_density
-        return arviz_stats.ELPDDataLOO(
-            elpd=float(density.sum()),
-            se=float(np.sqrt(len(density) * density.var())),
-            p=float(self.fitted_density - density.sum()),
-            n_samples=0 if self.pareto_k is None else draws,
-            n_data_points=len(density),
-            scale="log",
-            warning=False,
-            good_k=None if self.pareto_k is None else good_k(draws),
-            elpd_i=pointwise(density),
-            pareto_k=None if self.pareto_k is None else pointwise(self.pareto_k),
+    def after_refits(self, sound: Sequence[bool]) -> "Validation":
+        """With a record of those refits whose sampler failed."""
+        if all(sound):
+            return self
+        failed = len(sound) - sum(sound)
+        faults = (
+            f"The sampler diverged or mixed poorly in {failed} of {len(sound)} refits, so the "
+            "scores of their rows are unreliable. Raise draws=, or simplify the model."
         )
+        return replace(self.noting(f"{failed} of {len(sound)} refits failed"), faults=faults)
 
 
 def good_k(draws: int) -> float:

@@ -147,8 +147,17 @@ class Fit(ABC):
         return pd.Series(z, table.index, name="zscore")
 
     def loo(self) -> Any:
-        """Leave-one-out log predictive densities, as an `az.ELPDDataLOO`."""
-        return self._untransformed.as_elpd(self.training.table.index)
+        """Leave-one-out log predictive densities, as an `az.ELPDDataLOO`.
+
+        Its `method` says how they were found. There is a warning if a refit's sampler failed.
+        """
+        from bayes_splines.posterior.elpd import as_elpd
+
+        table = self.training.table
+        validation = self.validation.untransformed(self.training.schema.link, table)
+        if validation.faults:
+            warn(validation.faults)
+        return as_elpd(validation, table.index, self._draw_count)
 
     def residuals(self) -> pd.Series:
         """The response less the fitted mean, for each training row, after any transform."""
@@ -305,8 +314,13 @@ class Fit(ABC):
         """`lower` and `upper` by row and q."""
 
     @property
-    def _untransformed(self) -> Validation:
-        return self.validation.untransformed(self.training.schema.link, self.training.table)
+    def _draw_count(self) -> int:
+        return 0
+
+    @property
+    def _sound(self) -> bool:
+        """Whether any sampler did well enough for this fit to score held-out rows."""
+        return True
 
     @staticmethod
     def _by_row(
@@ -367,16 +381,21 @@ class Fit(ABC):
     def _parts(self, table: Table, task: str) -> Any:
         return map(table.take, tracked(row_chunks(len(table), self._row_cost), task))
 
-    def rescore(self, scores: Scores, rows: Array, unseen: Array | None = None) -> None:
-        """Replace some training rows' scores by those of a refit without them, or `unseen`."""
+    def rescore(self, scores: Scores, rows: Array, unseen: Array | None = None) -> bool:
+        """Replace some training rows' scores by those of a refit without them, or `unseen`.
+
+        Returns whether that refit was sound.
+        """
         unseen = self._with_copies(rows if unseen is None else unseen)
         table = self.training.table
         try:
-            scores.put(rows, self.refit(table.without(unseen)).score(table.take(rows)))
-        except InputError as error:
+            refit = self.refit(table.without(unseen))
+            scores.put(rows, refit.score(table.take(rows)))
+        except (InputError, np.linalg.LinAlgError) as error:
             raise InputError(
                 f"Row {table.index[rows[0]]} cannot be predicted from the other rows. {error}"
             ) from error
+        return refit._sound
 
     def read(
         self, new: Data | None, response: bool, censoring: bool = True

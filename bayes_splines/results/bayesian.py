@@ -51,6 +51,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MAX_REFITS = 20
+# A refit gives a few means, and no tails, so it is held to the usual limits for one chain.
+_REFIT_RHAT = 1.05
+_REFIT_ESS = 100
 _ROUGH_CELLS = 10_000_000
 
 
@@ -264,9 +267,6 @@ class BayesianFit(AdditiveFit):
         require_fraction("prob", prob)
         return summaries.slopes(self.posterior, prob)
 
-    def loo(self) -> Any:
-        return self._untransformed.as_elpd(self.training.table.index, self.draws.count)
-
     def __getstate__(self) -> dict[str, Any]:
         """A `pm.Model` cannot be pickled. It and `idata` are built again on request."""
         return {name: value for name, value in vars(self).items() if name not in ("model", "idata")}
@@ -305,6 +305,16 @@ class BayesianFit(AdditiveFit):
     @property
     def _reports_progress(self) -> bool:
         return self.settings.progress
+
+    @property
+    def _draw_count(self) -> int:
+        return self.draws.count
+
+    @property
+    def _sound(self) -> bool:
+        if (health := self.draws.health) is None:
+            return True
+        return not (health.divergences or health.rhat > _REFIT_RHAT or health.ess < _REFIT_ESS)
 
     @property
     def _row_cost(self) -> int:
@@ -371,25 +381,39 @@ class BayesianFit(AdditiveFit):
         )
 
     def _leave_one_out(self) -> Validation:
+        if self.regression.copies:
+            return self._leave_copies_out()
         validation, failed = self._without_refits(rough=False)
+        if not len(failed):
+            return validation
         # Neighbours go to different refits, so that rows left out together barely interact.
         columns = sorted(self.training.schema.predictors, key=lambda column: column.categorical)
         keys = [self.training.table.values[column.key][failed] for column in columns]
         failed = failed[np.lexsort([failed, *keys])]
         refits = min(len(failed), MAX_REFITS)
-        brief = replace(
-            self,
-            settings=replace(
-                self.settings, draws=max(self.settings.draws, 500), chains=1, attempts=1
-            ),
-        )
-        for start in tracked(range(refits), "Refitting"):
+        settings = replace(self.settings, draws=max(self.settings.draws, 500), chains=1, attempts=1)
+        brief = replace(self, settings=settings)
+        sound = [
             brief.rescore(validation.scores, failed[start::refits])
+            for start in tracked(range(refits), "Refitting")
+        ]
         if validation.pareto_k is not None:
-            validation.pareto_k[failed] = 0
-        if not refits:
-            return validation
+            validation.pareto_k[failed] = np.nan
+        rows = "1 row" if len(failed) == 1 else f"{len(failed)} rows"
         together = f" in {refits} folds" if len(failed) > refits else ""
-        return validation.noting(
-            f"{len(failed)} {'row' if len(failed) == 1 else 'rows'} refitted{together}"
+        return validation.noting(f"{rows} refitted{together}").after_refits(sound)
+
+    def _leave_copies_out(self) -> Validation:
+        """Score the rows that the likelihood counts, and give each copy its original's score."""
+        table = self.training.table
+        firsts, places = np.unique(copies.originals(table), return_inverse=True)
+        counted = replace(
+            self,
+            training=self.training.on(table.take(firsts)),
+            regression=replace(self.regression, copies=False),
         )
+        validation = counted._leave_one_out()
+        # The effective number of parameters is that of the rows that count.
+        parameters = validation.fitted_density - validation.scores.log_density.sum()
+        whole = validation.take(places)
+        return replace(whole, fitted_density=whole.scores.log_density.sum() + parameters)

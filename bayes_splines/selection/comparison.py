@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_splines.errors import InputError, require_fraction, suggesting
+from bayes_splines.errors import InputError, require_fraction, suggesting, warn
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model import copies
@@ -168,6 +168,8 @@ def _ranking(validations: Mapping[str, Validation], y: Array, prob: float, title
                 f"{name!r} gives no density to some rows, so it cannot be ranked. "
                 "For a kernel smoother, widen the bandwidth."
             )
+        if validation.faults:
+            warn(f"For {name!r}: {validation.faults}")
     table = _arviz_table(validations)
     scores = [validations[name].scores for name in table.index]
     table["rmse"] = [np.sqrt(np.nanmean((y - each.mean) ** 2)) for each in scores]
@@ -194,12 +196,14 @@ def _arviz_table(validations: Mapping[str, Validation]) -> pd.DataFrame:
     """ArviZ's ranking, made on densities relative to each row's best, which cannot underflow."""
     import arviz_stats
 
+    from bayes_splines.posterior.elpd import as_elpd
+
     names, found = list(validations), list(validations.values())
     best = np.max([each.scores.log_density for each in found], axis=0)
     index = pd.RangeIndex(len(best))
     relative = [
-        Validation(replace(each.scores, log_density=each.scores.log_density - best), "").as_elpd(
-            index
+        as_elpd(
+            Validation(replace(each.scores, log_density=each.scores.log_density - best), ""), index
         )
         for each in found
     ]
@@ -207,7 +211,7 @@ def _arviz_table(validations: Mapping[str, Validation]) -> pd.DataFrame:
     entries = {str(n): relative[n % len(found)] for n in range(max(len(found), 2))}
     table = arviz_stats.compare(entries, round_to="none").iloc[: len(found)]
     table.index = pd.Index([names[int(n) % len(found)] for n in table.index])
-    totals = [validations[name].as_elpd(index) for name in table.index]
+    totals = [as_elpd(replace(validations[name], pareto_k=None), index) for name in table.index]
     columns = {key: [getattr(each, key) for each in totals] for key in ("elpd", "se", "p")}
     return table.assign(**columns, weight=table["weight"] / table["weight"].sum())
 
@@ -318,10 +322,12 @@ def _forecasts(
         folds = [orders[name][rows] for rows in split]
         scores = Scores(*np.empty((4, fit.training.count)))
         with fit.working():
-            for start in tracked(range(count), "Refitting"):
+            sound = [
                 fit.rescore(scores, folds[start], np.concatenate(folds[start:]))
+                for start in tracked(range(count), "Refitting")
+            ]
         validation = Validation(scores.take(np.concatenate(folds)), f"{count} forecasts")
-        validations[name] = fit.with_choices_held(validation)
+        validations[name] = fit.with_choices_held(validation.after_refits(sound))
     rows = np.concatenate(split)
     return {
         name: fit.training.table.take(orders[name][rows]) for name, fit in fits.items()
@@ -331,7 +337,7 @@ def _forecasts(
 def _in_folds(fit: Fit, folds: list[Array], kind: str) -> Validation:
     scores = Scores(*np.empty((4, fit.training.count)))
     with fit.working():
-        for rows in tracked(folds, "Refitting"):
-            fit.rescore(scores, rows)
-    validation = fit.with_choices_held(Validation(scores, f"{len(folds)}-fold{kind}"))
+        sound = [fit.rescore(scores, rows) for rows in tracked(folds, "Refitting")]
+    validation = Validation(scores, f"{len(folds)}-fold{kind}").after_refits(sound)
+    validation = fit.with_choices_held(validation)
     return validation.noting("knots not chosen again in folds") if fit.chose_knots else validation

@@ -137,5 +137,11 @@ def _in_order(linear: Document, data: Document) -> list[str]:
     return keys
 
 
+def _from_2(document: Document) -> Document:
+    """Version 2 kept no record of refits that failed."""
+    loo = document.get("loo")
+    return document | {"loo": loo and loo | {"faults": ""}}
+
+
 # By the version that each upgrades from.
-UPGRADES: dict[int, Callable[[Document], Document]] = {1: _from_1}
+UPGRADES: dict[int, Callable[[Document], Document]] = {1: _from_1, 2: _from_2}
