@@ -176,11 +176,21 @@ class Fit(ABC):
 
         return plots.centiles(self, ax, **options)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one netCDF file, which holds the training columns, for `load` to read."""
+    def save(self, path: str | PathLike[str], *, rows: bool = True, labels: bool = False) -> None:
+        """Write one netCDF file, for `load` to read.
+
+        Parameters
+        ----------
+        rows
+            Whether the file holds the training columns that the model uses. Without them the
+            loaded fit predicts and draws curves, but has no LOO, residuals or checks of them.
+        labels
+            Whether it holds row labels that are text, which may name people. Without them the
+            rows are numbered from 0. Labels that are numbers or times stay with their rows.
+        """
         from bayes_splines import storage
 
-        storage.save(self, path)
+        storage.save(self, path, rows=rows, labels=labels)
 
     def __repr__(self) -> str:
         return repr(self._overview())

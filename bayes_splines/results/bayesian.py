@@ -333,11 +333,12 @@ class BayesianFit(AdditiveFit):
         place = self.regression.designs[name].place(term)
         values = columns @ self.posterior.coefficients(name)[:, place].T
         if term.extra_parameters and rows is not None:
-            table = self.training.table
-            order = np.argsort(table.values[term.keys[0]])[:: max(len(table) // 2000, 1)]
-            shown, seen = (
-                term.extra(each, self.draws, "", 0, False) for each in (rows, table.take(order))
-            )
+            x = term.predictors[0]
+            table = self.training.stored
+            points = self.training.percentiles[x.key] if table is None else table.values[x.key]
+            points = np.sort(points)[:: max(len(points) // 2000, 1)]
+            spread = self.training.along(x, points, self.training.held(None))
+            shown, seen = (term.extra(each, self.draws, "", 0, False) for each in (rows, spread))
             values += shown - seen.mean(axis=0)
         return np.column_stack([values.mean(axis=1), *pointwise(values, prob)])
 

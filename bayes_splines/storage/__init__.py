@@ -15,17 +15,21 @@ from bayes_splines.errors import InputError
 from bayes_splines.posterior.inference_data import data_tree
 from bayes_splines.results.base import Fit
 from bayes_splines.results.bayesian import BayesianFit
-from bayes_splines.storage import netcdf, schema
+from bayes_splines.storage import netcdf, privacy, schema
 from bayes_splines.storage.upgrades import UPGRADES, read_version_1
 
 FORMAT_VERSION = max(UPGRADES) + 1
 GROUP = "bayes_splines"
 
 
-def save(fit: Fit, path: str | PathLike[str]) -> None:
+def save(fit: Fit, path: str | PathLike[str], *, rows: bool = True, labels: bool = False) -> None:
     """Write a fit. A file already at that path is replaced only once the new one is whole."""
     import xarray as xr
 
+    if not rows:
+        fit = privacy.without_rows(fit)
+    elif not labels:
+        fit = privacy.without_text_labels(fit)
     tree = data_tree(fit.posterior) if isinstance(fit, BayesianFit) else xr.DataTree()
     written = {
         id(variable.data): f"{group.name}/{name}"

@@ -3,12 +3,10 @@
 Its keys are the file format, and no name in the code is. To change one, add to `upgrades`.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from bayes_splines.errors import InputError
 from bayes_splines.families import FAMILIES, for_data
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Schema
@@ -177,11 +175,11 @@ def _loo(validation: Validation | None) -> Any:
 
 
 def _bayesian(fit: BayesianFit) -> Document:
-    regression, draws, exact, loo = fit.regression, fit.draws, fit.draws.quadrature, None
-    # These scores may need refits, which a loaded fit must not have to sample for. If there are
-    # none, the loaded fit will say why when it is asked.
-    with suppress(InputError):
-        loo = None if exact else _loo(fit.validation)
+    regression = fit.regression
+    draws = fit.draws
+    exact = draws.quadrature
+    # Scores that are known are kept, as they may have taken refits. None are computed to be saved.
+    loo = None if exact else _loo(vars(fit).get("validation"))
     keys = "name", "parameters"
     return {
         "family": regression.family.name,

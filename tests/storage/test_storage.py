@@ -58,7 +58,7 @@ def test_arviz_opens_it(path):
     ],
 )
 def test_row_labels_survive(index, path):
-    bs.least_squares("accel ~ times", MOTORCYCLE.set_axis(index)).save(path)
+    bs.least_squares("accel ~ times", MOTORCYCLE.set_axis(index)).save(path, labels=True)
     assert bs.load(path).predict().index.tolist() == index.tolist()
 
 

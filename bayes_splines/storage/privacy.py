@@ -1,0 +1,44 @@
+"""A fit with less of its data in it, for saving."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from bayes_splines.errors import InputError
+from bayes_splines.latent.groups import Grouped
+from bayes_splines.results.additive import AdditiveFit
+from bayes_splines.results.base import Fit
+from bayes_splines.results.bayesian import BayesianFit
+from bayes_splines.results.least_squares import LeastSquaresFit
+
+
+def without_text_labels(fit: Fit) -> Fit:
+    """The fit with its rows numbered from 0, unless their labels are numbers or times."""
+    table = fit.training.stored
+    if (
+        table is None
+        or table.index.dtype.kind in "iufmM"
+        or isinstance(table.index, pd.PeriodIndex)
+    ):
+        return fit
+    training = fit.training.on(replace(table, index=pd.RangeIndex(len(table))))
+    numbered = replace(fit, training=training)
+    if "validation" in vars(fit):
+        vars(numbered)["validation"] = fit.validation
+    return numbered
+
+
+def without_rows(fit: Fit) -> Fit:
+    """The fit without its rows, their scores, or any sums by group that it can do without."""
+    if not isinstance(fit, AdditiveFit) or fit.design.clock:
+        kind = "A model with ar()" if isinstance(fit, AdditiveFit) else "A kernel smoother"
+        raise InputError(
+            f"{kind} predicts from its training rows, so it cannot be saved with rows=False. "
+            "Share its predictions instead."
+        )
+    bare = replace(fit, training=replace(fit.training, rows=None))
+    if isinstance(bare, LeastSquaresFit):
+        return replace(bare, selection=None)
+    if isinstance(bare, BayesianFit) and isinstance(bare.reduced, Grouped):
+        return replace(bare, reduced=None)
+    return bare
