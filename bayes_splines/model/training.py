@@ -65,8 +65,9 @@ class Training:
     def table(self) -> Table:
         if self.stored is None:
             raise InputError(
-                "This needs every row, and a fit to a Dask DataFrame keeps none. Score held-out "
-                "rows with log_density() or compare(test=...), or fit a sample in memory."
+                "This needs every row, and a fit to a Dask DataFrame, or one saved with "
+                "rows=False, keeps none. Score held-out rows with log_density() or "
+                "compare(test=...), or fit a sample in memory."
             )
         return self.stored
 
