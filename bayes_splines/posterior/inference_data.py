@@ -8,8 +8,10 @@ import pandas as pd
 import scipy
 
 from bayes_splines.errors import warn
+from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.loo import plain_labels
-from bayes_splines.posterior.prior import log_priors, prior
+from bayes_splines.posterior.prior import improper, log_priors, prior
+from bayes_splines.posterior.replicates import replicates
 from bayes_splines.posterior.summaries import parametric
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array, row_chunks
@@ -45,8 +47,7 @@ def data_tree(posterior: Posterior, more: dict[str, Array] | None = None) -> "xr
         stats = {name: (("chain", "draw"), values) for name, values in draws.stats.items()}
         groups["sample_stats"] = xr.Dataset(stats, axes)
     if (table := posterior.training.stored) is not None:
-        y = posterior.training.schema.link.inverse(table.y)
-        y = y.astype(np.int64) if regression.family.discrete and (y % 1 == 0).all() else y
+        y = posterior.training.schema.link.inverse(table.y).astype(_response_type(posterior))
         groups["observed_data"] = xr.Dataset({"y": ("obs", y)}, {"obs": plain_labels(table.index)})
     return xr.DataTree.from_dict(groups)
 
@@ -67,6 +68,8 @@ def whole_tree(posterior: Posterior, seed: int) -> "xr.DataTree":
     drawn, axes = prior(posterior, seed), ("chain", "draw")
     proper = log_priors(posterior, more)
     names = [*proper, *(name for name in ("lam", "tau") if name in drawn.draws)]
+    flat = improper(posterior)
+    names = [name for name in names if name not in flat]
     whole = data_tree(drawn, model_variables(drawn))["posterior"].to_dataset()
     tree["prior"] = whole[
         [name for name in dict.fromkeys(names) if name in whole and not name.endswith("b")]
@@ -85,11 +88,11 @@ def whole_tree(posterior: Posterior, seed: int) -> "xr.DataTree":
         "draw": np.arange(length),
         "obs": plain_labels(table.index),
     }
-    for group, compute in (
-        ("log_likelihood", partial(_log_likelihood, posterior)),
-        ("posterior_predictive", partial(_simulated, posterior, seed)),
+    for group, compute, dtype in (
+        ("log_likelihood", partial(_log_likelihood, posterior), float),
+        ("posterior_predictive", partial(replicates, posterior, seed), _response_type(posterior)),
     ):
-        values = on_request(compute, (chains, length, len(table)))
+        values = on_request(compute, (chains, length, len(table)), dtype)
         tree[group] = xr.Dataset({"y": xr.Variable(list(labels), values)}, labels)
         if len(table) * posterior.draws.count <= EAGER_CELLS:
             tree[group].load()
@@ -97,9 +100,33 @@ def whole_tree(posterior: Posterior, seed: int) -> "xr.DataTree":
     return tree
 
 
+def _response_type(posterior: Posterior) -> type:
+    """ArviZ knows counts by their type."""
+    schema = posterior.training.schema
+    whole = not schema.levels or (schema.level_values % 1 == 0).all()
+    return np.int64 if posterior.regression.family.discrete and whole else float
+
+
 def _log_likelihood(posterior: Posterior) -> Array:
-    """In the units of y."""
-    table, link = posterior.own_rows, posterior.training.schema.link
+    """By draw and row: values whose inverses weigh LOO, and whose sum is the log likelihood.
+
+    LOO needs each row's density given all the others. Under a Gaussian ar(), or with duplicates
+    that count once, those do not add up to the likelihood, which power-scaling takes them for. So
+    the rows share equally how the shortfall varies over the draws. That moves each by O(1/n).
+    """
+    values = _log_densities(posterior, posterior.own_rows)
+    serial = posterior.noise is not None and not posterior.noise.latent
+    if not (serial or posterior.regression.copies):
+        return values
+    counted = posterior.regression.counted(posterior.own_rows)
+    joint = _log_densities(posterior, counted.knowing("before") if serial else counted).sum(axis=1)
+    shortfall = joint - values.sum(axis=1)
+    return values + (shortfall - shortfall.mean())[:, None] / values.shape[1]
+
+
+def _log_densities(posterior: Posterior, table: Table) -> Array:
+    """By draw and row, in the units of y."""
+    link = posterior.training.schema.link
     values = np.empty((posterior.draws.count, len(table)))
     for rows in row_chunks(len(table), posterior.draws.count):
         part = table.take(rows)
@@ -113,13 +140,6 @@ def _log_likelihood(posterior: Posterior) -> Array:
             ]
         values[:, rows] = density.T
     return values
-
-
-def _simulated(posterior: Posterior, seed: int) -> Array:
-    """As they would be recorded. Other rows' limits are not known, so none is censored."""
-    table = posterior.training.table.knowing("last")
-    values = posterior.simulated(table, np.random.default_rng(seed))
-    return posterior.training.schema.link.inverse(values).T
 
 
 def _constants(posterior: Posterior) -> dict[str, Any]:

@@ -58,6 +58,13 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
     return result
 
 
+def improper(posterior: Posterior) -> list[str]:
+    """The constants that have no prior to draw from, and so keep their posterior draws."""
+    problem = posterior.regression.problem(posterior.reduced or posterior.training.table)
+    predictors = problem.predictors.items()
+    return [name for name, each in predictors if each.constant and each.prior is None]
+
+
 def log_priors(posterior: Posterior, variables: dict[str, Array]) -> dict[str, Array]:
     """By chain and draw, the log density of each of the model's `variables` that has a top prior.
 
