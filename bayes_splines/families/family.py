@@ -163,10 +163,6 @@ class Family(ABC):
         """The responses to which it gives a probability, and not a density."""
         return np.full(np.shape(y), self.discrete)
 
-    def codes(self, y: Array) -> Array:
-        """The response as its PyMC distribution takes it."""
-        return y
-
     def centre(self, level: float) -> float:
         """Where the prior on the mean's predictor is centred, given the response's mean."""
         return float(self.link.forward(level))

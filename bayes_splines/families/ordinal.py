@@ -99,7 +99,7 @@ class Ordinal(Family):
 
     def in_pymc(self, at: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         cuts = list(accumulate((at[each.name] for each in self.parameters[1:]), initial=0.0))
-        return "OrderedLogistic", {"eta": at["eta"], "cutpoints": cuts}
+        return "OrderedLogistic", {"eta": at["eta"], "cutpoints": cuts, "values": self.values}
 
     def codes(self, y: Array) -> Array:
         return np.abs(np.subtract.outer(y, self.values)).argmin(axis=-1)

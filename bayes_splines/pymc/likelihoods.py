@@ -53,10 +53,41 @@ def _unbent(y: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
     return w, pt.sinh((pt.arcsinh(w) - skew) / tails)
 
 
+class _OrdinalVariable(RandomVariable):
+    name, signature, dtype = "ordinal", "(k),(k)->()", "floatX"
+    _print_name = "Ordinal", r"\operatorname{Ordinal}"
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, p: Any, values: Any, size: Any) -> Any:
+        chance = rng.uniform(size=size or p.shape[:-1])
+        passed = (chance[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
+        return values.ravel()[passed]
+
+
+class Ordinal(Continuous):
+    """Each of some `values`, with its probability `p`. PyMC's own are always 0, 1, 2, ..."""
+
+    rv_op = _OrdinalVariable()
+
+    @classmethod
+    def dist(cls, p: Any, values: Any, **keywords: Any) -> Tensor:
+        return super().dist([pt.as_tensor(p), pt.as_tensor(values)], **keywords)
+
+    def support_point(rv: Tensor, size: Tensor, p: Tensor, values: Tensor) -> Tensor:
+        return pt.zeros_like(rv) + values[..., 0]
+
+    def logp(y: Tensor, p: Tensor, values: Tensor) -> Tensor:
+        return pt.log((p * pt.eq(values, y[..., None])).sum(axis=-1))
+
+    def logcdf(y: Tensor, p: Tensor, values: Tensor) -> Tensor:
+        return pt.log((p * (values <= y[..., None])).sum(axis=-1))
+
+
 def resolved(name: str, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The class that `Family.in_pymc` names, and its keywords."""
     if name == "OrderedLogistic":
         above = pt.sigmoid(keywords["eta"][:, None] - pt.stack(keywords["cutpoints"]))
         ends = pt.ones_like(above[:, :1])
-        return pm.Categorical, {"p": -pt.diff(pt.concatenate([ends, above, 0 * ends], axis=1))}
+        p = -pt.diff(pt.concatenate([ends, above, 0 * ends], axis=1))
+        return Ordinal, {"p": p, "values": keywords["values"]}
     return SinhArcsinh if name == "SinhArcsinh" else getattr(pm, name), keywords

@@ -326,7 +326,7 @@ def _hinges(built: Built, working: Working, X: Tensor) -> tuple[Tensor, Tensor]:
 
 def _observe(built: Built, linear: dict[str, Tensor]) -> None:
     problem, family, named = built.problem, built.problem.family, built.model.named_vars
-    y = family.codes(problem.y)
+    y = problem.y
     if np.ndim(problem.offset):
         linear = linear | {"mu": linear["mu"] + built.data("offset", problem.offset)}
         y = y + (problem.offset if family.scale else 0)
@@ -350,6 +350,8 @@ def _observe(built: Built, linear: dict[str, Tensor]) -> None:
         extra = -rows * log_scale.mean() - rss * pt.exp(-2 * log_scale).mean() / 2
         pm.Potential("other_residuals", extra)
     name, keywords = family.in_pymc(at)
+    if family.ordered:
+        keywords["values"] = built.data("levels", keywords["values"])
     if serial_errors:
         keywords, observed = serial.given_previous(built, observed, **keywords)
     dims = None

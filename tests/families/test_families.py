@@ -43,10 +43,10 @@ def test_density_and_distribution_function_are_those_of_pymc(family):
         {key: pt.as_tensor(np.float64(each)) for key, each in values.items()}
     )
     kind, keywords = resolved(name, keywords)
-    variable, seen = kind.dist(**keywords), family.codes(y)
-    assert_allclose(family.log_density(y, at), pm.logp(variable, seen).eval(mode="FAST_COMPILE"))
+    variable = kind.dist(**keywords)
+    assert_allclose(family.log_density(y, at), pm.logp(variable, y).eval(mode="FAST_COMPILE"))
     assert_allclose(
-        np.log(family.cdf(y, at)), pm.logcdf(variable, seen).eval(mode="FAST_COMPILE"), atol=1e-9
+        np.log(family.cdf(y, at)), pm.logcdf(variable, y).eval(mode="FAST_COMPILE"), atol=1e-9
     )
 
 

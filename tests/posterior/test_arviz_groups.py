@@ -3,6 +3,7 @@
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import scipy
 
@@ -68,3 +69,21 @@ def test_sigma_is_in_the_prior_only_if_it_has_a_proper_one():
     assert (
         scipy.stats.kstest(drawn.to_numpy().ravel(), scipy.stats.halfnorm(0, 3).cdf).pvalue > 0.01
     )
+
+
+def test_pymcs_ordinal_replicates_are_the_levels_own_numbers():
+    levels = [1.0, 2.5, 4.0]
+    data = sine(150)
+    data["y"] = pd.qcut(data["y"] + np.random.default_rng(1).normal(size=150), 3, levels)
+    fit = bayes("y ~ x", data.astype(float), family="ordinal")
+    drawn = pm.sample_posterior_predictive(
+        fit.idata,
+        model=fit.model,
+        random_seed=1,
+        progressbar=False,
+        compile_kwargs={"mode": "FAST_COMPILE"},
+    )
+    np.testing.assert_array_equal(drawn["observed_data"]["y"], data["y"].astype(float))
+    replicates = drawn["posterior_predictive"]["y"]
+    shares = [(replicates == level).mean(["chain", "draw"]) for level in levels]
+    np.testing.assert_allclose(np.transpose(shares), fit.probabilities(), atol=0.04)
