@@ -9,7 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_splines.errors import InputError
 from bayes_splines.inputs import labels
+
+
+def through_narwhals(data: Any) -> Any:
+    """A frame of any library as one of Narwhals, in which a named index is a column."""
+    import narwhals
+    import pyarrow
+
+    if isinstance(data, pyarrow.Table):
+        data = _with_range_index(data)
+    frame = narwhals.from_native(data, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
+        raise InputError(
+            f"Data must be a DataFrame or a mapping of columns, not {type(data).__name__}. "
+            "Frames of pandas, Polars, Arrow and Dask all serve."
+        )
+    return frame
 
 
 def from_narwhals(frame: Any) -> pd.DataFrame:
@@ -46,6 +63,17 @@ def as_series(values: Any) -> pd.Series:
     if listed and series.dtype.kind == "f" and pd.api.types.infer_dtype(values) == "integer":
         return pd.Series(values, dtype=object)
     return series
+
+
+def _with_range_index(table: Any) -> Any:
+    """An Arrow table with any evenly spaced index, such as years, that pandas left in metadata."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            values = np.arange(index["start"], index["stop"], index["step"])
+            # A slice of the table keeps the metadata of the whole.
+            if len(values) == len(table):
+                table = table.append_column(str(index["name"]), [values])
+    return table
 
 
 def _is_foreign(values: Any) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, unknown, warn
-from bayes_splines.inputs.arrow import as_series, dimensions, from_narwhals
+from bayes_splines.inputs.arrow import as_series, dimensions, from_narwhals, through_narwhals
 from bayes_splines.inputs.columns import Column, Role, as_floats, describe
 from bayes_splines.inputs.labels import levels_of, tidy
 from bayes_splines.inputs.table import Table
@@ -208,7 +208,7 @@ def column_names(data: Data, with_index: bool = True) -> list[Any]:
     if isinstance(data, Mapping):
         return list(data)
     if not (isinstance(data, pd.DataFrame) or is_partitioned(data)):
-        return list(_through_narwhals(data).collect_schema().names())
+        return list(through_narwhals(data).collect_schema().names())
     levels = data.index.names if isinstance(data, pd.DataFrame) else [data.index.name]
     named = [name for name in levels if name is not None and name not in data.columns]
     return [*data.columns, *(named if with_index else ())]
@@ -240,20 +240,8 @@ def as_frame(data: Data, names: Sequence[str], optional: Sequence[str] = ()) -> 
         frame = frame.compute() if is_partitioned(data) else frame
     else:
         wanted = list(labels.values()) or column_names(data)[:1]  # One tells the number of rows.
-        frame = from_narwhals(_through_narwhals(data).lazy().select(wanted).collect())
+        frame = from_narwhals(through_narwhals(data).lazy().select(wanted).collect())
     return _on_index({name: frame[label] for name, label in labels.items()}, frame.index)
-
-
-def _through_narwhals(data: Any) -> Any:
-    import narwhals
-
-    frame = narwhals.from_native(data, pass_through=True)
-    if not isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
-        raise InputError(
-            f"Data must be a DataFrame or a mapping of columns, not {type(data).__name__}. "
-            "Frames of pandas, Polars, Arrow and Dask all serve."
-        )
-    return frame
 
 
 def match_names(

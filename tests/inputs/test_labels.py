@@ -201,6 +201,11 @@ def test_an_arrow_table_that_had_a_named_index(index):
     pd.testing.assert_frame_equal(frame, data[["x", "y", "g"]])
 
 
+def test_an_arrow_table_whose_index_was_a_range():
+    table = pa.table(DATA.set_axis(pd.RangeIndex(1900, 2020, name="year")))
+    assert as_frame(table, ["year"])["year"].tolist() == list(range(1900, 2020))
+
+
 @pytest.mark.parametrize("term", ["g", "re(g)"])
 def test_a_nul_is_part_of_its_label(term, tmp_path):
     data = DATA.assign(g=["a", "a\0", "a\0b", "a\0c"] * 30, y=Y)
