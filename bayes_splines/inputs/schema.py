@@ -1,7 +1,7 @@
 """Which columns a model reads, and how data frames become tables of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import reduce
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_splines.errors import InputError, unknown, warn
 from bayes_splines.inputs.arrow import as_series, dimensions, from_narwhals, through_narwhals
 from bayes_splines.inputs.columns import Column, Role, as_floats, describe
-from bayes_splines.inputs.labels import levels_of, tidy
+from bayes_splines.inputs.labels import declared, levels_of, tidy
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.transforms import link_of, source_of
 from bayes_splines.support.arrays import Array
@@ -53,16 +53,20 @@ class Request:
         """The encodings that suit these complete rows."""
         columns = [describe(name, frame[source_of(name)], role) for name, role in self.predictors]
         columns = [each for column in columns for each in (column.source, column)]
-        levels = _ordered_levels(self.response, frame[self.response]) if self.ordered else ()
         named = self.weights, self.size, self.censored
-        return Schema(self.response, tuple(dict.fromkeys(columns)), *named, levels)
+        schema = Schema(self.response, tuple(dict.fromkeys(columns)), *named)
+        if not self.ordered:
+            return schema
+        levels, scale = _ordered_levels(self.response, frame[self.response])
+        return replace(schema, levels=levels, scale=scale)
 
 
 @dataclass(frozen=True)
 class Schema:
     """The columns of a fitted model, with encodings that are frozen at fit time.
 
-    A predictor such as log(x) follows its source x. `levels` are those of an ordinal response.
+    A predictor such as log(x) follows its source x. For an ordinal response, `scale` holds every
+    level that was declared, and `levels` those of them that have rows.
     """
 
     response: str
@@ -71,6 +75,7 @@ class Schema:
     size: str | None = None
     censored: str | None = None
     levels: tuple[str, ...] = ()
+    scale: tuple[str, ...] = ()
 
     @property
     def response_source(self) -> str:
@@ -83,9 +88,11 @@ class Schema:
 
     @property
     def level_values(self) -> Array:
-        """The numbers for which the levels stand: their own if they rise, or else 1, 2, ..."""
+        """The numbers for which the levels stand: their own if they rise, or their places."""
         numbers = as_floats(pd.Series(self.levels, dtype=object)).to_numpy()
-        return numbers if (np.diff(numbers) > 0).all() else np.arange(1.0, len(numbers) + 1)
+        if (np.diff(numbers) > 0).all():
+            return numbers
+        return np.array([self.scale.index(level) + 1.0 for level in self.levels])
 
     @property
     def given(self) -> list[Column]:
@@ -168,6 +175,7 @@ class Schema:
         y = self.link.inverse(table.y)
         if self.levels:
             y = pd.Categorical.from_codes(np.searchsorted(self.level_values, y), self.levels, True)
+            y = y.set_categories(self.scale)
         others = {self.response_source: y, self.weights: table.weights, self.size: table.size}
         if table.censoring is not None:
             others[self.censored] = np.array(SIDES)[table.censoring.astype(int) + 1]
@@ -326,7 +334,8 @@ def _censoring(series: pd.Series) -> Array:
     return sides
 
 
-def _ordered_levels(name: str, series: pd.Series) -> tuple[str, ...]:
+def _ordered_levels(name: str, series: pd.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """An ordinal response's levels that have rows, and all that it declares."""
     if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered:
         levels = levels_of(series)
         if (
@@ -337,9 +346,10 @@ def _ordered_levels(name: str, series: pd.Series) -> tuple[str, ...]:
                 "or a median could be misread. Let them rise, which turns the effects' signs if it "
                 "reverses them, or give them names."
             )
-        return levels
+        return levels, tuple(dict.fromkeys(declared(series.cat.categories)))
     if pd.api.types.is_bool_dtype(series):
-        return levels_of(series)
+        levels = levels_of(series)
+        return levels, levels
     if (unread := as_floats(series.astype(object)).isna().to_numpy()).any():
         row = unread.argmax()
         raise InputError(
@@ -347,4 +357,5 @@ def _ordered_levels(name: str, series: pd.Series) -> tuple[str, ...]:
             "order is never guessed from text. Give numbers, or pd.Categorical(values, [lowest, "
             "..., highest], ordered=True), or a Polars Enum. At the command line, give --levels."
         )
-    return levels_of(as_floats(series.astype(object)))
+    levels = levels_of(series if series.dtype.kind in "iuf" else as_floats(series.astype(object)))
+    return levels, levels

@@ -215,6 +215,8 @@ class Training:
         if schema.levels:
             order = " < ".join(schema.levels)
             said += [f"The levels are {order}. The cut above the lowest is zero."]
+            if unused := [level for level in schema.scale if level not in schema.levels]:
+                said += [f"No row is {' or '.join(unused)}. The other levels keep their places."]
         return said
 
     def weights(self, table: Table) -> Array:

@@ -3,6 +3,7 @@
 Its keys are the file format, and no name in the code is. To change one, add to `upgrades`.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -110,6 +111,7 @@ def _data(training: Training) -> Document:
         "size": schema.size,
         "censored": schema.censored,
         "levels": schema.levels,
+        "scale": schema.scale,
         "transforms": {
             name: [name.function, name.source] for name in names if isinstance(name, Applied)
         },
@@ -131,7 +133,8 @@ def _training(formula: str, data: Document) -> Training:
         for each in data["predictors"]
     )
     named = _values(data, ("weights", "size", "censored"))
-    schema = Schema(name(data["response"]), tuple(columns), *named, levels=tuple(data["levels"]))  # type: ignore[misc]
+    schema = Schema(name(data["response"]), tuple(columns), *named)
+    schema = replace(schema, levels=tuple(data["levels"]), scale=tuple(data["scale"]))
     table = _whole(
         Table, data["rows"], ("predictors", "labels", "response", "weights", "size", "censoring")
     )

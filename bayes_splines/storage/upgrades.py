@@ -138,9 +138,10 @@ def _in_order(linear: Document, data: Document) -> list[str]:
 
 
 def _from_2(document: Document) -> Document:
-    """Version 2 kept no record of refits that failed."""
+    """Version 2 kept no record of refits that failed, or of ordinal levels without rows."""
     loo = document.get("loo")
-    return document | {"loo": loo and loo | {"faults": ""}}
+    data = document["data"] | {"scale": document["data"]["levels"]}
+    return document | {"data": data, "loo": loo and loo | {"faults": ""}}
 
 
 # By the version that each upgrades from.
