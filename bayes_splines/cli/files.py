@@ -13,6 +13,7 @@ import pandas as pd
 from bayes_splines.cli import delimited, statistical
 from bayes_splines.cli.source import Source, Use
 from bayes_splines.errors import InputError, unknown
+from bayes_splines.inputs import arrow
 from bayes_splines.inputs.labels import tidy
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -76,8 +77,7 @@ def read_file(path: Path, uses: Mapping[str, Use], layout: Layout) -> Source:
     try:
         if path.is_dir() or suffix in PARQUET:
             kind = "Parquet"
-            frame = pd.read_parquet(path.resolve())
-            frame = frame.reset_index(drop=not any(frame.index.names))
+            frame = arrow.read_parquet(path.resolve())
             return _typed(Source(frame, typed=True), names)
         if suffix in statistical.FORMATS:
             kind = statistical.FORMATS[suffix][0]

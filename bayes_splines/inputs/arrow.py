@@ -4,6 +4,7 @@ Left to itself, pandas rounds integers to floats when one is missing, and takes 
 Arrow or Polars met some categories for an order that someone chose.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,13 @@ def from_narwhals(frame: Any) -> pd.DataFrame:
     by_pandas = frame.implementation.is_pyarrow() and native.schema.pandas_metadata is not None
     columns = {column.name: _from_narwhals(column, by_pandas) for column in frame.iter_columns()}
     return pd.DataFrame(columns, copy=False)
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    """A Parquet file or folder as a pandas frame, in which a named index is a column."""
+    import pyarrow.parquet
+
+    return from_narwhals(through_narwhals(pyarrow.parquet.read_table(path)))
 
 
 def dimensions(values: Any) -> int:
