@@ -70,6 +70,8 @@ def _from_text(text: pd.Series, use: Use, source: Source, spelling: Spelling) ->
         return text.str.lower() == "true"
     if not text.isin(use.levels).any():
         text = numbers.with_ascii_digits(text)
+    if not use.categorical:
+        text = numbers.with_leading_minus(text)
     if spelling.decimal or spelling.thousands:
         return numbers.as_stated(text, spelling.decimal or ".", spelling.thousands or "")
     return numbers.as_evident(text, use, source)

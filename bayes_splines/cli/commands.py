@@ -14,7 +14,7 @@ from bayes_splines import api, datasets, plots, storage
 from bayes_splines.cli import output
 from bayes_splines.cli.cells import Spelling, values
 from bayes_splines.cli.files import Layout, read_file
-from bayes_splines.cli.source import Use
+from bayes_splines.cli.source import Source, Use
 from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import Column, Role
 from bayes_splines.inputs.labels import label
@@ -160,7 +160,10 @@ def predict(options: Namespace) -> None:
             uses.setdefault(column.name, Use(role, column.levels, may_be_dates=True))
     for name in filter(None, (schema.weights, schema.size)):
         uses.setdefault(name, Use(optional=True))
-    data = _read(options, uses)
+    source = _source(options, uses)
+    for name in (schema.weights, schema.size):
+        schema.states(source.cells, name)  # It refuses a column that is spelt nearly so.
+    data = values(source, uses, _spelling(options))
     result = saved.predict(data, options.prob)
     if schema.levels:
         result = result.join(saved.probabilities(data).add_prefix("chance of "))
@@ -172,13 +175,20 @@ def predict(options: Namespace) -> None:
 
 
 def _read(options: Namespace, uses: Mapping[str, Use]) -> pd.DataFrame:
+    return values(_source(options, uses), uses, _spelling(options))
+
+
+def _spelling(options: Namespace) -> Spelling:
     codes = tuple(code.strip() for code in options.missing)
-    spelling = Spelling(options.decimal, options.thousands, options.date_format, codes)
+    return Spelling(options.decimal, options.thousands, options.date_format, codes)
+
+
+def _source(options: Namespace, uses: Mapping[str, Use]) -> Source:
     separator = "\t" if options.separator in ("tab", r"\t") else options.separator
     if separator is not None and len(separator) != 1:
         raise InputError(f"--separator takes one character or the word tab, not {separator!r}.")
     layout = Layout(options.encoding, separator, options.sheet, options.skip)
-    return values(read_file(options.file, uses, layout), uses, spelling)
+    return read_file(options.file, uses, layout)
 
 
 def _with_order(data: pd.DataFrame, response: str, options: Namespace) -> pd.DataFrame:

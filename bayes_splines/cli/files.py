@@ -68,6 +68,8 @@ def read_file(path: Path, uses: Mapping[str, Use], layout: Layout) -> Source:
     """The table that has these columns, whose names are matched in any capitals."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError("The file is empty.")
     suffix = path.suffix.lower()
     names = Names(
         required={tidy(name) for name, use in uses.items() if not use.optional},

@@ -13,7 +13,8 @@ from bayes_splines.inputs.columns import as_floats, describe
 WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 # The reader of delimited text leaves such a word its quotation marks.
 QUOTED = tuple(f'"{word}"' for word in WORDS)
-MARKS = ("", "#N/A", *WORDS, *QUOTED)
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!")
+MARKS = ("", *_SPREADSHEET_ERRORS, *WORDS, *QUOTED)
 
 
 def without_marks(column: pd.Series, use: Use, source: Source, codes: Collection[str]) -> pd.Series:

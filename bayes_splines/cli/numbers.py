@@ -30,6 +30,13 @@ def with_ascii_digits(text: pd.Series) -> pd.Series:
     return text.mask(text.index.isin(plain.index[plain.str.fullmatch(_NUMERAL)]), plain)
 
 
+def with_leading_minus(text: pd.Series) -> pd.Series:
+    """Cells with a ledger's 12.50- as -12.50. A whole number such as 65- may be an open range."""
+    if not text.str.endswith("-").any():
+        return text
+    return text.str.replace(r"^(\d[\d.,]*[.,]\d+)-$", r"-\1", regex=True)
+
+
 def as_stated(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
     """Cells with their numbers as Python writes them, given the marks that the user named."""
     mark = _SPACE if thousands.isspace() else re.escape(thousands)

@@ -83,3 +83,11 @@ def test_a_comparison_ranks_the_fits_that_have_a_score(command, monkeypatch):
     assert table.startswith("fit,rank,")
     assert (table.count("\n"), table.count("Bayes")) == (6, 0)
     assert len(contents("out")) == 6
+
+
+def test_a_fit_with_exactly_one_event_is_written_whole(command):
+    data = pd.DataFrame({"x": np.linspace(0, 1, 60), "y": np.arange(60) == 30})
+    data.astype(float).to_csv("data.csv", index=False)
+    assert command("fit", "data.csv", "y ~ x", "--family", "binomial", "--out", "out")[0] == 0
+    assert {"fit.nc", "summary.csv", "bands.png"} <= set(contents("out"))
+    assert bs.load("out/fit.nc").predict()["mean"].sum() == pytest.approx(1, abs=0.5)

@@ -79,6 +79,15 @@ def test_predict_matches_every_column_in_any_capitals(predicted, role, family):
         assert_allclose(found[columns], fit.predict(data)[columns])
 
 
+def test_predict_refuses_a_near_miss_of_the_weights(command):
+    data = DATA.assign(weight=[1, 9] * 30)
+    bs.least_squares("y ~ x", data, weights="weight").save("fit.nc")
+    save(data.rename(columns={"weight": "weights"}), "new.csv")
+    status, _, errors = command("predict", "fit.nc", "new.csv")
+    assert status == 1
+    assert "but have 'weights'" in errors
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("rows", [60, 400_000])
 def test_an_unclosed_quote_is_found_whatever_ends_the_lines(command, line_end, rows):
@@ -149,6 +158,7 @@ def test_predict_knows_a_level_named_na(predicted):
         ("x;z\n1.234,5;1\n2.000;2\n", [1234.5, 2000]),
         ("x;z\n1\u00a0234,5;1\n2 000;2\n", [1234.5, 2000]),
         ("x;z\n1'234.5;1\n7;2\n", [1234.5, 7]),
+        ("x;z\n1.234,50-;1\n#DIV/0!;2\n", [-1234.5, np.nan]),
         ("x;z\n−０.５;1\n7;2\n", [-0.5, 7]),
     ],
 )
