@@ -55,6 +55,8 @@ JOBS = {
     "groups": fitting("y ~ s(x, k=20) + re(x2)"),
     "groups of counts": fitting("y ~ s(x, k=20) + re(x2)", family="poisson"),
     "curves": fitting("y ~ s(x, k=20) + s(x, group=x2, k=10)"),
+    "longitudinal": fitting("y ~ s(x) + re(x2, slope=x) + ar(x, by=x2)"),
+    "crossed": fitting("y ~ x + re(x2) + re(x3)"),
     "kernel": lambda data: lambda: bs.kernel_smooth("y ~ x", data),
 }
 

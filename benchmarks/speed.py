@@ -10,25 +10,52 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
-from benchmarks import everyday, peers, real
-from benchmarks.tables import markdown
+from benchmarks import everyday, peers, real, real_models
+from benchmarks.simulation import ar1
+from benchmarks.tables import markdown, print_header, print_row
 
 SCRATCH = tempfile.TemporaryDirectory()
 ABSENT = {"seconds": np.nan, "megabytes": np.nan, "ess": np.nan}
 LIDAR = 221
 PATIENCE = 600
+RATINGS = 73_421
+
+
+def visits(rows):
+    """The columns t, id and y of subjects with ten visits, their own lines, and AR(1) errors."""
+    rng = np.random.default_rng(1)
+    subject, t = np.divmod(np.arange(rows), 10)
+    level, slope = rng.normal(size=(2, rows // 10))[:, subject]
+    line = 0.5 * level + (0.03 * level + 0.1 * slope) * (t - 4.5)
+    errors = 0.3 * ar1(rng, (rows // 10, 10), 0.6).ravel()
+    return np.vstack([t, subject, np.sin(t / 2) + line + errors])
+
+
+def ratings(rows):
+    """The columns service, student, lecturer and y of lme4's InstEval."""
+    data = real_models.dataset("lme4::InstEval")
+    return data[["service", "s", "d", "y"]].head(rows).to_numpy(float).T
 
 
 @cache
 def data_file(kind, rows):
-    rng, path = np.random.default_rng(1), Path(SCRATCH.name, f"{kind}-{rows}")
+    path = Path(SCRATCH.name, f"{kind}-{rows}")
+    make = {"visits": visits, "ratings": ratings}.get(kind, partial(curves, kind))
+    np.ascontiguousarray(make(rows)).tofile(path)
+    return path
+
+
+def curves(kind, rows):
+    """The predictors' columns, and then that of a response which is a sum of curves of them."""
+    rng = np.random.default_rng(1)
     x = rng.uniform(size=({"four": 4, "binary": 3}.get(kind, 1 + ("groups" in kind)), rows))
     mean = np.sin(2 * np.pi * x[0])
     if len(x) > 2:
@@ -40,9 +67,7 @@ def data_file(kind, rows):
         mean += np.repeat(rng.normal(0, 0.4, rows // 10), 10) * np.sin(2 * np.pi * x[0])
     y = rng.poisson(np.exp(1 + mean)) if "counts" in kind else mean + rng.normal(0, 0.3, rows)
     y = rng.binomial(1, 1 / (1 + np.exp(-mean))) if kind == "binary" else y
-    columns = bs.datasets.lidar().to_numpy(float).T if rows == LIDAR else np.vstack([x, y])
-    np.ascontiguousarray(columns).tofile(path)
-    return path
+    return bs.datasets.lidar().to_numpy(float).T if rows == LIDAR else np.vstack([x, y])
 
 
 def run(command, *arguments, **environment):
@@ -53,10 +78,9 @@ def run(command, *arguments, **environment):
     if done.returncode == 124:
         # Had it ended just then, with every draw effective: a bound in its favour.
         return {"seconds": PATIENCE, "ess": 4000, "unfinished": True}
-    done.check_returncode()
-    result = json.loads(done.stdout.splitlines()[-1])
-    print(arguments[0], f"{arguments[2]:,} rows:", shown(result), file=sys.stderr)
-    return result
+    if done.returncode:  # Its error is on the screen, and the other rows are still wanted.
+        return ABSENT | {"failed": True}
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 @cache
@@ -76,7 +100,8 @@ def ours(job, rows, repeats=5, kind="one", cold=False):
 
 @cache
 def in_r(job, rows, repeats=1, kind="one"):
-    command = peers.r_command("brms" if job.startswith("brms") else "mgcv", "speed.R")
+    package = {"brms_sigma": "brms", "lme": "nlme", "lmer": "lme4"}.get(job, "mgcv")
+    command = peers.r_command(package, "speed.R")
     # mgcv is faster on one BLAS thread than on two.
     return run(command, job, data_file(kind, rows), rows, repeats, OPENBLAS_NUM_THREADS="1")
 
@@ -84,7 +109,7 @@ def in_r(job, rows, repeats=1, kind="one"):
 def shown(result):
     seconds = result["seconds"]
     if np.isnan(seconds):
-        return "not installed"
+        return "FAILED" if "failed" in result else "not installed"
     if "unfinished" in result:
         return f"unfinished after {PATIENCE} s"
     text = f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
@@ -155,6 +180,24 @@ def subjects():
     yield row("500 subjects' curves", few, "bam", bam, "≥ 1×")
     many = ours("curves", 50_000, 3, "groups of curves")
     yield row("5,000 subjects' curves", many, "our 500", few | {"ess": None}, "≥ 0.083×")
+
+
+def longitudinal(count):
+    work = "subjects, `s(t) + re(id, slope=t) + ar(t, by=id)`"
+    few = ours("longitudinal", count, 3, "visits")
+    lme = in_r("lme", count, 1, "visits")
+    yield row(f"{count // 10:,} {work}", few, "lme", lme, "")
+    many = ours("longitudinal", 10 * count, 3, "visits")
+    lme = in_r("lme", 10 * count, 1, "visits")
+    yield row(f"{count:,} {work}", many, "lme", lme, "≥ 1×, < 2,000 MB")
+    tenth = few | {"ess": None}
+    yield row("The same, for growth", many, f"our {count // 10:,}", tenth, "≥ 0.083×")
+
+
+def crossed(rows):
+    work = f"InstEval, {rows:,} rows, `service + re(student) + re(lecturer)`"
+    lmer = in_r("lmer", rows, 3, "ratings")
+    yield row(work, ours("crossed", rows, 3, "ratings"), "lmer", lmer, "≥ 0.33×")
 
 
 def models(chosen):
@@ -287,6 +330,8 @@ def main() -> None:
         "terms",
         "families",
         "subjects",
+        "longitudinal",
+        "crossed",
         "hmc",
         "start",
         "growth",
@@ -295,16 +340,27 @@ def main() -> None:
     parser.add_argument(
         "sections", nargs="*", choices=everything, metavar="SECTION", help=", ".join(everything)
     )
-    wanted = parser.parse_args().sections or everything
+    parser.add_argument("--subjects", type=int, default=10_000, help="of the longitudinal model")
+    parser.add_argument("--ratings", type=int, default=RATINGS, help="rows of the crossed model")
+    options = parser.parse_args()
+    wanted = options.sections or everything
     for section, collection in (("real", "shared"), ("fresh", "fresh")):
         if section in wanted:
             real.report([collection])
             print()
-    if rows := [
-        each for part in (exact, hmc, subjects, start) if part.__name__ in wanted for each in part()
-    ]:
-        columns = ["Work", "bayes_splines", "Peer", "Speed-up", "Target"]
-        print(markdown(pd.DataFrame(rows, columns=columns).set_index("Work")), flush=True)
+    beside_peers = {
+        "exact": exact(),
+        "hmc": hmc(),
+        "subjects": subjects(),
+        "longitudinal": longitudinal(options.subjects),
+        "crossed": crossed(options.ratings),
+        "start": start(),
+    }
+    if parts := [rows for section, rows in beside_peers.items() if section in wanted]:
+        print_header("Work", "bayes_splines", "Peer", "Speed-up", "Target")
+        for cells in chain(*parts):
+            print_row(*cells)
+        print()
     for section, chosen in (
         ("models", everyday.MODELS | everyday.OTHERS),
         ("terms", everyday.TERMS),

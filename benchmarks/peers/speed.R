@@ -6,7 +6,8 @@ rows <- as.integer(arguments[3])
 values <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), nrow = rows)
 data <- setNames(as.data.frame(values), c(c("x", "x2", "x3", "x4")[seq_len(ncol(values) - 1)], "y"))
 rm(values)
-suppressMessages(library(if (startsWith(job, "brms")) "brms" else "mgcv", character.only = TRUE))
+package <- switch(job, brms_sigma = "brms", lme = "nlme", lmer = "lme4", "mgcv")
+suppressMessages(library(package, character.only = TRUE))
 # Debian's BH package leaves Boost's headers with the system's.
 if (startsWith(job, "brms") && system.file("include", package = "BH") == "") {
   rstan::rstan_options(boost_lib = "/usr/include")
@@ -24,6 +25,10 @@ run <- switch(job,
                          data = transform(data, x2 = factor(x2))),
   bam_curves = function() bam(y ~ s(x, k = 20) + s(x, x2, bs = "fs", k = 10), discrete = TRUE,
                               data = transform(data, x2 = factor(x2))),
+  lme = function() lme(y ~ splines::ns(x, df = 5), random = ~ x | x2, data = data,
+                       correlation = corCAR1(form = ~ x | x2),
+                       control = lmeControl(returnObject = TRUE)),
+  lmer = function() lmer(y ~ x + (1 | x2) + (1 | x3), data = data),
   brms_sigma = function() sample(bf(y ~ s(x, k = 20), sigma ~ s(x, k = 20)))
 )
 seconds <- c()
