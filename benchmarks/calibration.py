@@ -4,7 +4,7 @@ import argparse
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import accuracy, sbc
+from benchmarks import accuracy, sbc, sbc_groups
 from benchmarks.tables import markdown
 
 
@@ -16,11 +16,12 @@ def main() -> None:
     options = parser.parse_args()
     options.out.mkdir(exist_ok=True)
     with ProcessPoolExecutor() as pool:
-        ranks = sbc.run(pool, options.ranks)
-        print(markdown(sbc.table(ranks)), flush=True)
+        for models, picture in ((sbc.MODELS, "ranks.png"), (sbc_groups.MODELS, "ranks_groups.png")):
+            ranks = sbc.run(pool, options.ranks, models)
+            print(markdown(sbc.table(ranks)), flush=True)
+            sbc.figure(ranks).savefig(options.out / picture, dpi=100)
         results = accuracy.run(pool, options.replicates)
         print(markdown(accuracy.table(results)))
-    sbc.figure(ranks).savefig(options.out / "ranks.png", dpi=100)
     results.to_csv(options.out / "accuracy.csv", index=False)
 
 
