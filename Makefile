@@ -11,7 +11,7 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
 .PHONY: demo test lint docs check speed calibration defaults questions peaks sampling surfaces families \
-	sweep
+	sweep choices
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -53,6 +53,13 @@ surfaces: .venv/tools
 
 families: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.families
+
+choices: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.folds shared fresh
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.false_structure
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.shared_noise
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.stability
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.forecasts
 
 sweep: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.sweep

@@ -10,11 +10,11 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayes_splines as bs
 from benchmarks.shapes import FRESH, SETTLED, standardized
+from benchmarks.simulation import ar1
 from benchmarks.tables import markdown
 
 PLAIN = "y ~ s(x, adaptive=False, axis='linear')"
@@ -28,12 +28,6 @@ def scored(fitted, x, truth):
     band = fitted.curve("x", grid=x).band()
     error, held = band["mean"] - truth, (band["lower"] <= truth) & (truth <= band["upper"])
     return {"mse": np.mean(error**2), "largest": error.abs().max(), "coverage": held.mean()}
-
-
-def ar1(rng, rows, rho):
-    innovations = rng.normal(size=rows)
-    innovations[1:] *= np.sqrt(1 - rho**2)
-    return lfilter([1], [1, -rho], innovations)
 
 
 def percent(values):
