@@ -84,8 +84,10 @@ def write_csv(table: pd.DataFrame, target: Any, index: bool = True) -> None:
     """Write a table whose text a spreadsheet will not run."""
     flat = pd.DataFrame(table).reset_index(drop=not index)
     for name in flat:
-        if flat[name].dtype.kind == "O":  # As objects, a workbook's whole numbers stay whole.
-            flat[name] = pd.Series(map(_inert, flat[name]), flat.index, dtype=object)
+        if flat[name].dtype.kind == "O":
+            cells = flat[name].map(_inert)
+            if cells.dtype.kind != "f":  # As floats, a workbook's whole numbers would gain a .0
+                flat[name] = cells
     # Standard output turns \n into the system's line end itself.
     line_end = "\n" if target is sys.stdout else None
     flat.rename(columns=_inert).to_csv(target, index=False, lineterminator=line_end)

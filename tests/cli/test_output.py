@@ -91,3 +91,11 @@ def test_a_fit_with_exactly_one_event_is_written_whole(command):
     assert command("fit", "data.csv", "y ~ x", "--family", "binomial", "--out", "out")[0] == 0
     assert {"fit.nc", "summary.csv", "bands.png"} <= set(contents("out"))
     assert bs.load("out/fit.nc").predict()["mean"].sum() == pytest.approx(1, abs=0.5)
+
+
+def test_a_workbooks_dates_and_whole_numbers_are_printed_as_they_stand(command):
+    days = pd.date_range("2024-01-01", periods=5)
+    data = pd.DataFrame({"day": days, "x": [7, 1.5, 2, 9, 4], "y": [1, 4, 2, 8, 3]})
+    data.to_excel("new.xlsx", index=False)
+    bs.least_squares("y ~ day + x", data).save("fit.nc")
+    assert command("predict", "fit.nc", "new.xlsx")[1].splitlines()[1].startswith("2024-01-01,7,")
