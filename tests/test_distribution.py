@@ -67,10 +67,12 @@ def test_the_declared_floors_work_on_the_oldest_python(tmp_path):
     subprocess.run([tmp_path / "bin/pip", "install", "--quiet", ROOT, *floors], check=True)
     MOTORCYCLE.to_csv(tmp_path / "data.csv", index=False)
     MOTORCYCLE.to_excel(tmp_path / "data.xlsx", index=False)
+    MOTORCYCLE.assign(g=["a"] + ["a", "b"] * 66).to_stata(tmp_path / "data.dta")
 
     def run(*arguments):
         return subprocess.check_output([tmp_path / "bin/bayes-splines", *arguments], cwd=tmp_path)
 
+    assert b"g[b]" in run("fit", "data.dta", "accel ~ times + g", "--out", "out")
     run("fit", "data.xlsx", "accel ~ s(times)", "--sigma", "s(times)", "--out", "out")
     for saved in ("out/fit.nc", ROOT / "tests/references/format_1/exact.nc"):
         assert run("predict", saved, "data.csv").count(b"\n") == 134

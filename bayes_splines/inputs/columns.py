@@ -28,7 +28,8 @@ _OTHER_DATE = (
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][^\W\d]{3,}\.?[- ]\d{2,4}|\w{3,}\.? \d{1,2}, \d{4}"
 )
 # Digits with the punctuation of a number: 1,5 or $3.20 or 12% or <0.1.
-_NUMBER_LIKE = r"\s*[-−+(<>$€£]*\s*\d[\d.,'\s\u00a0\u202f]*[%)$€£-]?\s*$"
+_FIXED_SPACES = "\u00a0\u202f"  # As characters, since Arrow's patterns have no such escape.
+_NUMBER_LIKE = rf"\s*[-−+(<>$€£]*\s*\d[\d.,'\s{_FIXED_SPACES}]*[%)$€£-]?\s*$"
 
 
 class LabelsError(InputError):
