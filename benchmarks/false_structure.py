@@ -40,8 +40,10 @@ def simulate(family: str, condition: str, seed: int) -> pd.DataFrame:
     shape = np.sin(2.2 * along) if seed % 2 else along
     level, sigma = TYPICAL[family]
     truth = 2.5 * shape - 5.5 if condition == "rare_events" else level + 1.5 * (shape - 0.5)
-    if "uneven_noise" in condition:
-        sigma = sigma * np.exp(1.8 * np.sqrt(along) - 1.1)
+    if condition == "uneven_noise":
+        sigma = sigma * np.exp(2 * along - 1.2)
+    if condition == "skewed_x_uneven_noise":
+        sigma = sigma * (0.1 + 4 * along)
     y = response(family, truth, rng, sigma).astype(float)
     if "outliers" in condition:
         # With skewed x they are in its tail, where few rows can contradict them.
