@@ -3,8 +3,8 @@
 # model to the data frame d. The folder holds data.csv and, to predict at, new.csv.
 suppressMessages(library(mgcv))
 
-read <- function(folder, name) {
-  read.csv(file.path(folder, name), stringsAsFactors = TRUE, na.strings = "")
+read <- function(folder, name, ...) {
+  read.csv(file.path(folder, name), stringsAsFactors = TRUE, na.strings = "", ...)
 }
 fit <- function(code, d) suppressWarnings(eval(str2lang(code)))
 
@@ -25,10 +25,11 @@ median_seconds <- function(folder, code) {
   median(seconds)
 }
 
-# The mean of the response at each new row. A group that was not in the data gets no effect.
+# The mean of the response at each new row.
 predictions <- function(folder, code) {
-  model <- fit(code, read(folder, "data.csv"))
-  new <- read(folder, "new.csv")
+  d <- read(folder, "data.csv")
+  model <- fit(code, d)
+  new <- read(folder, "new.csv", colClasses = sapply(d, class))
   means <- suppressWarnings(predict(model, new, type = "response", discrete = FALSE))
   as.matrix(means)[, 1]
 }
