@@ -87,7 +87,13 @@ class Ordinal(Family):
         return LOGIT.inverse(self._around(floor, at)[1]) * (y >= self.values[0])
 
     def mean(self, at: Parameters) -> Array:
-        return sum(y * p for y, p in zip(self.values, self.probabilities(at), strict=True))  # type: ignore[return-value]
+        """The lowest value, and each step up times the chance 1/(1 + exp(cut − η)) of taking it."""
+        against = LOG.inverse(-at.linear["mu"])
+        mean: Any = self.values[0]
+        for (lower, upper), cut in zip(pairwise(self.values), self._cuts(at), strict=True):
+            odds = against * LOG.inverse(cut).astype(against.dtype)
+            mean = mean + (upper - lower) / (1 + odds)
+        return mean
 
     def sd(self, at: Parameters) -> Array:
         mean, chances = self.mean(at), self.probabilities(at)
