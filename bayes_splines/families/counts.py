@@ -130,6 +130,8 @@ class Binomial(Counts):
         return self.mean(at) * (1 - at["mu"])
 
     def cdf(self, y: Array, at: Parameters) -> Array:
+        if np.ndim(at.size) == 0 and at.size == 1:
+            return np.where(y < 1, 1 - at["mu"], 1.0)
         failures = np.maximum(at.size - y, 1)
         return np.where(y < at.size, scipy.special.betainc(failures, y + 1, 1 - at["mu"]), 1.0)
 

@@ -22,17 +22,19 @@ def average(draws: Array, link: Link, weights: Array | None = None) -> Array:
     known to within about ±1.2, that leaves every draw as it is. Where it is not, as for a new group
     when groups are few, the plain mean can be infinite, and its estimate is then the largest draw.
     """
-    shares = np.full(draws.shape[1], 1 / draws.shape[1]) if weights is None else weights
-    mean = np.vecdot(draws, shares)
+    mean = draws.mean(axis=1) if weights is None else np.vecdot(draws, weights)
     if link is not LOG:
         return mean
+    rows = np.flatnonzero((draws.max(axis=1) > _CAP * draws.min(axis=1)) & np.isfinite(mean))
+    if not len(rows):
+        return mean
     # The cap binds only if under a tenth of the weight lies within a factor of ten of the top.
-    near_top = draws >= draws.max(axis=1, keepdims=True) / _CAP
-    rows = np.flatnonzero(np.vecdot(near_top, shares) <= 0.1)
-    rows = rows[np.isfinite(mean[rows])]
+    shares = np.broadcast_to(1 / draws.shape[1] if weights is None else weights, draws.shape)
+    near_top = draws[rows] >= draws[rows].max(axis=1, keepdims=True) / _CAP
+    rows = rows[np.vecdot(near_top, shares[rows]) <= 0.1]
     if len(rows):
         wide = draws[rows]
-        shares = np.broadcast_to(shares, draws.shape)[rows]
+        shares = shares[rows]
         by_weight = None if weights is None else shares
         point = np.quantile(wide, 0.9, axis=1, weights=by_weight, method="inverted_cdf")
         mean[rows] = np.vecdot(np.minimum(wide, _CAP * point[:, None]), shares)
@@ -40,9 +42,25 @@ def average(draws: Array, link: Link, weights: Array | None = None) -> Array:
 
 
 def pointwise(draws: Array, prob: float) -> tuple[Array, Array]:
-    """Equal-tailed intervals from draws of shape (points, draws)."""
-    lower, upper = np.quantile(draws, tails(prob), axis=1)
-    return lower, upper
+    """Equal-tailed intervals from draws of shape (points, draws).
+
+    They are `np.quantile`'s. NumPy selects one order statistic with vector instructions, but not
+    the four that it needs at once, so two selections are several times quicker.
+    """
+    last = draws.shape[1] - 1
+    if not last:
+        return draws[:, 0], draws[:, 0]
+    # Each end lies a `fraction` of the way inwards from the draw that has `rank` beyond it.
+    rank, fraction = divmod(tails(prob)[0] * last, 1)
+    rank = int(rank)
+    ordered = np.partition(draws, rank + 1, axis=1)
+    outer = ordered[:, : rank + 1].max(axis=1)
+    lower = outer + fraction * (ordered[:, rank + 1] - outer)
+    ordered.partition(last - rank - 1, axis=1)
+    outer = ordered[:, last - rank :].min(axis=1)
+    upper = outer + fraction * (ordered[:, last - rank - 1] - outer)
+    # NaN is sorted to the top, so that only the upper end has met it.
+    return np.where(np.isnan(upper), np.nan, lower), upper
 
 
 def simultaneous(

@@ -46,6 +46,10 @@ class Noise:
         """The mean and variance of the noise, in units of its sd where nothing is known."""
         if table.given == "nothing":
             return 0.0, 1.0
+        if table.given == "last":
+            before, later, _ = self.timeline.around(table)
+            if not (np.isfinite(before.gap) & np.isinf(later.gap)).any():
+                return 0.0, 1.0  # No row comes after the end of its series.
         places, weights, share = carried_to(
             table, self.clock, self.posterior.training.table, self._logit, self.latent
         )

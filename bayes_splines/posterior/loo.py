@@ -27,8 +27,10 @@ class Scores:
     up_to: Array
 
     @classmethod
-    def of(cls, predictive: Mixture, y: Array) -> "Scores":
-        log_density, up_to = predictive.log_density(y), predictive.cdf(y)
+    def of(cls, predictive: Mixture, y: Array, stand_in: Mixture | None = None) -> "Scores":
+        """The distribution function, which is dear, is that of any `stand_in`."""
+        log_density = predictive.log_density(y)
+        up_to = (stand_in or predictive).cdf(y)
         below = np.maximum(
             up_to - np.where(predictive.family.has_mass(y), np.exp(np.minimum(log_density, 0)), 0),
             0,

@@ -1,6 +1,7 @@
 """Predictive distributions: for each row, a mixture of one family."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from bayes_splines.families.family import Family, Parameters
 from bayes_splines.families.ordinal import Ordinal
 from bayes_splines.posterior.bands import average, tails
 from bayes_splines.support.arrays import Array
+
+# Past this, floats no longer hold every whole number.
+LARGEST_QUANTILE = 2.0**52
+# After this many, bisection takes over.
+_NEWTON_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +41,11 @@ class Mixture:
     def family(self) -> Family:
         return self.parameters.family
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self._average(self.family.mean(self.parameters))
 
-    @property
+    @cached_property
     def sd(self) -> Array:
         between = self.family.mean(self.parameters) - self.mean[:, None]
         return np.sqrt(self._average(self.family.sd(self.parameters) ** 2 + between**2))
@@ -58,23 +64,29 @@ class Mixture:
         lower, upper = map(self.quantile, tails(prob))
         return lower, upper
 
-    def quantile(self, probability: float) -> Array:
-        """The least y at which the distribution function reaches the probability."""
+    def quantile(
+        self, probability: float, start: Array | None = None, tolerance: float = 1e-5
+    ) -> Array:
+        """The least y at which the distribution function reaches the probability.
+
+        The search sets out from any `start`. For a continuous y it ends with a step of Newton's
+        method from within `tolerance`, as a share of the nearer tail, which about squares that.
+        """
         at = self.parameters
         if self.family is FAMILIES["student_t"] and len(self.log_weights) == 1:
             return (at["mu"] + at["sigma"] * scipy.special.stdtrit(at["nu"], probability))[:, 0]
         if at.censoring is not None:
-            return replace(self, parameters=replace(at, censoring=None)).quantile(probability)
+            uncensored = replace(self, parameters=replace(at, censoring=None))
+            return uncensored.quantile(probability, start, tolerance)
         if isinstance(self.family, Ordinal):
-            values, rows = np.array(self.family.values), len(at["mu"])
-            return values[sum(self.cdf(np.full(rows, y)) < probability for y in values[:-1])]
-        centre, spread = self.mean, self.sd
-        guess = centre + scipy.special.ndtri(probability) * spread
+            return np.array(self.family.values)[(self._up_to_levels < probability).sum(axis=0)]
+        if start is None:
+            start = self.mean + scipy.special.ndtri(probability) * self.sd
         if self.family.discrete:
-            return self._whole_quantile(probability, np.floor(np.clip(guess, 0, 2.0**50)))
-        return self._newton_quantile(probability, guess, spread)
+            return self._whole_quantile(probability, np.floor(np.clip(start, 0, 2.0**50)))
+        return self._newton_quantile(probability, start, tolerance)
 
-    def take(self, rows: Array) -> "Mixture":
+    def take(self, rows: Array | slice) -> "Mixture":
         def pick(values: Any) -> Any:
             return values[rows] if np.ndim(values) == 2 and len(values) > 1 else values
 
@@ -83,10 +95,19 @@ class Mixture:
     def _average(self, values: Array) -> Array:
         return average(values, self.family.link, np.exp(self.log_weights))
 
-    def _newton_quantile(self, probability: float, guess: Array, spread: Array) -> Array:
+    @cached_property
+    def _up_to_levels(self) -> Array:
+        """For each ordinal level but the last, and each row, the chance of at most that level."""
+        assert isinstance(self.family, Ordinal)
+        weights = np.exp(self.log_weights)
+        chances = self.family.probabilities(self.parameters)[:-1]
+        return np.cumsum([np.vecdot(each, weights) for each in chances], axis=0)
+
+    def _newton_quantile(self, probability: float, guess: Array, tolerance: float) -> Array:
         """Newton's method, kept within a bracket. A typical row takes two or three steps."""
         below, above = (np.full(len(guess), float(each)) for each in self.family.bounds)
         guess = np.where((below < guess) & (guess < above), guess, self.mean)
+        close = tolerance * min(probability, 1 - probability)
         rows = np.flatnonzero(np.isfinite(guess))
         if self.family.has_mass(below[:1]).any():
             at_bound = self.cdf(below) >= probability
@@ -95,30 +116,45 @@ class Mixture:
             if not len(rows):
                 break
             part, y = self.take(rows), guess[rows]
-            excess, density = part.cdf(y) - probability, np.exp(part.log_density(y))
+            excess = part.cdf(y) - probability
+            density = part._density(y)
             below[rows[excess < 0]], above[rows[excess >= 0]] = y[excess < 0], y[excess >= 0]
-            reach = spread[rows] * 1.5**iteration
-            trial = y - np.clip(excess / np.maximum(density, 1e-300), -reach, reach)
+            reach = self.sd[rows] * 1.5**iteration
+            step = excess / np.maximum(density, 1e-300)
+            trial = y - np.clip(step, -reach, reach)
             strayed = ((trial <= below[rows]) | (trial >= above[rows])) & (trial != y)
             trial[strayed] = (below[rows[strayed]] + above[rows[strayed]]) / 2
             guess[rows] = trial
-            rows = rows[(np.abs(excess) > 1e-7) & (trial != y)]
+            # A step that was cut short does not square the error.
+            cut_short = strayed | (np.abs(step) > reach)
+            unsettled = np.abs(excess) > np.where(cut_short, 1e-7, close)
+            rows = rows[unsettled & (trial != y)]
         return guess
 
     def _whole_quantile(self, probability: float, guess: Array) -> Array:
-        """Stride away from the guess until the answer is bracketed, and then bisect."""
-        below, above = np.full(len(guess), -1.0), np.full(len(guess), 2.0**52)
-        trial, stride = guess, 1.0
+        """Newton's method on whole numbers, within a bracket. P(Y = y) stands in for the slope."""
+        at = self.parameters
+        most = np.ravel(at.size) if self.family.column == "trials" else LARGEST_QUANTILE
+        below = np.full(len(guess), -1.0)
+        above = np.zeros(len(guess)) + most
+        guess = np.minimum(guess, above)
+        iteration = 0
         while len(rows := np.flatnonzero(above - below > 1)):
-            reached = self.take(rows).cdf(trial[rows]) >= probability
-            above[rows[reached]], below[rows[~reached]] = (
-                trial[rows[reached]],
-                trial[rows[~reached]],
-            )
-            middle = np.floor((below + above) / 2)
-            rising = trial == below
-            trial = np.where(
-                rising, np.minimum(below + stride, middle), np.maximum(above - stride, middle)
-            )
-            stride *= 2
+            part = self.take(rows)
+            y = guess[rows]
+            excess = part.cdf(y) - probability
+            mass = part._density(y)
+            # P(Y ≤ y − 1) = P(Y ≤ y) − P(Y = y), so one evaluation tells of both.
+            lower = np.select([excess < 0, excess < mass], [y, y - 1], below[rows])
+            upper = np.select([excess >= mass, excess >= 0], [y - 1, y], above[rows])
+            reach = (self.sd[rows] + 1) * 1.5**iteration
+            trial = y - np.floor(np.clip(excess / np.maximum(mass, 1e-300), -reach, reach))
+            inside = (lower < trial) & (trial <= upper) & (iteration < _NEWTON_STEPS)
+            guess[rows] = np.where(inside, trial, np.ceil((lower + upper) / 2))
+            below[rows] = np.where(np.isnan(excess), np.nan, lower)
+            above[rows] = np.where(np.isnan(excess), np.nan, upper)
+            iteration += 1
         return above
+
+    def _density(self, y: Array) -> Array:
+        return np.vecdot(np.exp(self.component_log_densities(y)), np.exp(self.log_weights))

@@ -60,8 +60,8 @@ class Posterior:
         With `paired`, row s is taken in draw s alone and the result has one row. Unseen groups
         take their effects from `rng`, or else all share one fixed set of normal scores.
         """
-        design, theta = self.regression.designs[name], self.coefficients(name)
-        values = design.times(table, theta, along, deriv, paired)
+        design = self.regression.designs[name]
+        values = self._times(name, table, along, deriv, paired)
         for term in design.terms:
             if term.extra_parameters:
                 values += term.extra(table, self.draws, along, deriv, paired)
@@ -152,6 +152,11 @@ class Posterior:
         chains, length = self.draws.variables["coef"].shape[:2]
         coordinates = {"chain": np.arange(chains), "draw": np.arange(length), dimension: labels}
         return xr.DataArray(values.T.reshape(chains, length, -1), coordinates, list(coordinates))
+
+    def _times(self, name: str, table: Table, along: str, deriv: int, paired: bool) -> Array:
+        """The part of a predictor that is its columns times their coefficients, and any offset."""
+        design = self.regression.designs[name]
+        return design.times(table, self.coefficients(name), along, deriv, paired)
 
     def _new_effects(
         self, name: str, positions: Array, count: int, rng: np.random.Generator | None

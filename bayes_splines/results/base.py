@@ -1,7 +1,7 @@
 """What every fit can do, built on the few things that each kind must supply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,12 +20,14 @@ from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.training import Training
-from bayes_splines.posterior.bands import tabulated
+from bayes_splines.posterior import condensation
+from bayes_splines.posterior.bands import tabulated, tails
 from bayes_splines.posterior.grids import grid
 from bayes_splines.posterior.loo import Scores, Validation
-from bayes_splines.posterior.mixtures import Mixture
-from bayes_splines.support.arrays import Array, row_chunks
-from bayes_splines.support.progress import reporting, tracked
+from bayes_splines.posterior.mixtures import LARGEST_QUANTILE, Mixture
+from bayes_splines.support.arrays import Array, keep_freed_memory, row_chunks
+from bayes_splines.support.links import IDENTITY, LOG
+from bayes_splines.support.progress import reporting
 from bayes_splines.support.report import Report
 from bayes_splines.support.threads import in_parallel, single_threaded
 
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAND_COLUMNS = ["mean", "lower", "upper", "pred_lower", "pred_upper"]
+# More rows than this take shortcuts, whose errors are far below the Monte Carlo error of the draws.
+MANY_ROWS = 400
 CENTILES = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97
 
 
@@ -66,7 +70,9 @@ class Fit(ABC):
     def summary(self) -> Report:
         """The parameters, as a table."""
 
-    def predict(self, new: Data | None = None, prob: float = 0.95) -> pd.DataFrame:
+    def predict(
+        self, new: Data | None = None, prob: float = 0.95, *, predictive: bool = True
+    ) -> pd.DataFrame:
         """The curve and a new observation, with central intervals, on the response's scale.
 
         Parameters
@@ -76,6 +82,8 @@ class Fit(ABC):
             no exposure or trials these are 1, and if no weight, the mean training weight.
         prob
             The probability of each interval.
+        predictive
+            Whether to give `pred_lower` and `pred_upper`, which take most of the time.
 
         Returns
         -------
@@ -94,12 +102,13 @@ class Fit(ABC):
         require_fraction("prob", prob)
         table, complete, beyond = self.read(new, response=False)
         table = table.knowing("last")
+        columns = BAND_COLUMNS if predictive else BAND_COLUMNS[:3]
         if complete.all():
-            values = self.bands(table, prob)
+            values = self.bands(table, prob, predictive)
         else:
-            values = np.full((len(table), len(BAND_COLUMNS)), np.nan)
-            values[complete] = self.bands(table.take(complete), prob)
-        result = pd.DataFrame(values, table.index, BAND_COLUMNS, copy=False)
+            values = np.full((len(table), len(columns)), np.nan)
+            values[complete] = self.bands(table.take(complete), prob, predictive)
+        result = pd.DataFrame(values, table.index, columns, copy=False)
         return result.assign(extrapolated=beyond)
 
     def log_density(self, new: Data) -> pd.Series:
@@ -237,26 +246,25 @@ class Fit(ABC):
 
     def score(self, table: Table) -> Scores:
         """The scores of complete held-out rows."""
-        if not len(table):
-            return Scores(*np.empty((4, 0)))
-        with self.working():
-            return Scores.joined(
-                [self._score(part) for part in self._parts(table.knowing("neighbours"), "Scoring")]
-            )
+
+        def of_chunk(part: Table) -> Array:
+            return np.transpose(self._score(part, len(table) > MANY_ROWS).columns())
+
+        return Scores(*self._in_chunks(of_chunk, table.knowing("neighbours"), "Scoring", (4,)).T)
 
     def fitted(self, table: Table) -> Array:
         """The mean at complete rows."""
-        with self.working():
-            parts = self._parts(table, "Fitting")
-            return np.concatenate([self._predictive(part).mean for part in parts])
+        many = len(table) > MANY_ROWS
+        return self._in_chunks(lambda part: self._fitted(part, many), table, "Fitting")
 
     def moments(self, table: Table) -> Array:
         """A new observation's mean and sd at complete rows, closely enough to draw."""
-        with self.working():
-            predictive = (
-                self._rough_predictive(part, len(table)) for part in self._parts(table, "Fitting")
-            )
-            return np.hstack([[each.mean, each.sd] for each in predictive])
+
+        def of_chunk(part: Table) -> Array:
+            predictive = self._rough_predictive(part, len(table))
+            return np.column_stack([predictive.mean, predictive.sd])
+
+        return self._in_chunks(of_chunk, table, "Fitting", (2,)).T
 
     @property
     def explaining(self) -> list[Column]:
@@ -270,44 +278,43 @@ class Fit(ABC):
         """At least `count` points over the data, which resolve all that the fit can do along x."""
         return grid(self.training.percentiles[x.key], count, *self._resolution(x))
 
-    def bands(self, table: Table, prob: float) -> Array:
-        """The `BAND_COLUMNS` at complete rows, in the units of y."""
+    def bands(self, table: Table, prob: float, predictive: bool = True) -> Array:
+        """The `BAND_COLUMNS` at complete rows, or the first three of them, in the units of y."""
+        edges = self._smooth_between(table)
+        many = edges is None and len(table) > MANY_ROWS
 
-        @self.working()
-        def compute(table: Table) -> Array:
-            values = np.empty((len(table), len(BAND_COLUMNS)))
-
-            def fill(rows: slice) -> None:
-                part = table.take(rows)
-                curve, new = self._band(part, prob), self._thin_predictive(part).interval(prob)
-                values[rows] = self.training.schema.link.inverse(np.column_stack([*curve, *new]))
-
-            list(in_parallel(fill, row_chunks(len(table), self._row_cost), "Predicting"))
+        def of_chunk(part: Table) -> Array:
+            values = self._band(part, prob, many)
+            if predictive:
+                values = np.hstack([values, self._quantiles(part, np.array(tails(prob)), many)])
             return values
 
-        edges = self._smooth_between(table)
+        def compute(rows: Table) -> Array:
+            return self._in_chunks(of_chunk, rows, "Predicting", (5 if predictive else 3,))
+
         if edges is None:
-            return compute(table)
+            return self._in_units_of_y(compute(table))
         ((key, x),) = table.values.items()
-        return tabulated(lambda at: compute(Table.of({key: at}, len(at))), edges)(x)
+        table_of_x = tabulated(lambda at: compute(Table.of({key: at}, len(at))), edges)
+        return self._in_units_of_y(table_of_x(x))
 
     def centiles(self, table: Table, q: Array, prob: float | None) -> Array:
         """By complete row and q: the centile and any interval, in the units of y."""
         if prob is not None:
             require_fraction("prob", prob)
-        found, order = np.empty((len(table), len(q), 1 if prob is None else 3)), np.argsort(q)
 
-        def fill(rows: slice) -> None:
-            part = table.take(rows)
-            predictive = self._thin_predictive(part)
-            found[rows, :, 0] = np.transpose([predictive.quantile(level) for level in q])
-            if prob is not None:
-                found[rows, :, 1:] = self._centile_bands(part, q, prob)
+        def of_chunk(part: Table) -> Array:
+            centiles = self._quantiles(part, q, len(table) > MANY_ROWS)[..., None]
+            if prob is None:
+                return centiles
+            return np.concatenate([centiles, self._centile_bands(part, q, prob)], axis=2)
 
-        with self.working():
-            cost = self._row_cost * (1 if prob is None else 16)
-            list(in_parallel(fill, row_chunks(len(table), cost), "Finding centiles"))
+        shape = len(q), 1 if prob is None else 3
+        found = self._in_chunks(
+            of_chunk, table, "Finding centiles", shape, 1 if prob is None else 16
+        )
         # Each is found to a tolerance, which must not let two close ones cross.
+        order = np.argsort(q)
         found[:, order] = np.maximum.accumulate(found[:, order], axis=1)
         return self.training.schema.link.inverse(found)
 
@@ -349,8 +356,8 @@ class Fit(ABC):
         """About how many numbers it takes to predict one row."""
 
     @abstractmethod
-    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
-        """The curve's mean and interval."""
+    def _band(self, table: Table, prob: float, many: bool) -> Array:
+        """By row, the curve's mean and interval. `many` says that these are among many rows."""
 
     @abstractmethod
     def _predictive(self, table: Table) -> Mixture:
@@ -371,8 +378,30 @@ class Fit(ABC):
         """The same, from few enough draws for its quantiles to be quick."""
         return self._predictive(table)
 
-    def _score(self, table: Table) -> Scores:
-        return Scores.of(self._predictive(table), table.y)
+    def _in_units_of_y(self, bands: Array) -> Array:
+        """With infinity where a value only marks the end of what can be computed."""
+        transform = self.training.schema.link
+        values = transform.inverse(bands)
+        if self.family.link is LOG or transform is not IDENTITY:
+            values[values >= 0.99 * LOG.inverse(np.inf)] = np.inf
+        if self.family.discrete:
+            counts = values[:, 3:]
+            counts[counts >= LARGEST_QUANTILE] = np.inf
+        return values
+
+    def _fitted(self, table: Table, many: bool) -> Array:
+        return self._predictive(table).mean
+
+    def _quantiles(self, table: Table, q: Array, many: bool) -> Array:
+        """By row and q, those of a new observation."""
+        predictive = self._thin_predictive(table)
+        if many:
+            return condensation.quantiles(predictive, q)
+        return np.transpose([predictive.quantile(level) for level in q])
+
+    def _score(self, table: Table, many: bool) -> Scores:
+        predictive = self._predictive(table)
+        return Scores.of(predictive, table.y, condensation.condensed(predictive) if many else None)
 
     def _smooth_between(self, table: Table) -> Array | None:
         """Edges between which the bands are smooth in the one predictor, if a table would pay."""
@@ -388,8 +417,24 @@ class Fit(ABC):
     def _overview(self) -> Report:
         return self.summary()
 
-    def _parts(self, table: Table, task: str) -> Any:
-        return map(table.take, tracked(row_chunks(len(table), self._row_cost), task))
+    def _in_chunks(
+        self,
+        compute: Callable[[Table], Array],
+        table: Table,
+        task: str,
+        shape: tuple[int, ...] = (),
+        dearer: int = 1,
+    ) -> Array:
+        """Values of some `shape` for each row, from chunks that are computed side by side."""
+        values = np.empty((len(table), *shape))
+
+        def fill(rows: slice) -> None:
+            values[rows] = compute(table.take(rows))
+
+        keep_freed_memory()
+        with self.working():
+            list(in_parallel(fill, row_chunks(len(table), dearer * self._row_cost), task))
+        return values
 
     def rescore(self, scores: Scores, rows: Array, unseen: Array | None = None) -> bool:
         """Replace some training rows' scores by those of a refit without them, or `unseen`.

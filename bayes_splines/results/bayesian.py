@@ -19,7 +19,7 @@ from bayes_splines.model.regression import Regression
 from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
 from bayes_splines.posterior.averages import averaged_curve
-from bayes_splines.posterior.bands import average, pointwise
+from bayes_splines.posterior.bands import pointwise
 from bayes_splines.posterior.centiles import centile_bands, level_chances
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
@@ -28,6 +28,7 @@ from bayes_splines.posterior.importance import FEWEST_FOR_A_TAIL, by_importance,
 from bayes_splines.posterior.inference_data import whole_tree
 from bayes_splines.posterior.integration import with_effects_integrated
 from bayes_splines.posterior.loo import Scores, Validation, good_k, plain_labels
+from bayes_splines.posterior.means import Means
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.prior import prior
 from bayes_splines.posterior.slices import Slice, curve_through
@@ -41,7 +42,6 @@ from bayes_splines.samplers.draws import Draws, Settings
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.caches import prepare_for_pymc
-from bayes_splines.support.links import IDENTITY
 from bayes_splines.support.progress import reporting, tracked
 from bayes_splines.support.report import Report
 from bayes_splines.terms.design import Design
@@ -268,8 +268,9 @@ class BayesianFit(AdditiveFit):
         return summaries.slopes(self.posterior, prob)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A `pm.Model` cannot be pickled. It and `idata` are built again on request."""
-        return {name: value for name, value in vars(self).items() if name not in ("model", "idata")}
+        """A `pm.Model` cannot be pickled. It and the bulky caches are built again on request."""
+        rebuilt = "model", "idata", "_means"
+        return {name: value for name, value in vars(self).items() if name not in rebuilt}
 
     def with_choices_held(self, validation: Validation) -> Validation:
         return validation.noting("choices held") if self.regression.choices else validation
@@ -287,6 +288,10 @@ class BayesianFit(AdditiveFit):
     @cached_property
     def _thinned(self) -> Posterior:
         return self.posterior.thinned(1000)
+
+    @cached_property
+    def _means(self) -> Means:
+        return Means(self.posterior)
 
     @cached_property
     def _check(self) -> Check:
@@ -345,10 +350,11 @@ class BayesianFit(AdditiveFit):
     def _rough_predictive(self, table: Table, rows: int) -> Mixture:
         return self.posterior.thinned(max(_ROUGH_CELLS // rows, 50)).predictive(table)
 
-    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
-        at = self.posterior.parameters(table, expected=True)
-        values = self.family.mean(at) if self.training.schema.link is IDENTITY else at["mu"]
-        return average(values, self.family.link), *pointwise(values, prob)
+    def _band(self, table: Table, prob: float, many: bool) -> Array:
+        return self._means.band(table, prob, many)
+
+    def _fitted(self, table: Table, many: bool) -> Array:
+        return self._means.fitted(table, many)
 
     def _predictive(self, table: Table) -> Mixture:
         return self.posterior.predictive(table)

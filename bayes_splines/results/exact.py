@@ -7,6 +7,8 @@ import scipy
 
 from bayes_splines.inputs.table import Table
 from bayes_splines.latent.quadrature import ExactPosterior, Nodes
+from bayes_splines.posterior import condensation
+from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.downdates import by_downdates
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture
@@ -47,9 +49,16 @@ class ExactFit(BayesianFit):
         mean += self.design.offset(table)[:, None]
         return Mixture.student(mean, scale, exact.spectrum.dof, exact.log_weights)
 
-    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
+    def _band(self, table: Table, prob: float, many: bool) -> Array:
         curve = self._mixture(self.exact, table, noisy=False)
-        return curve.mean, *curve.interval(prob)
+        if many:
+            return np.column_stack(
+                [curve.mean, condensation.quantiles(curve, np.array(tails(prob)))]
+            )
+        return np.column_stack([curve.mean, *curve.interval(prob)])
+
+    def _fitted(self, table: Table, many: bool) -> Array:
+        return self._predictive(table).mean
 
     def _predictive(self, table: Table) -> Mixture:
         return self._mixture(self.exact, table, noisy=True)
@@ -72,7 +81,7 @@ class ExactFit(BayesianFit):
         x, edges = table.values[pieces[0]], pieces[1]
         return subdivided(np.union1d(edges, [min(x.min(), edges[0]), max(x.max(), edges[-1])]))
 
-    def _score(self, table: Table) -> Scores:
+    def _score(self, table: Table, many: bool) -> Scores:
         predictive = self._predictive(table)
         scores = Scores.of(predictive, table.y)
         # A surprising y owes its density to values of λ that the posterior all but rules out.

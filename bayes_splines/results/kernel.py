@@ -77,8 +77,8 @@ class KernelFit(LinearSmoother):
         bandwidth = None if self.tuned else self.bandwidth
         return self.of(self.training.on(table), self.kernel, self.degree, bandwidth)
 
-    def bands(self, table: Table, prob: float) -> Array:
-        values = super().bands(table, prob)
+    def bands(self, table: Table, prob: float, predictive: bool = True) -> Array:
+        values = super().bands(table, prob, predictive)
         _warn_of_empty_windows(values[:, 0])
         return values
 

@@ -86,9 +86,9 @@ class LinearSmoother(Fit):
     def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
         """The curve, and its variance in units of σ²."""
 
-    def _band(self, table: Table, prob: float) -> tuple[Array, Array, Array]:
+    def _band(self, table: Table, prob: float, many: bool) -> Array:
         mean, variance = self._mean_and_variance(table)
-        return mean, *self._student(mean, variance).interval(prob)
+        return np.column_stack([mean, *self._student(mean, variance).interval(prob)])
 
     def _predictive(self, table: Table) -> Mixture:
         mean, variance = self._mean_and_variance(table)
