@@ -1,8 +1,16 @@
-"""The adjusted curve: at each x, the mean over the training rows of what each would be there."""
+"""The adjusted curve: at each x, the mean over the training rows of what each would be there.
+
+Rows that agree in every column that x is crossed with form a cell, in which
+
+    predictor(row, x) = level(row) + curve(cell, x)
+
+So only the terms in x are evaluated along x, and once for each cell. In each draw, the levels of a
+cell's rows are replaced by the few nodes of a Gaussian quadrature rule for their distribution.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +19,18 @@ import scipy
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.curves import Curve
-from bayes_splines.posterior.slices import Slice, curve_through
+from bayes_splines.posterior.slices import Slice, curve_through, predictor_along
 from bayes_splines.posterior.values import Posterior
-from bayes_splines.support.arrays import Array
-from bayes_splines.support.links import IDENTITY
+from bayes_splines.support.arrays import Array, row_chunks
+from bayes_splines.support.links import IDENTITY, LOG
+from bayes_splines.support.quadrature import gaussian_rule
 from bayes_splines.support.threads import in_parallel, single_threaded
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Term
 
 MOST_ROWS = 500
+# The rule is exact for polynomials of degree 15, and within 10⁻⁴ for logits that span ±7.
+_NODES = 8
 
 
 def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
@@ -39,9 +52,41 @@ def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
         else training.span(x, {k: given[k] for k in held.design.groupings(x) & {*given}})
     )
     function = _Average(held, x, own, rows, curve.dense)
-    return replace(
-        curve, name=f"{held.quantity} ({', '.join(notes)})", function=function, span=span
-    )
+    name = f"{held.quantity} ({', '.join(notes)})"
+    return replace(curve, name=name, function=function, span=span)
+
+
+@dataclass(frozen=True, eq=False)
+class _TermsInX(Posterior):
+    """A posterior whose predictors leave out the columns of terms that do not change with `x`."""
+
+    x: Column
+
+    def _times(self, name: str, table: Table, along: str, deriv: int, paired: bool) -> Array:
+        design, theta = self._parts[name]
+        return design.times(table, theta, along, deriv, paired)
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[Design, Array]]:
+        parts = {}
+        for name, design in self.regression.designs.items():
+            terms = _terms_in(design, self.x)
+            columns = np.r_[0, *map(design.place, terms)]
+            parts[name] = Design(terms), self.coefficients(name)[:, columns]
+        return parts
+
+
+class _Nodes(NamedTuple):
+    """What stands in for the rows.
+
+    `cells` has a row for each cell, and `cell` is each node's. The nodes' `weights`, and their
+    `levels` in each predictor, have the shape (nodes, draws).
+    """
+
+    cells: pd.DataFrame
+    cell: Array
+    weights: Array
+    levels: dict[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,54 +103,114 @@ class _Average:
     def __call__(self, posterior: Posterior, points: Array, order: int) -> Array:
         if points.shape[1] > 1:
             return self._paired(points[0], order)
-        sample, weights, shifts = self._sample
+        cells, cell, weights, levels = self._nodes
 
-        def at(point: float) -> Array:
-            table = self._table(sample, point)
-            return weights @ self.held.evaluate(posterior, table, self.x, order, False, shifts)
+        def at(chunk: slice) -> Array:
+            some = points[chunk, 0]
+            repeated = cells.iloc[np.tile(np.arange(len(cells)), len(some))]
+            table = self._table(repeated, np.repeat(some, len(cells)))
 
-        return np.array(list(in_parallel(at, points[:, 0].tolist())))
+            def eta(name: str, order: int) -> Array:
+                curves = predictor_along(self._in_x, table, self.x, False, name, order)
+                curves = curves.reshape(len(some), len(cells), -1)
+                curves = curves if len(cells) in (1, len(cell)) else curves[:, cell]
+                return curves + levels[name] if name in levels and not order else curves
 
-    def _table(self, rows: pd.DataFrame, point: float) -> Table:
+            values = self.held.combined(eta, self.x, order)
+            return np.einsum("pnd,nd->pd", values, weights)
+
+        chunks = row_chunks(len(points), 4 * weights.size, least=1)
+        return np.vstack(list(in_parallel(at, chunks)))
+
+    def _table(self, rows: pd.DataFrame, points: Any) -> Table:
         columns = {each: rows[each.key].to_numpy() for each in self.own}
-        return self.held.posterior.training.across(
-            columns | {self.x: np.full(len(rows), point)}, self.held.values
-        )
+        columns[self.x] = np.broadcast_to(points, len(rows))
+        return self.held.posterior.training.across(columns, self.held.values)
 
     @cached_property
-    def _sample(self) -> tuple[pd.DataFrame, Array, dict[str, Array]]:
-        """Some rows, their weights, and shifts that give each predictor its mean over all rows."""
-        held, posterior, middle = self.held, self.held.posterior, self.held.values[self.x.key]
-        alone = all(
-            len({each.source for each in term.predictors}) == 1
-            for term in held.design.terms
-            if self.x in (each.source for each in term.predictors)
-        )
-        most = (
-            1
-            if not self.own or (alone and held.link is IDENTITY and held.name != "mean")
-            else MOST_ROWS
-        )
-        if most > 1 and len(counts := self.rows.value_counts(normalize=True, sort=False)) <= most:
-            return counts.index.to_frame(index=False), counts.to_numpy(), {}
+    def _in_x(self) -> Posterior:
+        whole = self.held.posterior
+        return _TermsInX(whole.regression, whole.training, whole.draws, whole.reduced, self.x)
 
-        # Evenly through the rows in order of their fitted values, which leaves little to chance.
-        table, few = self._table(self.rows, middle), posterior.thinned(8)
-        fitted = held.evaluate(few, table, None, 0, False).mean(axis=1)
-        sample = self.rows.iloc[
-            np.argsort(fitted)[((np.arange(most) + 0.5) * len(table) / most).astype(int)]
+    @cached_property
+    def _names(self) -> list[str]:
+        """The predictors that shape the curve. The first is the one whose levels are condensed."""
+        if self.held.name != "mean":
+            return [self.held.name]
+        return [each.name for each, _ in self.held.posterior.regression.modelled]
+
+    @cached_property
+    def _cell_of_row(self) -> Array:
+        """Within a cell, rows differ only in the level of the first predictor."""
+        first, *others = (self.held.posterior.regression.designs[name] for name in self._names)
+        terms = [*_terms_in(first, self.x), *(term for each in others for term in each.terms)]
+        crossed = {x.source.name for term in terms for x in term.predictors}
+        keys = [each.key for each in self.own if each.name in crossed]
+        if not keys:
+            return np.zeros(len(self.rows), dtype=int)
+        return self.rows.groupby(keys).ngroup().to_numpy()
+
+    @cached_property
+    def _nodes(self) -> _Nodes:
+        posterior = self.held.posterior
+        middle = self.held.values[self.x.key]
+        sample, shares, shifts = self._sample()
+        _, firsts, cell = np.unique(self._cell_of_row[sample], True, True)
+        cells = self.rows.iloc[sample[firsts]]
+        levels = {}
+        for name in self._names:
+            whole = posterior.predictor(self._table(self.rows.iloc[sample], middle), name)
+            curves = self._in_x.predictor(self._table(cells, middle), name)
+            levels[name] = whole - curves[cell] + shifts.get(name, 0)
+
+        first, *others = self._names
+        rules = [
+            self._rule(levels[first][cell == each], shares[cell == each])
+            for each in range(len(cells))
         ]
+        nodes, weights = zip(*rules, strict=True)
+        cell_of_node = np.repeat(np.arange(len(cells)), list(map(len, nodes)))
+        condensed = {name: levels[name][firsts[cell_of_node]] for name in others}
+        condensed[first] = np.vstack(nodes)
+        return _Nodes(cells, cell_of_node, np.vstack(weights), condensed)
+
+    def _rule(self, levels: Array, shares: Array) -> tuple[Array, Array]:
+        """Nodes and weights for one cell. A level that adds or multiplies needs only one."""
+        link = self.held.link
+        if self.held.name == "mean" or link not in (IDENTITY, LOG):
+            return gaussian_rule(levels, shares, _NODES)
+        level = link.forward(np.average(link.inverse(levels), axis=0, weights=shares))
+        return level[None], np.full((1, len(level)), shares.sum())
+
+    def _sample(self) -> tuple[Array, Array, dict[str, Array]]:
+        """Some rows, their weights, and shifts that give each predictor its mean over all rows."""
+        if not self.own:
+            return np.zeros(1, dtype=int), np.ones(1), {}
+        kinds = self.rows.groupby(list(self.rows)).ngroup().to_numpy()
+        if kinds.max() < MOST_ROWS:
+            _, firsts, counts = np.unique(kinds, return_index=True, return_counts=True)
+            return firsts, counts / len(kinds), {}
+
+        posterior = self.held.posterior
+        table = self._table(self.rows, self.held.values[self.x.key])
+        mean_rows = {}
+        fitted = {}
+        for name in self._names:
+            mean_rows[name], fitted[name] = _mean_row_and_fit(posterior, name, table)
+        # Evenly through the rows in order of their fitted values, which leaves little to chance.
+        # Large cells are gone through one by one, so that each has its share.
+        cell = self._cell_of_row
+        large = np.bincount(cell)[cell] * MOST_ROWS > _NODES * len(cell)
+        order = np.lexsort([fitted[self._names[0]], np.where(large, cell, -1)])
+        sample = order[((np.arange(MOST_ROWS) + 0.5) * len(table) / MOST_ROWS).astype(int)]
+        some = table.take(sample)
         shifts = {}
-        for name, design in posterior.regression.designs.items():
-            if design.terms:
-                parts = table.chunks(len(design.ungrouped_penalty.penalized))
-                mean_row = sum(design.sparse(part).sum(axis=0) for part in parts) / len(table)
-                some = self._table(sample, middle)
-                shifts[name] = posterior.coefficients(name) @ (
-                    mean_row - design.sparse(some).mean(axis=0)
-                )
-                shifts[name] += design.offset(table).mean() - design.offset(some).mean()
-        return sample, np.full(most, 1 / most), shifts
+        for name, mean_row in mean_rows.items():
+            design = posterior.regression.designs[name]
+            missed = mean_row - design.sparse(some).mean(axis=0)
+            shifts[name] = posterior.coefficients(name) @ missed
+            shifts[name] += design.offset(table).mean() - design.offset(some).mean()
+        return sample, np.full(MOST_ROWS, 1 / MOST_ROWS), shifts
 
     @cached_property
     def _spline(self) -> Any:
@@ -124,3 +229,22 @@ class _Average:
         return np.polynomial.polynomial.polyval(points - self.dense[piece], powers, tensor=False)[
             None
         ]
+
+
+def _terms_in(design: Design, x: Column) -> tuple[Term, ...]:
+    """Those that change with x. An ar() has no part in a curve."""
+    terms = (term for term in design.terms if not term.clock)
+    return tuple(term for term in terms if x in (each.source for each in term.predictors))
+
+
+def _mean_row_and_fit(posterior: Posterior, name: str, table: Table) -> tuple[Array, Array]:
+    """The mean row of one predictor's design matrix, and each row's value at the mean draw."""
+    design = posterior.regression.designs[name]
+    theta = posterior.coefficients(name).mean(axis=0)
+    total = np.zeros(design.width)
+    fitted = []
+    for part in table.chunks(len(design.ungrouped_penalty.penalized)):
+        matrix = design.sparse(part)
+        total += matrix.sum(axis=0)
+        fitted.append(matrix @ theta + design.offset(part))
+    return total / len(table), np.concatenate(fitted)

@@ -86,26 +86,19 @@ class Slice:
         return [x for x in sources if x not in axes and x.name not in self.at]
 
     def evaluate(
-        self,
-        posterior: Posterior,
-        table: Table,
-        x: Column | None,
-        order: int,
-        paired: bool,
-        shifts: Mapping[str, Array] = {},
+        self, posterior: Posterior, table: Table, x: Column | None, order: int, paired: bool
     ) -> Array:
-        """It at some rows in any draws, or its derivative along x. `shifts` add to predictors."""
+        """It at some rows in any draws, or its derivative along x."""
+        return self.combined(partial(predictor_along, posterior, table, x, paired), x, order)
+
+    def combined(self, eta: Callable[[str, int], Array], x: Column | None, order: int) -> Array:
+        """It or its derivative, given a function from a predictor's name and order to values."""
         if order > 2:
             raise InputError("Derivatives go up to the second order.")
-
-        def eta(name: str, order: int) -> Array:
-            values = _predictor(posterior, table, x, paired, name, order)
-            return values + shifts[name] if name in shifts and not order else values
-
         if self.name == "mean":
             assert x is not None or not order
-            step = x and 1e-4 * np.ptp(posterior.training.percentiles[x.key])
-            return _mean(posterior, eta, order, float(step or 1))
+            step = x and 1e-4 * np.ptp(self.posterior.training.percentiles[x.key])
+            return _mean(self.posterior, eta, order, float(step or 1))
         if (link := self.link) is IDENTITY:
             return eta(self.name, order)
         mu = link.inverse(eta(self.name, 0))
@@ -195,7 +188,7 @@ def _values(x: Column, held: Slice, posterior: Posterior, points: Array, order: 
     return held.evaluate(posterior, table, x, order, points.shape[1] > 1)
 
 
-def _predictor(
+def predictor_along(
     posterior: Posterior, table: Table, x: Column | None, paired: bool, name: str, order: int
 ) -> Array:
     """One predictor, or its derivative along x, through any functions of x."""
