@@ -119,7 +119,12 @@ def test_loo_is_near_refits(family):
         # Each is the log of a mean over 500 or more draws, whose terms have a relative sd near 1.
         assert float(loo[row]) == pytest.approx(refit, abs=3 * (2 / 500) ** 0.5)
     if family == "gaussian":
-        assert_allclose(loo, az.loo(fit.idata, reff=1.0).elpd_i, atol=1e-8)
+        tree = fit.idata.copy(deep=True)
+        # Its rows share a term of order 1/n, so that they add up to the joint likelihood.
+        assert_allclose(loo, az.loo(tree, reff=1.0).elpd_i, atol=1 / len(table))
+        given = fit.posterior.predictive(fit.posterior.own_rows).component_log_densities(table.y)
+        tree["log_likelihood"]["y"][:] = given.T.reshape(4, -1, len(table))
+        assert_allclose(loo, az.loo(tree, reff=1.0).elpd_i, atol=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore:.*beyond the training data")
