@@ -166,7 +166,7 @@ def fit(
     for finding in sampler_findings(found.health):
         warn(str(finding))
     kind = BayesianFit if found.quadrature is None else ExactFit
-    return kind(training.kept(), regression, settings, sampler, found, problem.reduced)
+    return kind(training.kept(), regression, settings, sampler, found, problem.reduced).finished()
 
 
 @suggesting

@@ -199,9 +199,7 @@ class Training:
 
     def warn_if_beyond(self, x: Column, points: Array, held: Mapping[str, float]) -> None:
         if self.beyond(self.along(x, points, held)).any():
-            warn(
-                "The curve reaches beyond the training data, where splines go on as straight lines."
-            )
+            warn("The curve reaches beyond the training data, where the fit is extrapolated.")
 
     def remarks(self) -> list[str]:
         """Sentences on the response, for a summary."""

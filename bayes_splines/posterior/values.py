@@ -16,6 +16,7 @@ from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.carried import Noise
 from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.posterior.trends import add_bends
 from bayes_splines.samplers.draws import Draws
 from bayes_splines.support.arrays import Array
 
@@ -58,13 +59,16 @@ class Posterior:
         """A parameter on its link's scale, or its derivative along one column.
 
         With `paired`, row s is taken in draw s alone and the result has one row. Unseen groups
-        take their effects from `rng`, or else all share one fixed set of normal scores.
+        take their effects from `rng`, or else all share one fixed set of normal scores. So do the
+        new bends of a trend.
         """
         design = self.regression.designs[name]
         values = self._times(name, table, along, deriv, paired)
         for term in design.terms:
             if term.extra_parameters:
                 values += term.extra(table, self.draws, along, deriv, paired)
+        seed = rng or list(self.regression.designs).index(name)
+        add_bends(values, design, table, along, deriv, paired, seed)
         for positions, new in () if seen_only else design.unseen(table, along, deriv):
             effects = self._new_effects(name, positions, new.codes.max() + 1, rng)
             for feature, own in zip(new.features.T, effects, strict=True):

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ from bayes_splines.posterior.subjects import GroupCurves, group_curves
 from bayes_splines.posterior.summaries import Summary
 from bayes_splines.posterior.support import log_bayes_factors
 from bayes_splines.posterior.surfaces import Surface, posterior_surface
+from bayes_splines.posterior.trends import with_trends
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.results.additive import AdditiveFit
 from bayes_splines.samplers.draws import Draws, Settings
@@ -279,7 +280,17 @@ class BayesianFit(AdditiveFit):
         with reporting(False):
             problem = self.regression.problem(table)
             _, draws = samplers.sample(problem, self.sampler, self.settings)
-        return replace(self, training=self.training.on(table), draws=draws, reduced=problem.reduced)
+        fit = replace(self, training=self.training.on(table), draws=draws, reduced=problem.reduced)
+        return fit.finished()
+
+    def finished(self) -> Self:
+        """With what only the draws can tell its terms: how each trend of time goes on."""
+        regression = self.regression
+        for name, design in regression.designs.items():
+            mean_square = partial(self._mean_square, name)
+            design = with_trends(design, self.training, self.design.clock, mean_square)
+            regression = regression.with_design(name, design)
+        return replace(self, regression=regression)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -346,6 +357,11 @@ class BayesianFit(AdditiveFit):
             shown, seen = (term.extra(each, self.draws, "", 0, False) for each in (rows, spread))
             values += shown - seen.mean(axis=0)
         return np.column_stack([values.mean(axis=1), *pointwise(values, prob)])
+
+    def _mean_square(self, name: str, term: Term, columns: Array) -> Array:
+        """The posterior mean of the square of each row of `columns` times a term's coefficients."""
+        theta = self._thinned.coefficients(name)[:, self.regression.designs[name].place(term)]
+        return np.mean((columns @ theta.T) ** 2, axis=1)
 
     def _rough_predictive(self, table: Table, rows: int) -> Mixture:
         return self.posterior.thinned(max(_ROUGH_CELLS // rows, 50)).predictive(table)

@@ -12,9 +12,11 @@ from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.downdates import by_downdates
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.posterior.trends import bend_variance
 from bayes_splines.results.bayesian import BayesianFit
 from bayes_splines.support.arrays import Array, row_chunks, subdivided
 from bayes_splines.support.progress import tracked
+from bayes_splines.terms.term import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,9 +47,18 @@ class ExactFit(BayesianFit):
             variance += new.features / exact.lam
         if noisy:
             variance += 1 / self.training.weights(table)[:, None]
-        scale = np.sqrt(variance * exact.squares / exact.spectrum.dof)
+        variance *= exact.squares / exact.spectrum.dof
+        scale = np.sqrt(variance + bend_variance(self.design, table)[:, None])
         mean += self.design.offset(table)[:, None]
         return Mixture.student(mean, scale, exact.spectrum.dof, exact.log_weights)
+
+    def _mean_square(self, name: str, term: Term, columns: Array) -> Array:
+        exact = self.exact
+        matrix = np.zeros((len(columns), self.design.width))
+        matrix[:, self.design.place(term)] = columns
+        mean, variance = exact.curve(matrix)
+        squares = mean**2 + variance * exact.squares / exact.spectrum.dof
+        return squares @ np.exp(exact.log_weights)
 
     def _band(self, table: Table, prob: float, many: bool) -> Array:
         curve = self._mixture(self.exact, table, noisy=False)

@@ -20,6 +20,7 @@ from bayes_splines.model.statistics import dense, pooled, reduce_checked
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture
+from bayes_splines.posterior.trends import bend_variance, with_trends
 from bayes_splines.results.additive import AdditiveFit, lambdas
 from bayes_splines.results.linear import LinearSmoother
 from bayes_splines.support.arrays import Array
@@ -72,7 +73,7 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
         statistics = pooled(reduced).total_squares, pooled(reduced).log_weight
         fit = cls(training.kept(), design, solution, criterion, *statistics)
         fit._require_residual_freedom("Raise lam or lower k.")
-        return fit
+        return replace(fit, terms=with_trends(design, training, design.clock, fit._mean_square))
 
     @property
     def design(self) -> Design:
@@ -247,18 +248,28 @@ class LeastSquaresFit(AdditiveFit, LinearSmoother):
     def _effect(
         self, name: str, term: Term, prob: float, columns: Array, rows: Table | None
     ) -> Array:
-        matrix = columns @ scipy.sparse.eye_array(
-            term.width, self.design.width, k=self.design.place(term).start
-        )
-        matrix = matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
+        matrix = self._among_all(term, columns)
         mean = matrix @ self.solution.coefficients
         return np.column_stack(
             [mean, *self._student(mean, self.solution.variance(matrix)).interval(prob)]
         )
 
+    def _mean_square(self, term: Term, columns: Array) -> Array:
+        """The expected square of each row of `columns` times a term's coefficients."""
+        matrix = self._among_all(term, columns)
+        mean = matrix @ self.solution.coefficients
+        return mean**2 + self.sigma**2 * self.solution.variance(matrix)
+
+    def _among_all(self, term: Term, columns: Any) -> Any:
+        """A term's columns in their place in C, with zeros in the others'."""
+        start = self.design.place(term).start
+        matrix = columns @ scipy.sparse.eye_array(term.width, self.design.width, k=start)
+        return matrix.tocsr() if scipy.sparse.issparse(matrix) else matrix
+
     def _mean_and_variance(self, table: Table) -> tuple[Array, Array]:
         matrix, offset, _ = self._rows(table)
         variance = self.solution.variance(matrix)
+        variance += bend_variance(self.design, table) / max(self.sigma**2, 1e-300)
         for positions, new in self.design.unseen(table):
             variance += new.features**2 @ (1 / np.maximum(self.solution.lam[positions], 1e-300))
         return matrix @ self.solution.coefficients + offset, variance

@@ -139,9 +139,18 @@ def _in_order(linear: Document, data: Document) -> list[str]:
 
 def _from_2(document: Document) -> Document:
     """Version 2 kept no record of refits that failed, or of ordinal levels without rows."""
+    for term in _all_terms(document):
+        # Every spline went on as a straight line.
+        term.get("spline", term).setdefault("trend", None)
     loo = document.get("loo")
     data = document["data"] | {"scale": document["data"]["levels"]}
     return document | {"data": data, "loo": loo and loo | {"faults": ""}}
+
+
+def _all_terms(document: Document) -> list[Document]:
+    """A Bayesian fit lists its terms by parameter, and a kernel smoother has none."""
+    terms = document.get("terms", [])
+    return [term for each in terms.values() for term in each] if isinstance(terms, dict) else terms
 
 
 # By the version that each upgrades from.

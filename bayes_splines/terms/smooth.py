@@ -1,6 +1,6 @@
 """Spline terms: `s(x)`, `piecewise(x)` and `cyclic(x)`, each with or without `by=`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -21,6 +21,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.terms.by import Levels, multiplied, multiplier_size, warn_of_codes
 from bayes_splines.terms.spline import Spline, roomy_size
 from bayes_splines.terms.term import (
+    Bends,
     Call,
     Cycle,
     Reading,
@@ -68,6 +69,7 @@ class Smooth(Term):
         "origin",
         "adaptive",
         "line",
+        "trend",
     )
 
     @classmethod
@@ -152,6 +154,31 @@ class Smooth(Term):
             return self._levels.columns(values, table)
         return multiplied(values, self.by, table, along, deriv) if self.by else values
 
+    def as_trend(self, ends: Array, mean_square: Callable[[Array], Array]) -> "Smooth":
+        def of_each_curve(values: Array) -> Array:
+            if (levels := self._levels) is None:
+                return mean_square(values)[None]
+            codes = (np.full(len(values), code) for code in range(len(levels.by.levels)))
+            tables = (Table.of({levels.by.key: each}, len(values)) for each in codes)
+            return np.array([mean_square(levels.columns(values, table)) for table in tables])
+
+        return replace(self, spline=self.spline.as_trend(ends, of_each_curve))
+
+    def bends(self, table: Table, along: str = "", deriv: int = 0) -> Bends | None:
+        x, trend = self.spline.x, self.spline.trend
+        if trend is None or (deriv and along not in self.keys):
+            return None
+        rows, responses = self.spline.bends(table.values[x.key], deriv if along == x.key else 0)
+        if not len(rows):
+            return None
+        sizes = np.tile(trend.sizes, (len(rows), 1))
+        if self.by and self.by.categorical:
+            codes = table.values[self.by.key][rows]
+            sizes *= self.by.indicators(codes, np.arange(len(trend.sizes)))
+        elif self.by:
+            sizes = multiplied(sizes, self.by, table.take(rows), along, deriv)
+        return Bends(rows, sizes, responses)
+
     def rectifiers(self, start: int, spread: float) -> list[Rectifier]:
         if not self.spline.direction:
             return []
@@ -166,8 +193,12 @@ class Smooth(Term):
 
     def setting(self, keyword: str) -> Any:
         """Whoever states the basis gets that basis. A given k leaves only the axis open."""
-        stated = self.options.keys() - {"axis", "adaptive"}
-        if keyword == "axis":
+        stated = self.options.keys() - {"axis", "adaptive", "trend"}
+        if keyword == "trend":
+            if self.spline.trend:
+                return True
+            ours = bool(self.basis.penalty) and not (self.periodic or self.spline.direction)
+        elif keyword == "axis":
             ours = stated <= {"k", "shape"} and self.spline.x.kind != "time"
             ours &= not self.spline.spots and self.spline.x == self.spline.x.source
         elif keyword == "penalty":
@@ -225,7 +256,7 @@ class Smooth(Term):
 
     @property
     def cubic(self) -> bool:
-        return not (self.periodic or self.axis)
+        return not (self.periodic or self.axis or self.spline.trend)
 
     @classmethod
     def _name(cls, call: Call, setting: Setting) -> str:

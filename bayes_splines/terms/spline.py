@@ -1,7 +1,7 @@
 """One spline in one column, in mixed-model form and averaging zero over the training rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayes_splines.bases.basis import DEFAULT_K
 from bayes_splines.bases.bsplines import BSplines
 from bayes_splines.bases.mixed import mixed_model_form
 from bayes_splines.bases.spots import Spot
+from bayes_splines.bases.trend import Trend
 from bayes_splines.errors import InputError, require_choice, require_finite
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
@@ -39,6 +40,8 @@ class Spline:
         The log axis on which its basis lies, if it has one.
     spots
         Its rough spots, whose columns come last.
+    trend
+        How it goes on past the data, once it has been fitted as a trend of time.
     """
 
     x: Column
@@ -49,6 +52,7 @@ class Spline:
     wall_clock: bool = False
     axis: LogAxis | None = None
     spots: tuple[Spot, ...] = ()
+    trend: Trend | None = None
 
     @classmethod
     def of(cls, x: Column, profile: Profile, options: Mapping[str, Any]) -> "Spline":
@@ -58,6 +62,8 @@ class Spline:
         require_choice("shape", shape, DIRECTIONS)
         line = keywords.pop("line", True)
         require_choice("line", line, [True, False])
+        trend = keywords.pop("trend", "auto")
+        require_choice("trend", trend, ["auto", True, False])
         wall_clock = "period" in keywords and keeps_civil_time(x, x.span(keywords["period"]))
         profile = profile.mapped(x.wall_clock) if wall_clock else profile
         axis = _axis(x, profile, keywords.pop("axis", "auto"), keywords.pop("origin", None))
@@ -66,6 +72,8 @@ class Spline:
         basis = _basis(x, profile, axis, keywords)
         if shape and (basis.kind == "natural" or basis.penalty is None):
             raise InputError("shape= needs a penalized B-spline or truncated basis.")
+        if trend is True and (shape or basis.penalty is None):
+            raise InputError("trend=True needs a penalty, and no shape=.")
         free, penalized = mixed_model_form(basis)
         if not line:
             if shape or basis.kind == "truncated" or basis.penalty is None:
@@ -95,6 +103,7 @@ class Spline:
             "wall_clock": self.wall_clock,
             "axis": self.axis and vars(self.axis),
             "spots": [vars(spot) for spot in self.spots],
+            "trend": self.trend and vars(self.trend),
         }
 
     @classmethod
@@ -103,7 +112,8 @@ class Spline:
         basis = Basis(record["basis"], splines, record["span"], record["penalty"])
         rest = (record[name] for name in ("coefficients", "free", "direction", "wall_clock"))
         axis, spots = record["axis"], tuple(Spot(**each) for each in record["spots"])
-        return cls(columns[record["x"]], basis, *rest, axis and LogAxis(**axis), spots)  # type: ignore[call-arg]
+        trend = record["trend"] and Trend(**record["trend"])
+        return cls(columns[record["x"]], basis, *rest, axis and LogAxis(**axis), spots, trend)  # type: ignore[call-arg]
 
     @property
     def width(self) -> int:
@@ -128,11 +138,41 @@ class Spline:
         return self.x.wall_clock(x) if self.wall_clock else x
 
     def columns(self, x: Array, deriv: int = 0) -> Array:
+        return self._through_axis(self._continued, x, deriv)
+
+    def as_trend(self, ends: Array, mean_square: Callable[[Array], Array]) -> "Spline":
+        """It, going on from these ends of x. `mean_square` is as for `Trend.of`."""
+        first, last = self._to_axis(ends)
+        knots = [self.basis.splines.breakpoints, *(spot.edges for spot in self.spots)]
+        # Knots that differ only by rounding would make steps too short to take a slope over.
+        shares = np.clip((np.concatenate(knots) - first) / (last - first), 0, 1).round(6)
+        edges = np.interp(np.union1d(shares, [0, 1]), [0, 1], [first, last])
+        # Each piece is measured in as many steps as its degree, and the whole in at least two.
+        count = max(self.basis.splines.degree * (len(edges) - 1), 2)
+        times = np.interp(np.linspace(1, len(edges), count + 1), np.arange(len(edges)) + 1, edges)
+        return replace(self, trend=Trend.of(times, self._on_axis(times, 0), mean_square))
+
+    def bends(self, x: Array, deriv: int) -> tuple[Array, Array]:
+        """Which x lie past the ends of its trend, and `Trend.bends` at those."""
+        assert self.trend is not None
+        rows = np.flatnonzero(self.trend.beyond(self._to_axis(x)))
+        return rows, self._through_axis(self.trend.bends, x[rows], deriv)
+
+    def _to_axis(self, x: Array) -> Array:
+        return self.axis.forward(x) if self.axis else self.clock(x)
+
+    def _through_axis(self, columns: Callable[[Array, int], Array], x: Array, deriv: int) -> Array:
+        """Columns that are functions of the axis, or by the chain rule their derivative in x."""
+        u = self._to_axis(x)
         if self.axis is None:
-            return self._on_axis(self.clock(x), deriv)
-        u, slope = self.axis.forward(x), self.axis.slope(x)[:, None]
-        values = self._on_axis(u, deriv) * slope**deriv
-        return values + self._on_axis(u, 1) * self.axis.bend(x)[:, None] if deriv == 2 else values
+            return columns(u, deriv)
+        values = columns(u, deriv) * self.axis.slope(x)[:, None] ** deriv
+        return values + columns(u, 1) * self.axis.bend(x)[:, None] if deriv == 2 else values
+
+    def _continued(self, u: Array, deriv: int) -> Array:
+        if self.trend is None:
+            return self._on_axis(u, deriv)
+        return self.trend.continued(self._on_axis, u, deriv)
 
     def _on_axis(self, u: Array, deriv: int) -> Array:
         values = self.basis.splines.evaluate(u, self.coefficients, deriv)

@@ -139,6 +139,18 @@ class Clock(NamedTuple):
     rho: float | None = None
 
 
+class Bends(NamedTuple):
+    """What new bends add at some `rows`: Σ over curves of `sizes` × `responses` @ its shocks.
+
+    Each of a term's curves has its own standard normal shocks. `sizes` has the shape
+    (rows, curves), and `responses` (rows, shocks).
+    """
+
+    rows: Array
+    sizes: Array
+    responses: Array
+
+
 class Alternative(NamedTuple):
     """A term with another prior, what that says of the data, and the keyword that rules it out."""
 
@@ -279,6 +291,19 @@ class Term(ABC):
     def extra_parameters(self) -> int:
         """How many parameters it has besides its coefficients and λ."""
         return 0
+
+    # If it is a trend of time.
+
+    def as_trend(self, ends: Array, mean_square: Callable[[Array], Array]) -> "Term":
+        """It, going on as a trend from these ends of its main column.
+
+        `mean_square` gives the expected square of each row of its columns times its coefficients.
+        """
+        return self
+
+    def bends(self, table: Table, along: str = "", deriv: int = 0) -> Bends | None:
+        """The new bends at any of these rows that lie past its ends, or their derivative."""
+        return None
 
     # What the fit may choose for it.
 
