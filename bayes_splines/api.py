@@ -21,11 +21,11 @@ from bayes_splines.families import FAMILIES, GAUSSIAN
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.schema import Data, is_partitioned
 from bayes_splines.inputs.transforms import source_of
+from bayes_splines.latent.problem import Problem
 from bayes_splines.model import copies
-from bayes_splines.model.choices import chosen, counting_copies_once
 from bayes_splines.model.plugged import plugged
 from bayes_splines.model.regression import Regression
-from bayes_splines.model.training import read_training
+from bayes_splines.model.training import Training, read_training
 from bayes_splines.posterior.checks import sampler_findings
 from bayes_splines.priors import Priors
 from bayes_splines.results.additive import Lambdas, lambdas
@@ -34,6 +34,8 @@ from bayes_splines.results.exact import ExactFit
 from bayes_splines.results.kernel import KernelFit
 from bayes_splines.results.least_squares import LeastSquaresFit, lam_for_edf
 from bayes_splines.samplers.draws import Settings
+from bayes_splines.search import partitions
+from bayes_splines.search.procedure import best_closed_form, best_model
 from bayes_splines.support import limits
 from bayes_splines.support.progress import reporting
 from bayes_splines.support.threads import single_threaded
@@ -93,8 +95,9 @@ def fit(
     priors
         A `Priors`, or a dict of its fields.
     errors
-        "auto" adds `ar()` where a smooth's x orders the rows and the data ask for it.
-        "independent" never does.
+        Where the data ask for it, "auto" adds `ar()` along a smooth's x, or `re(x)` for noise that
+        rows with one x share, and counts duplicated rows once. "independent" takes every row as it
+        is.
     sampler
         "exact", "hmc" or "nuts". By default the first of them that can sample the model.
     draws, chains
@@ -121,7 +124,7 @@ def fit(
         distribution, **sides, weights=weights, exposure=exposure, trials=trials, censored=censored
     )
     formulas = {name: text for name, text in sides.items() if text is not None}
-    require_choice("sampler", sampler, ["auto", *samplers.ENGINES])
+    require_choice("sampler", sampler, ["auto", *samplers.SAMPLERS, *samplers.ROUTES])
     require_choice("kind of errors", errors, ["auto", "independent"])
     require_count("draws", draws, 10)
     require_count("chains", chains)
@@ -154,19 +157,50 @@ def fit(
             raise _needs_every_row(
                 "A model with breaks(), or of counts with shape= or many groups,"
             )
-        regression, counted = counting_copies_once(regression, training)
-        best, said = chosen(regression, counted, spots=sampler != "exact", errors=errors == "auto")
-        regression = replace(best.regression, choices=said)
-        states = (
-            training.count if regression.design.clock and not regression.family.conjugate else 0
-        )
-        limits.check_draw_cells(draws * chains, regression.design.width + states)
-        problem = best.problem
-        sampler, found = samplers.sample(problem, sampler, settings)
-    for finding in sampler_findings(found.health):
+        found = _chosen_and_sampled(regression, training, errors == "auto", sampler, settings)
+    for finding in sampler_findings(found.draws.health):
         warn(str(finding))
-    kind = BayesianFit if found.quadrature is None else ExactFit
-    return kind(training.kept(), regression, settings, sampler, found, problem.reduced).finished()
+    return found
+
+
+def _chosen_and_sampled(
+    written: Regression, training: Training, noise_too: bool, sampler: str, settings: Settings
+) -> BayesianFit:
+    """Make the automatic choices, and sample the model that they lead to."""
+    in_memory = training.stored is not None
+    counted = training
+    if noise_too:
+        training = partitions.collected(training)
+        written, counted = written.counting_copies_once(training)
+    best = best_model(written, counted, noise_too=noise_too)
+    if noise_too:
+        partitions.refuse_dependent_rows(best)
+    regression, problem = best.regression, best.problem
+    limits.check_draw_cells(settings.draws * settings.chains, regression.draw_size(counted.count))
+
+    if sampler == "exact" and regression.choices:
+        sampler = _exact_if_possible(written.problem(counted.readable), problem)
+    draws = samplers.sample(problem, sampler, settings)
+
+    training = training.with_groups(best.training.schema.predictors)
+    # A fit to a Dask DataFrame keeps its rows only if its predictions need them.
+    needed = in_memory or regression.design.clock or regression.copies
+    training = training if needed else replace(training, rows=None)
+    kind = BayesianFit if draws.quadrature is None else ExactFit
+    used = samplers.ROUTES[draws.route].sampler
+    return kind(training, regression, settings, used, draws, problem.reduced).finished()
+
+
+def _exact_if_possible(written: Problem, chosen: Problem) -> str:
+    """The sampler for a user who asked for exact draws. It never changes which model is chosen."""
+    obstacle = samplers.ROUTES["quadrature"].obstacle
+    if obstacle(written) is not None or obstacle(chosen) is None:
+        return "exact"
+    warn(
+        f"The data ask for a model with {obstacle(chosen)}, which has no exact sampler, so Markov "
+        "chains are used. The summary says how to override each choice."
+    )
+    return "auto"
 
 
 @suggesting
@@ -210,7 +244,7 @@ def least_squares(
         raise InputError("breaks() and shape= have no closed form. Use fit() for them.")
     if isinstance(lam, str) and edf is None and regression.design.penalty:
         training = copies.left_out(training)
-    design = chosen(regression, training, spots=False, errors=False)[0].regression.design
+    design = best_closed_form(regression, training).design
     if edf is not None:
         design = plugged(design, training.readable)
         lam = lam_for_edf(training.readable, design, edf)

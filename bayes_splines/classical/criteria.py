@@ -6,13 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from bayes_splines.latent.groups import (
-    Grouped,
-    GroupedSolution,
-    reml_grouped,
-    solve_any,
-)
-from bayes_splines.latent.penalized import Solution, lam_grid, reml, solve
+from bayes_splines.latent.groups import Grouped, GroupedSolution, solve_any
+from bayes_splines.latent.mode import reml
+from bayes_splines.latent.penalized import Solution, lam_grid, solve
 from bayes_splines.latent.reduction import Reduced
 from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.priors.penalties import Penalty
@@ -101,9 +97,7 @@ def tune(reduced: Reduced | Grouped, penalty: Penalty, criterion: str, rows: Wei
         surveyed = scores(spectrum, criterion, np.exp(grid), rows)[:, None]
         best = _refine(lambda at, _: scores(spectrum, criterion, np.exp(at), rows), grid, surveyed)
         return solve(reduced, penalty, np.exp(best))
-    solution = (
-        reml_grouped(reduced, penalty) if isinstance(reduced, Grouped) else reml(reduced, penalty)
-    )
+    solution = reml(reduced, penalty)
     spare = solution.rows - (~penalty.penalized).sum()
     while solution.residual_dof <= min(_LEAST_RESIDUAL_SHARE * solution.rows, spare / 2):
         solution = solve_any(reduced, penalty, 2 * solution.lam)

@@ -64,7 +64,7 @@ class NegativeBinomial(Counts):
 
     name = "negative_binomial"
     # Counts that are nearly Poisson would let log σ run off to −∞ under a flat prior.
-    parameters = *Poisson.parameters, Parameter("sigma", LOG, "noise_", HalfNormal(1.0), spread=1)
+    parameters = *Poisson.parameters, Parameter("sigma", LOG, "noise_", HalfNormal(1.0))
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         shape, gammaln = self._shape(at), scipy.special.gammaln

@@ -1,9 +1,9 @@
 """Checked, numeric rows: the only form in which the rest of the package sees data."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,20 @@ class Table:
     def of(cls, values: dict[str, Array], rows: int) -> "Table":
         """Rows to predict at, from encoded predictors."""
         return cls(values, pd.RangeIndex(rows), np.empty(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        """The rows of some tables that have the same columns, one table after another."""
+
+        def stacked(name: str) -> Any:
+            columns = [getattr(part, name) for part in parts]
+            return None if columns[0] is None else np.concatenate(columns)
+
+        values = {
+            key: np.concatenate([part.values[key] for part in parts]) for key in parts[0].values
+        }
+        index = parts[0].index.append([part.index for part in parts[1:]])
+        return cls(values, index, *map(stacked, ("y", "weights", "size", "censoring")))
 
     def __len__(self) -> int:
         return len(self.index)

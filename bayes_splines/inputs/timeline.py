@@ -11,7 +11,7 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.support.arrays import Array
 
 # A table is asked for its timeline once for each chunk of the rows that it predicts.
-_KNOWN: WeakKeyDictionary[Table, dict[tuple[Column, Column | None], "Timeline"]] = (
+_KNOWN: WeakKeyDictionary[Table, dict[tuple[Column, tuple[Column, ...]], "Timeline"]] = (
     WeakKeyDictionary()
 )
 
@@ -34,13 +34,13 @@ class Timeline:
     """
 
     t: Column
-    by: Column | None
+    by: tuple[Column, ...]
     moments: Array
     rows: Array
     places: Array
 
     @classmethod
-    def of(cls, table: Table, t: Column, by: Column | None) -> "Timeline":
+    def of(cls, table: Table, t: Column, by: tuple[Column, ...] = ()) -> "Timeline":
         known = _KNOWN.setdefault(table, {})
         if (t, by) not in known:
             found = np.unique(_moments(table, t, by), return_index=True, return_inverse=True)
@@ -73,5 +73,9 @@ class Timeline:
         return neighbour(left - 1), neighbour(left), neighbour(right)
 
 
-def _moments(table: Table, t: Column, by: Column | None) -> Array:
-    return (table.values[by.key] if by else 0) + 1j * table.values[t.key]
+def _moments(table: Table, t: Column, by: tuple[Column, ...]) -> Array:
+    """A series' number has a digit for each column of `by`, in a base that floats can hold."""
+    series = np.zeros(len(table))
+    for column in by:
+        series = series * 2.0 ** (52 // len(by)) + table.values[column.key]
+    return series + 1j * table.values[t.key]

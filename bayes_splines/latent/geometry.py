@@ -2,8 +2,8 @@
 
 Each penalized block is rotated until the data's information I about it is diagonal. A coordinate
 that the data pin down is best sampled as it is, and one that they leave to the prior is best
-sampled as u/τ. Which is which depends on τ itself, so each is standardized by the normal that the
-pilot fit gives it at the current τ: variance v = 1/(I + τ⁻²) and mean v · score. It is then
+sampled as u/τ. Which is which depends on τ itself, so each is standardized by the normal that
+Laplace's method gives it at the current τ: variance v = 1/(I + τ⁻²) and mean v · score. It is then
 centred as far as the data inform it, and no funnel opens as τ falls to zero.
 
 Terms that can mimic each other, such as a trend and a season, are taken in turn: each block's
@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.latent.penalized import partial_spectrum
 from bayes_splines.latent.reduction import triangular
 from bayes_splines.latent.working import Working
 from bayes_splines.support.arrays import Array
@@ -35,7 +34,7 @@ class Geometry:
     weights, free_edf
         The penalty's weights on w, and each λ's unpenalized degrees of freedom.
     information, score
-        For each w, the curvature and the slope at zero of the pilot's log-likelihood.
+        For each w, the curvature and the slope at zero of the working log likelihood.
     coupling
         How the later blocks lower each score. It is strictly upper triangular.
     own_information
@@ -55,33 +54,44 @@ class Geometry:
 
     @classmethod
     def of(cls, working: Working) -> "Geometry":
-        penalty, precision = working.predictor.penalty, working.solution.precision
-        # A block is integrated out at the pilot's τ, so those whose τ is best known go first.
-        parts = [part for block in penalty.blocks for part in _parts(block, working)]
-        blocks = sorted(parts, key=lambda block: -working.solution.column_edf[block].sum())
-        order = np.concatenate([np.flatnonzero(each) for each in (~penalty.penalized, *blocks)])
-        free, count = int((~penalty.penalized).sum()), int(penalty.penalized.sum())
-        triangle = triangular(working.reduced.triangle[:, [*order, -1]])
+        """From one QR decomposition of the posterior's root, with the blocks in their order.
 
-        axes, pull = np.eye(count), np.zeros((count, count + 1))
+        A block's own triangle R then has RᵀR = I + Λ, where I is its information with the earlier
+        blocks integrated out. Its rows of the later columns give their pull on it.
+        """
+        penalty, solution = working.predictor.penalty, working.solution
+        precision, edf = solution.precision, solution.column_edf
+        # A block is integrated out at the modal τ, so those whose τ is best known go first.
+        parts = [part for block in penalty.blocks for part in _parts(block, working)]
+        blocks = sorted(parts, key=lambda block: -edf[block].sum())
+        order = np.concatenate([np.flatnonzero(each) for each in (~penalty.penalized, *blocks)])
+        count = int(penalty.penalized.sum())
+        free = len(order) - count
+        ridge = np.diag(np.sqrt(np.append(precision, 0)))
+        triangle = triangular(np.vstack([working.reduced.triangle, ridge])[:, [*order, -1]])
+
+        axes = np.eye(count)
+        pull = np.zeros((count, count + 1))
         information, own_information, level = np.zeros((3, count))
-        rest, start = triangle[free:, free:], 0
+        start = 0
         for block in blocks:
-            size = int(block.sum())
-            own, start = slice(start, start + size), start + size
-            # Stretched so, the pilot's prior is a multiple of I, and no rotation can change it.
+            own = slice(start, start + int(block.sum()))
+            start = own.stop
+            rows = triangle[free:, free:][own]
+            # Stretched so, the modal prior is a multiple of I, and no rotation can change it.
             level[own] = precision[block].mean()
             stretch = np.sqrt(level[own] / precision[block])
-            columns, rotation = rest[:size, :size] * stretch, np.eye(size)
+            rotation = np.eye(len(rows))
             if not (block & _unrotated(working)).any():
-                rotation = np.linalg.svd(columns)[2].T
-            columns = columns @ rotation
-            axes[own, own], information[own] = stretch[:, None] * rotation, (columns**2).sum(axis=0)
-            pull[own, start:] = columns.T @ rest[:size, size:]
-            prior = np.sqrt(precision[block])[:, None] * np.eye(size, len(rest))
-            rest = triangular(np.vstack([rest, prior]))[size:, size:]
-            alone = partial_spectrum(working.reduced, precision * block, precision * ~block)
-            own_information[own] = alone.information[-size:] * level[own]
+                rotation = np.linalg.svd(rows[:, own] * stretch)[2].T
+            axes[own, own] = stretch[:, None] * rotation
+            columns = rows[:, own] @ axes[own, own]
+            information[own] = np.maximum((columns**2).sum(axis=0) - level[own], 0)
+            pull[own, start:] = columns.T @ rows[:, start:]
+            # The block's marginal covariance, in units of its prior's, is (1 + information/λ)⁻¹.
+            spread = np.sqrt(precision[block])[:, None] * solution.root[block]
+            shrinkage = np.linalg.svd(spread, compute_uv=False)[::-1] ** 2
+            own_information[own] = level[own] * np.maximum(1 / shrinkage - 1, 0)
         # Written in terms of the blocks' unconditional values, so that one product applies it.
         direct = pull[:, :-1] @ axes
         feedback = np.eye(count) + direct / (information + level)[:, None]
@@ -103,7 +113,7 @@ class Geometry:
         )
 
     def edf(self, lam: Any, gain: Any) -> Any:
-        """For each λ = 1/τ², if the data hold `gain` times the information that the pilot saw."""
+        """The edf of each λ = 1/τ², if the data hold `gain` times the information at the mode."""
         precision, information = lam @ self.weights, gain * self.own_information
         return self.free_edf + lam * (
             information / (information + precision) / precision @ self.weights.T
@@ -112,12 +122,14 @@ class Geometry:
 
 def _parts(block: Array, working: Working) -> list[Array]:
     """A tensor product's coefficients by which λ reach them, and by whether they are rotated."""
+    if working.predictor.penalty.weights[:, block].any(axis=1).sum() == 1:
+        return [block]
     reach = np.vstack([working.predictor.penalty.weights > 0, _unrotated(working)])
     kinds = np.unique(reach[:, block], axis=1)
     return [block & (reach == kind[:, None]).all(axis=0) for kind in kinds.T]
 
 
 def _unrotated(working: Working) -> Array:
-    """Those under several λ that the data say little of. Their prior then stays diagonal."""
+    """The coefficients under several λ that the data say little of. Their prior stays diagonal."""
     shared = (working.predictor.penalty.weights > 0).sum(axis=0) > 1
     return shared & (working.solution.column_edf < _INFORMED)

@@ -12,15 +12,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_splines.latent.penalized import (
-    Fitted,
-    LogPrior,
-    Solution,
-    deviance,
-    reml,
-    solve,
-)
-from bayes_splines.latent.reduction import Reduced
+from bayes_splines.latent.penalized import Fitted, Solution, solve
+from bayes_splines.latent.reduction import Reduced, root_of_gram, sparse_gram
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Groups, Members
@@ -36,13 +29,43 @@ class Grouped:
     groups: Groups
 
     @classmethod
-    def of(cls, matrix: Array, members: Members, y: Array, w: Array, groups: Groups) -> "Grouped":
+    def of(cls, matrix: Any, members: Members, y: Array, w: Array, groups: Groups) -> "Grouped":
+        if scipy.sparse.issparse(matrix):
+            return cls._of_sparse(matrix, members, y, w, groups)
         root = np.sqrt(w)[:, None]
         rest = np.column_stack([matrix, y]) * root
         roots, rows = _rotated(members.codes, members.features * root, rest, groups.count)
         within = Reduced.of(rest[:, :-1], rest[:, -1], np.ones(len(y)))
         within = replace(within, weight=float(w.sum()), log_weight=float(np.log(w).sum()))
         return cls(within, roots, rows, groups)
+
+    @classmethod
+    def _of_sparse(
+        cls, matrix: Any, members: Members, y: Array, w: Array, groups: Groups
+    ) -> "Grouped":
+        """From cross-products, since rotating the rows would fill in a second grouping's columns.
+
+        For a group's own weighted columns F and the others A, RᵀR = FᵀF and RᵀM = FᵀA.
+        """
+        level = float(np.average(y, weights=w))
+        others, gram = sparse_gram(matrix, y - level, w)
+        features = members.features * np.sqrt(w)[:, None]
+        own = Members(members.codes, features).block(groups.count).T
+
+        def by_group(values: Array) -> Array:
+            return values.reshape(groups.size, groups.count, -1).swapaxes(0, 1)
+
+        sizes, axes = np.linalg.eigh(by_group(own @ features))
+        singular = np.sqrt(np.where(sizes > 1e-13 * sizes[:, -1:], sizes, 0))
+        inverse = np.divide(1, singular, out=np.zeros(singular.shape), where=singular > 0)
+        rows = inverse[..., None] * axes.mT @ by_group((own @ others).toarray())
+        between = rows.reshape(-1, len(gram))
+        triangle = root_of_gram(gram - between.T @ between, gram.diagonal())
+        # The first column is the intercept, through which y gets its level back.
+        for part in (rows, triangle):
+            part[..., -1] += level * part[..., 0]
+        within = Reduced(triangle, len(y), float(w.sum()), float(np.log(w).sum()))
+        return cls(within, singular[..., None] * axes.mT, rows, groups)
 
     def __add__(self, other: "Grouped") -> "Grouped":
         ours, theirs = (each.roots.any(axis=(1, 2)) for each in (self, other))
@@ -69,12 +92,6 @@ class Grouped:
         """RᵀM. With a group's effects at zero, their score is this times [−θ 1]."""
         return self.roots.mT @ self.rows
 
-    def scores(self) -> Array:
-        """The same as a matrix, which [θ 1] multiplies to give the whole block's."""
-        scores = np.ascontiguousarray(-self.groups.flat(self.sums).T)
-        scores[-1] *= -1
-        return scores
-
     def reweighted(self, factor: float) -> "Grouped":
         root = np.sqrt(factor)
         return Grouped(
@@ -88,10 +105,13 @@ class Grouped:
 
     def given(self, lam: Array) -> tuple[Reduced, float]:
         """The statistics of the other columns, and Σ log |I + RΛ⁻¹Rᵀ|."""
+        if self.groups.size == 1:
+            spread = 1 + self.information / self.precision(lam)
+            return self._with(self.rows / np.sqrt(spread)), float(np.log(spread).sum())
         spread = self.roots / self.precision(lam) @ self.roots.mT + np.eye(self.groups.size)
-        lower = np.sqrt(spread) if self.groups.size == 1 else np.linalg.cholesky(spread)
+        lower = np.linalg.cholesky(spread)
         determinant = 2 * np.log(np.diagonal(lower, axis1=1, axis2=2)).sum()
-        return self._with(_inverse(lower) @ self.rows), float(determinant)
+        return self._with(np.linalg.inv(lower) @ self.rows), float(determinant)
 
     def pooled(self) -> Reduced:
         """The statistics of the other columns, with the groups left out."""
@@ -199,12 +219,7 @@ class GroupedSolution(Fitted):
     def rss(self) -> float:
         return self.others.rss - float(self._own_precision @ self.effects**2)
 
-    @property
-    def deviance(self) -> float:
-        """REML's score, with σ integrated out."""
-        return deviance(self.others, False) + self.statistics.given(self.lam)[1]
-
-    def at_rows(self, matrix: Array, members: Any) -> tuple[Array, Array]:
+    def at_rows(self, matrix: Any, members: Any) -> tuple[Array, Array]:
         """The fitted values and `variance` of rows, from their other columns and their groups."""
         block = members.block(self._groups.count)
         fitted = matrix @ self.others.coefficients + block @ self.effects
@@ -242,74 +257,32 @@ class GroupedSolution(Fitted):
         return self._groups.flat(self.covariances @ self.statistics.sums)
 
 
-def solve_grouped(statistics: Grouped, penalty: Penalty, lam: Array) -> GroupedSolution:
-    """The `penalty` is on the other columns, and has rows of zeros for the groups' λ."""
-    return GroupedSolution(solve(statistics.given(lam)[0], penalty, lam), statistics)
+type Statistics = Reduced | Grouped
 
 
-def solve_any(statistics: Reduced | Grouped, penalty: Penalty, lam: Array) -> Any:
-    """With groups that have no columns, the penalty is without theirs."""
-    solver: Any = solve_grouped if isinstance(statistics, Grouped) else solve
-    return solver(statistics, penalty, lam)
+def statistics_of(
+    matrix: Any, members: Members | None, y: Array, w: Array, groups: Groups | None
+) -> Statistics:
+    """The sufficient statistics of some rows, with or without groups that have no columns."""
+    if members is None or groups is None:
+        return Reduced.of(matrix, y, w)
+    return Grouped.of(matrix, members, y, w, groups)
 
 
-def reml_grouped(
-    statistics: Grouped,
-    penalty: Penalty,
-    start: Array | None = None,
-    *,
-    known_scale: bool = False,
-    log_prior: LogPrior = np.zeros_like,
-    tolerance: float = 1e-7,
-) -> GroupedSolution:
-    """`reml`, by turns for the groups' λ and for the others."""
-    groups, information = statistics.groups, np.diagonal(statistics.information.mean(axis=0))
-    own, kinds = np.unique(groups.positions, return_inverse=True)
-    others = ~np.isin(np.arange(len(penalty)), own)
-    rest = Penalty(penalty.weights[others], penalty.labels[len(own) :])
-    typical = np.log(np.bincount(kinds, information) + 1e-300)
-    lam = np.ones(len(penalty)) if start is None else start.copy()
-    lam[own] = np.exp(typical) if start is None else lam[own]
+def pooled(statistics: Statistics) -> Reduced:
+    """The statistics of the dense columns alone, as if there were no groups."""
+    return statistics.pooled() if isinstance(statistics, Grouped) else statistics
 
-    def score(log_lam: Array) -> tuple[float, GroupedSolution]:
-        lam[own] = np.exp(log_lam)
-        reduced, determinant = statistics.given(lam)
-        fit = solve(reduced, penalty, lam.copy())
-        value = deviance(fit, known_scale) + determinant - 2 * log_prior(np.array(log_lam)).sum()
-        return value, GroupedSolution(fit, statistics)
 
-    def with_slopes(log_lam: Array) -> tuple[float, Array]:
-        value, fit = score(log_lam)
-        scale = 1 if known_scale else fit.penalized_rss / (fit.rows - (fit.precision == 0).sum())
-        each = (fit.precision * fit.coefficients**2 / scale - fit.column_edf)[groups.columns]
-        of_prior = (log_prior(log_lam + 1e-4) - log_prior(log_lam - 1e-4)) / 1e-4
-        return value, np.bincount(kinds, each.reshape(groups.size, -1).sum(axis=1)) - of_prior
+def with_rss(statistics: Statistics, extra: float) -> Statistics:
+    """The statistics, with a sum of squares added that no coefficient can fit."""
+    if isinstance(statistics, Grouped):
+        return replace(statistics, within=statistics.within.with_rss(extra))
+    return statistics.with_rss(extra)
 
-    precision = max(tolerance / 2, 1e-6)
-    for turn in range(50):
-        before, first = np.log(lam[own]), None if start is None and turn == 0 else lam[others]
-        lam[others] = reml(
-            statistics.given(lam)[0],
-            rest,
-            first,
-            known_scale=known_scale,
-            log_prior=log_prior,
-            tolerance=tolerance,
-        ).lam
-        bounds = typical[:, None] + [-45, 20] if first is None else before[:, None] + [-3, 3]
-        if groups.size == 1:
-            best = scipy.optimize.minimize_scalar(
-                lambda at: score(at)[0], bounds=bounds[0], options={"xatol": precision}
-            )
-        else:
-            bounds = np.clip(
-                before[:, None] + [-8, 8], *(typical[:, None] + each for each in (-25, 25))
-            )
-            options = {"gtol": 10 * precision, "ftol": 1e-12}
-            best = scipy.optimize.minimize(
-                with_slopes, before, jac=True, bounds=bounds, options=options
-            )
-        lam[own] = np.exp(best.x)
-        if ((abs(best.x - before) < 10 * precision) | (best.x > typical + 18)).all():
-            break
-    return solve_grouped(statistics, penalty, lam)
+
+def solve_any(statistics: Statistics, penalty: Penalty, lam: Array) -> Any:
+    """The penalized fit. The `penalty` is on the dense columns, with zeros for any groups' λ."""
+    if isinstance(statistics, Grouped):
+        return GroupedSolution(solve(statistics.given(lam)[0], penalty, lam), statistics)
+    return solve(statistics, penalty, lam)

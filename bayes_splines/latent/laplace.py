@@ -1,45 +1,57 @@
-"""A quick approximate fit, by penalized iteratively reweighted least squares.
+"""Laplace's approximation to a whole posterior, and to its evidence.
 
-It tells the samplers where the posterior is and how it is curved, and the automatic choices what
-each smooth has to explain.
+It tells the samplers where the posterior is and how it is curved, and it gives the automatic
+choices their scores. For a Gaussian response with constant noise, one search for the mode is all
+that it takes. Otherwise two things alternate until neither moves: each predictor's working rows are
+formed about the current fit, and its hyperparameters climb the marginal likelihood of those.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import scipy
 
 from bayes_splines.families.family import Parameters
-from bayes_splines.latent.groups import (
-    Grouped,
-)
+from bayes_splines.latent.hyperparameters import Hyperparameters
+from bayes_splines.latent.marginal import Conditional, GaussianModel, Observations, Tangent
+from bayes_splines.latent.mode import Mode, best_start, find_mode
 from bayes_splines.latent.problem import Predictor, Problem
-from bayes_splines.latent.reduction import Reduced, merge
-from bayes_splines.latent.series import States, most_likely
+from bayes_splines.latent.reduction import merge
 from bayes_splines.latent.working import (
     Working,
+    WorkingRows,
     best_bend,
-    fit_rows,
-    fit_statistics,
-    log_lam_prior,
-    rescaled,
+    observed,
+    rows_of_mean,
+    rows_of_other,
 )
+from bayes_splines.priors import series as ar
+from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 
-_ITERATIONS = 40
+_MOST_ROUNDS = 50
+# The squared length of a round's steps, in standard errors, at which the fit has settled. Among
+# rows that are read in passes, Newton's method squares the error, so a far longer last step will
+# do.
+_SETTLED, _SETTLED_IN_PASSES = 0.1, 2.0
+# On a link's scale, the most that one step may change a row's predictor.
 _LONGEST_STEP = 2.0
-_DAMPING = 0.7
 
 
 @dataclass(eq=False)
-class Pilot:
-    """The parameters at each row, the fit of each that has terms, and the sd of each constant."""
+class Approximation:
+    """The family's parameters at each row, and the fit of each predictor that has terms."""
 
     at: Parameters
     fits: dict[str, Working] = field(default_factory=dict)
-    sds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(y). The predictors are taken to be independent of each other, given the data."""
+        fits = self.fits.values()
+        return sum(fit.mode.log_evidence + fit.predictor.log_normalizer for fit in fits)
 
     def typical(self, name: str) -> float:
         """A parameter's mean over the rows, on its link's scale."""
@@ -48,223 +60,310 @@ class Pilot:
     def coefficients(self, name: str) -> Array:
         return self.fits[name].theta if name in self.fits else np.array([self.typical(name)])
 
-    def variables(
-        self,
-        problem: Problem,
-        geometries: dict[str, Any],
-        theta: dict[str, Array],
-        lam: dict[str, Array],
-    ) -> dict[str, Array]:
-        """The draws that a fit keeps, from those of the coefficients and of each λ = 1/τ²."""
-        found, smooths, scale = {}, [], problem.family.scale
-        for name, each in problem.predictors.items():
-            if each.constant:
-                found[name] = each.parameter.link.inverse(theta[name][:, 0])
-                continue
-            found[each.parameter.coef] = theta[name]
-            if each.groups and "groups" in theta:
-                found[each.parameter.coef] = each.groups.joined(theta[name], theta["groups"])
-            variance = gain = np.ones(1)
-            if name == "mu" and scale:
-                variance = np.exp(2 * theta[scale][:, :1])
-                gain = np.exp(2 * self.typical(scale)) / variance
-            edf = self.fits[name].edf(geometries[name], lam[name], gain)
-            smooths.append((variance * lam[name], lam[name] ** -0.5, edf))
-        joined = map(np.hstack, zip(*smooths, strict=True))
-        return found | dict(
-            zip(("lam", "tau", "edf"), joined, strict=True) if problem.labels else ()
+    def sd(self, name: str) -> float:
+        """The posterior sd of a constant, on its link's scale."""
+        mean = self.fits["mu"]
+        position = mean.hyper.place[name].start
+        return float(np.sqrt(np.linalg.inv(mean.mode.curvature)[position, position]))
+
+
+def approximate(problem: Problem, start: Approximation | None = None) -> Approximation:
+    """The approximation, from the start that a similar model on the same rows gives, if any."""
+    if "approximation" not in problem.known:
+        with np.errstate(over="ignore", under="ignore"):
+            if problem.conjugate and problem.sufficient is not None:
+                problem.known["approximation"] = _with_sigma_integrated(problem, start)
+            else:
+                problem.known["approximation"] = _Rounds(problem, start).until_settled()
+    return problem.known["approximation"]
+
+
+def with_every_parameter(problem: Problem) -> Approximation:
+    """The approximation as samplers need it, with σ among the hyperparameters in every case.
+
+    Given the other hyperparameters, a σ that was integrated out has a log that is nearly normal,
+    with the variance 1/(2 dof). Under ar() it is the innovations' sd that is so well known.
+    """
+    found = approximate(problem)
+    mode = found.fits["mu"].mode
+    if mode.conditional.model.known_scale:
+        return found
+    if "with sigma" not in problem.known:
+        hyper, log_sigma = problem.hyperparameters("mu"), found.typical("sigma")
+        point = np.append(mode.point, log_sigma)
+        point[hyper.place["tau"]] += log_sigma
+        # From the new coordinates to the old ones, and to the log of the innovations' sd.
+        change = np.eye(len(point))
+        change[hyper.place["tau"], -1] = -1
+        change[-1, hyper.place["rho"]] = -ar.log_inflation(point[hyper.place["rho"]])[1]
+        curvature = scipy.linalg.block_diag(mode.curvature, 2 * mode.conditional.solution.dof)
+        model = GaussianModel(hyper, partial(_at_sigma, problem), known_scale=True)
+        mode = Mode(model.given(point), change.T @ curvature @ change)
+        problem.known["with sigma"] = Approximation(
+            found.at, {"mu": replace(found.fits["mu"], mode=mode)}
         )
+    return problem.known["with sigma"]
 
 
-def run_pilot(problem: Problem) -> Pilot:
-    if "pilot" not in problem.known:
-        problem.known["pilot"] = _improved(problem)
-    return problem.known["pilot"]
+def _with_sigma_integrated(problem: Problem, start: Approximation | None) -> Approximation:
+    hyper = replace(problem.hyperparameters("mu"), constants={})
+    assert problem.sufficient is not None
+    observations = Observations(problem.sufficient, problem.log_weight / 2)
+    model = GaussianModel(hyper, lambda: observations)
+    point, new = _starting_point(hyper, start.fits["mu"] if start else None, {}, hyper.log_unit)
+    mode = find_mode(model, best_start(model, point, new | hyper.diagonal))
+    solution = mode.conditional.solution
+    fit = Working(problem.mean, mode, mode.conditional.coefficients)
+    log_sigma = np.log(solution.penalized_rss / solution.dof) / 2
+    return Approximation(problem.at({"mu": fit.fitted(), "sigma": log_sigma}), {"mu": fit})
 
 
-def _improved(problem: Problem) -> Pilot:
-    """Improve each parameter in turn. All but the mean stay constant until the mean settles."""
-    if problem.parts is not None:
-        return _in_passes(problem)
-    if problem.reduced and problem.conjugate:
-        return _from_statistics(problem, problem.reduced)
-    if errors := problem.serial_errors:
-        prior = log_lam_prior(problem.mean, problem.typical_weight**-0.5)
-        serial = most_likely(errors, problem.mean.penalty, prior)
-        pilot = _from_statistics(problem, serial.reduced.with_rss(problem.extra_rss))
-        pilot.fits["mu"] = replace(pilot.fits["mu"], serial=serial)
-        return pilot
-    pilot, (_, *others) = Pilot(_start(problem)), problem.predictors.values()
-    stages = [(False, 0.02)] if all(p.constant for p in others) else [(False, 1.0), (True, 0.02)]
-    for varying, tolerance in stages:
-        for _ in range(_ITERATIONS):
-            moved = _move_mean(problem, pilot, robustly=True)
-            for each in others:
-                move = _move_terms if varying and not each.constant else _move_constant
-                moved += move(_with_innovations(problem, pilot), pilot, each)
-            if moved < tolerance * (25 if problem.series else 1):
+def _at_sigma(problem: Problem, log_sigma: float) -> Observations:
+    """The sufficient statistics of a Gaussian model, with each weight made a precision."""
+    assert problem.sufficient is not None
+    rows = problem.sufficient.reweighted(np.exp(-2 * log_sigma))
+    return Observations(rows, problem.log_weight / 2 - problem.count * log_sigma)
+
+
+def _starting_point(
+    hyper: Hyperparameters, similar: Working | None, defaults: dict[str, float], log_tau: float
+) -> tuple[Array, Array]:
+    """A point with the similar fit's values where it has them, and the mask of the others."""
+    point = np.zeros(len(hyper))
+    point[hyper.place["tau"]] = log_tau
+    known = dict(zip(similar.hyper.names, similar.mode.point, strict=True)) if similar else {}
+    for position, name in enumerate(hyper.names):
+        point[position] = known.get(name, defaults.get(name, point[position]))
+    return point, np.array([name not in known for name in hyper.names], dtype=bool)
+
+
+class _Rounds:
+    """The alternation, for any model but a Gaussian one whose σ can be integrated out."""
+
+    def __init__(self, problem: Problem, start: Approximation | None) -> None:
+        self.problem = problem
+        self.fits: dict[str, Working] = {}
+        self.last_steps: dict[str, Array] = {}
+        self.damping = dict.fromkeys(problem.predictors, 1.0)
+        if start is None and (simpler := _simplified(problem)):
+            start = approximate(simpler)
+        self.start = start
+        # A fit to sufficient statistics, or to rows in parts, has nothing to offer at each row.
+        if start is not None and len(start.fits["mu"].weights) == len(problem.y) > 0:
+            self.at = problem.at({**start.at.linear, "mu": start.at.linear["mu"] - problem.added})
+        else:
+            self.at = _rough_parameters(problem)
+            self._first_fit()
+        # A Student-t's own weights shake off an outlier in far fewer rounds than its information.
+        self.robustly = start is None
+
+    def until_settled(self) -> Approximation:
+        problem = self.problem
+        settled = _SETTLED_IN_PASSES if problem.parts else _SETTLED
+        for count in range(_MOST_ROUNDS):
+            moved = sum(self._improve(name, scan=count == 0) for name in ["mu", *problem.varying])
+            if moved < settled and not (
+                self.robustly and problem.family.scale and not problem.family.conjugate
+            ):
                 break
-    if problem.family.scale and not (problem.family.conjugate or problem.series):
-        _move_mean(problem, pilot, robustly=False)
-    return pilot
+            self.robustly &= moved > 10 * settled
+        return Approximation(self.at, self.fits)
 
+    def _first_fit(self) -> None:
+        """Fit the mean once with each τ at its prior's centre, and start σ from what is left."""
+        self.robustly = True
+        self._improve("mu", scan=False, climb=False)
+        problem, fit = self.problem, self.fits["mu"]
+        if "sigma" not in fit.hyper.constants:
+            return
+        prior = problem.predictors["sigma"].prior
 
-def working_rows(problem: Problem, theta: Array | None) -> tuple[Array, Array]:
-    """The working response and weights of a family that has a mean alone, at some coefficients."""
-    at = _start(problem) if theta is None else problem.at({"mu": problem.mean.matrix @ theta})
-    weights = np.maximum(problem.family.information("mu", at), 1e-12)
-    return at.linear["mu"] - problem.added + problem.family.scores(problem.y, at)[
-        "mu"
-    ] / weights, weights
+        def loss(log_sigma: float) -> float:
+            total = problem.family.log_density(problem.y, self.at.moved("sigma", log_sigma)).sum()
+            total += problem.extra_log_density(log_sigma) if problem.family.scale else 0
+            return -float(total + (prior.log_density_of_log(log_sigma) if prior else 0))
 
-
-def _in_passes(problem: Problem) -> Pilot:
-    """The pilot from one pass over the rows for each step."""
-    fit: Working | None = None
-    for _ in range(_ITERATIONS):
-        last: Working | None = fit
-        data = merge(
-            problem.each_part(partial(_working_statistics, theta=last.theta if last else None))
+        current = float(self.at.linear["sigma"])
+        best = scipy.optimize.minimize_scalar(
+            loss, bounds=(current - 8, current + 3), options={"xatol": 0.05}
         )
-        fit = fit_statistics(problem.mean, data, 1.0, last)
-        # Newton's method squares the error, so the next step would be far shorter than this one.
-        if last and ((fit.reduced.root @ (fit.theta - last.theta)) ** 2).sum() < 2:
-            break
-    assert fit is not None
-    return Pilot(problem.at({}), {"mu": fit})
+        self.at = self.at.moved("sigma", best.x)
+
+    def _improve(self, name: str, scan: bool, climb: bool = True) -> float:
+        """One round for one predictor. Returns the squared length of its steps."""
+        problem, last = self.problem, self.fits.get(name)
+        predictor, hyper = problem.predictors[name], problem.hyperparameters(name)
+        observe, rows_at, bend = self._observer(name)
+        similar = last or (self.start.fits.get(name) if self.start else None)
+        log_sigma = float(np.mean(self.at.linear["sigma"])) if hyper.relative else 0.0
+        tangent = _tangent(predictor, last.latent) if last and predictor.rectifiers else None
+        model = GaussianModel(hyper, observe, True, predictor.prior_rows, tangent, log_sigma)
+
+        point, new = _starting_point(hyper, similar, self._defaults(name), self._log_tau(name))
+        for constant in hyper.constants:
+            point[hyper.place[constant]] = self.at.linear[constant]
+        if scan:
+            point = best_start(model, point, new | hyper.diagonal)
+        if climb:
+            # The working rows depend on the constants, so those must not run far ahead of the fit.
+            mode = find_mode(model, point, steps=1 if hyper.constants else 20)
+        else:
+            mode = Mode(model.given(point), np.eye(len(point)))
+
+        latent = mode.conditional.coefficients
+        if last and predictor.rectifiers:
+            latent = _best_on_the_way(predictor, mode.conditional, last.latent)
+        constants = mode.point[hyper.place["state"].stop :]
+        response, weights = rows_at(*constants)
+        self.fits[name] = Working(predictor, mode, latent, response - bend, weights, bend)
+        for constant, value in zip(hyper.constants, constants, strict=True):
+            self.at = self.at.moved(constant, value)
+        return 2 * mode.climbed + self._step(name, last)
+
+    def _step(self, name: str, last: Working | None) -> float:
+        """Move a predictor at each row towards its new fit. Returns the step's squared length."""
+        problem, fit = self.problem, self.fits[name]
+        if not len(fit.weights):
+            if problem.parts is None:
+                self.at = self.at.moved("mu", fit.fitted())
+            change = (
+                fit.conditional.eliminated.dense.root @ (fit.theta - last.theta) if last else None
+            )
+            return np.inf if change is None else float(change @ change)
+        of_mean = name == "mu"
+        target = fit.fitted(problem.moments if of_mean else None) + (
+            problem.added if of_mean else 0
+        )
+        step = target - self.at.linear[name]
+        length = float(fit.weights @ step**2)
+        if not (of_mean and problem.family.conjugate):
+            # Fisher scoring overshoots where a row's curvature is over twice its information.
+            before = self.last_steps.get(name, 0 * step)
+            reverses = fit.weights @ (step * before) < -0.5 * fit.weights @ before**2
+            self.damping[name] *= 0.6 if reverses else 1
+            self.last_steps[name] = step
+        if not (of_mean and problem.family.scale):
+            step = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+        self.at = self.at.moved(name, self.at.linear[name] + self.damping[name] * step)
+        return length
+
+    def _observer(
+        self, name: str
+    ) -> tuple[Callable[..., Observations], Callable[..., tuple[Array, Array]], Array | float]:
+        """As functions of the constants: the observations, and the working rows. Then any bend."""
+        problem, at, last = self.problem, self.at, self.fits.get(name)
+        predictor = problem.predictors[name]
+
+        def no_rows(*constants: float) -> tuple[Array, Array]:
+            return np.empty(0), np.empty(0)
+
+        if problem.sufficient is not None:
+            return partial(_at_sigma, problem), no_rows, 0.0
+        if problem.parts is not None:
+            parts = problem.each_part(partial(_observed_part, theta=last.theta if last else None))
+            whole = Observations(*(merge(each) for each in zip(*parts, strict=True)))
+            return lambda: whole, no_rows, 0.0
+
+        names, robustly = problem.hyperparameters(name).constants, self.robustly
+        known: dict[tuple[float, ...], WorkingRows] = {}
+        if name != "mu":
+            leverage = self.fits["mu"].leverage(problem.moments)
+            known[()] = rows_of_other(self._with_innovations(), name, at, leverage)
+
+        def working(*constants: float) -> WorkingRows:
+            if constants not in known:
+                moved = replace(
+                    at, linear={**at.linear, **dict(zip(names, constants, strict=True))}
+                )
+                known[constants] = rows_of_mean(problem, moved, robustly)
+            return known[constants]
+
+        bend: Array | float = 0.0
+        if predictor.stick is not None:
+            response, weights, _ = working(*(float(at.linear[each]) for each in names))
+            bend = best_bend(predictor, response - (last.penalized_part() if last else 0), weights)
+
+        def observe(*constants: float) -> Observations:
+            rows = working(*constants)
+            return observed(problem, predictor, rows._replace(response=rows.response - bend))
+
+        return observe, lambda *constants: working(*constants)[:2], bend
+
+    def _log_tau(self, name: str) -> float:
+        """Where each τ starts: at the scale of the noise, or under a link at 1."""
+        problem = self.problem
+        if name != "mu" or not problem.family.scale:
+            return 0.0
+        return float(np.mean(self.at.linear["sigma"]) - np.log(problem.typical_weight) / 2)
+
+    def _defaults(self, name: str) -> dict[str, float]:
+        """Latent states start as large as a row's own noise, unless that is vast."""
+        if name != "mu" or self.problem.moments is None:
+            return {}
+        information = np.mean(self.problem.family.information("mu", self.at))
+        return {"state": min(-np.log(information) / 2, self._log_tau(name) - 0.5)}
+
+    def _with_innovations(self) -> Problem:
+        """The problem with each correlated error replaced by its new part, which tells of σ."""
+        problem, fit = self.problem, self.fits["mu"]
+        if problem.series is None or problem.series.latent:
+            return problem
+        mean, sd = self.at["mu"], problem.family.sd(self.at)
+        logit = fit.mode.point[fit.hyper.place["rho"].start]
+        innovations = problem.series.whitened(((problem.y - mean) / sd)[:, None], logit)
+        return replace(problem, y=mean + sd * innovations[:, 0])
 
 
-def _working_statistics(part: Problem, theta: Array | None) -> Reduced:
-    return Reduced.of(part.mean.matrix, *working_rows(part, theta))
+def _simplified(problem: Problem) -> Problem | None:
+    """A problem whose fit is a safe start: without the series, or else with constant noise."""
+    if problem.sufficient is not None:
+        return None
+    if problem.series is not None:
+        return replace(problem, series=None, moments=None)
+    if not problem.varying:
+        return None
+    predictors = dict(problem.predictors)
+    for name in problem.varying:
+        intercept = np.ones((len(problem.y), 1))
+        predictors[name] = replace(
+            predictors[name], matrix=intercept, penalty=Penalty.none(1), groups=None, members=None
+        )
+    return replace(problem, predictors=predictors)
 
 
-def _with_innovations(problem: Problem, pilot: Pilot) -> Problem:
-    """With each correlated error replaced by its own new part, which is what tells of σ."""
-    serial = pilot.fits["mu"].serial
-    if serial is None or serial.noise.series.latent:
-        return problem
-    mean, sd = pilot.at["mu"], problem.family.sd(pilot.at)
-    errors = serial.noise.series.whitened(((problem.y - mean) / sd)[:, None], serial.hyper[0])
-    return replace(problem, y=mean + sd * errors[:, 0])
-
-
-def _from_statistics(problem: Problem, data: Reduced | Grouped) -> Pilot:
-    """The pilot of a Gaussian model, for which REML finds λ and σ together."""
-    mean = problem.mean
-    fit = fit_statistics(mean, data, problem.typical_weight**-0.5, None, known_scale=False)
-    dof = problem.count - (~mean.penalty.penalized).sum()
-    variance = fit.solution.penalized_rss / dof
-    fit = rescaled(mean, data, fit.lam, variance)
-    fit = replace(
-        fit,
-        weights=np.broadcast_to(problem.weight / variance, len(problem.y)),
-        unit=np.sqrt(variance / problem.typical_weight),
-    )
-    at = problem.at({"mu": mean.matrix @ fit.theta, "sigma": np.log(variance) / 2})
-    return Pilot(at, {"mu": fit}, {"sigma": (2 * dof) ** -0.5})
-
-
-def _start(problem: Problem) -> Parameters:
+def _rough_parameters(problem: Problem) -> Parameters:
+    """A first guess: the mean from each row alone, and any scale from the response's spread."""
     family = problem.family
     linear = {each.name: each.link.forward(np.float64(each.start)) for each in family.parameters}
-    linear["mu"] = (
-        family.link.forward(family.rough_mean(problem.y, np.asarray(problem.size))) - problem.added
-    )
+    rough = family.rough_mean(problem.y, np.asarray(problem.size))
+    linear["mu"] = family.link.forward(rough) - problem.added
     if family.scale:
         weights = np.broadcast_to(problem.weight, len(problem.y))
-        level = Reduced.of(problem.mean.matrix[:, :1], problem.y, weights)
-        variance = (level.rss + problem.extra_rss) / (level.rows + problem.extra_rows)
-        linear[family.scale] = np.log(variance) / 2
+        intercept = problem.mean.matrix @ np.eye(problem.mean.matrix.shape[1])[0]
+        level = (weights * intercept) @ problem.y / (weights @ intercept**2)
+        squares = weights @ (problem.y - level * intercept) ** 2 + problem.extra_rss
+        linear[family.scale] = np.log(squares / problem.count) / 2
     return problem.at(linear)
 
 
-def _move_mean(problem: Problem, pilot: Pilot, robustly: bool) -> float:
-    """One step of Fisher scoring. Returns its squared length in standard errors."""
-    family, mean, eta, last = (
-        problem.family,
-        problem.mean,
-        pilot.at.linear["mu"] - problem.added,
-        pilot.fits.get("mu"),
-    )
-    score = family.scores(problem.y, pilot.at)["mu"]
-    weights = np.broadcast_to(family.weights(problem.y, pilot.at, robustly), len(eta))
-    if not family.scale:
-        weights = np.maximum(weights, 1e-12)  # Where the counts separate, they would underflow.
-    response = eta + score / weights
-    if problem.series and not family.discrete:
-        # Where σ is small, the states follow y itself.
-        response = _start(problem).linear["mu"] - problem.added
-    bend: Array | float = 0.0
-    if mean.stick is not None:
-        bend = best_bend(mean, response - (last.penalized_part() if last else 0), weights)
-    unit = 1.0
-    if mean.relative:
-        unit = np.exp(pilot.typical(str(family.scale))) / np.sqrt(problem.typical_weight)
-    fit = pilot.fits["mu"] = replace(
-        fit_rows(mean, response - bend, weights, unit, last, problem.series), bend=bend
-    )
-    step = mean.matrix @ fit.theta + bend - eta
-    if fit.grouped and mean.groups and mean.members:
-        step += mean.members.block(mean.groups.count) @ fit.grouped.effects
-    if fit.serial and mean.members and isinstance(states := fit.serial.noise, States):
-        step += (states.shrunk(fit.serial.hyper) @ np.append(-fit.theta, 1))[mean.members.codes]
-    pilot.at = pilot.at.moved(
-        "mu", pilot.at.linear["mu"] + (step if family.scale else _shortened(step))
-    )
-    return float(weights @ step**2)
+def _observed_part(part: Problem, theta: Array | None) -> Observations:
+    """Some rows' observations about these coefficients, for a family that has a mean alone."""
+    at = _rough_parameters(part) if theta is None else part.at({"mu": part.mean.matrix @ theta})
+    return observed(part, part.mean, rows_of_mean(part, at))
 
 
-def _move_terms(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
-    """The same for another parameter."""
-    family, name, at = problem.family, predictor.parameter.name, pilot.at
-    eta, leverage = at.linear[name], _leverage(pilot)
-    below, above = (_absorbed(at.moved(name, eta + step), leverage) for step in (-1e-3, 1e-3))
-    score = family.scores(problem.y, at)[name] + (above - below) / 2e-3
-    score += problem.extra_rss / len(score) * np.exp(-2 * eta) if name == family.scale else 0
-    weights = np.maximum(family.information(name, at), np.full(len(score), 1e-3))
-    fit = pilot.fits[name] = fit_rows(
-        predictor, eta + score / weights, weights, 1.0, pilot.fits.get(name)
-    )
-    step = predictor.matrix @ fit.theta - eta
-    pilot.at = at.moved(name, eta + _DAMPING * _shortened(step))
-    return float(weights @ step**2)
+def _tangent(predictor: Predictor, latent: Array) -> Tangent:
+    jacobian = np.eye(len(latent))
+    for each in predictor.rectifiers:
+        jacobian[each.columns, each.columns] = each.jacobian(latent[each.columns])
+    return Tangent(predictor.rectified(latent) - jacobian @ latent, jacobian)
 
 
-def _move_constant(problem: Problem, pilot: Pilot, predictor: Predictor) -> float:
-    """The same for one number, which is taken to its best value."""
-    family, name, leverage = problem.family, predictor.parameter.name, _leverage(pilot)
-
-    def loss(value: float) -> float:
-        at = pilot.at.moved(name, value)
-        total = np.sum(family.log_density(problem.y, at) + _absorbed(at, leverage))
-        total += problem.extra_log_density(value) if name == family.scale else 0
-        return -float(total + (predictor.prior.log_density_of_log(value) if predictor.prior else 0))
-
-    current = pilot.typical(name)
-    bounds = current - 6, current + 3
-    best = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3})
-    curvature = max((loss(best.x - 0.05) - 2 * best.fun + loss(best.x + 0.05)) / 0.05**2, 0.25)
-    pilot.at, pilot.sds[name] = pilot.at.moved(name, best.x), curvature**-0.5
-    return float(curvature * (best.x - current) ** 2)
-
-
-def _leverage(pilot: Pilot) -> Array:
-    mean = pilot.fits["mu"]
-    if mean.serial and mean.predictor.members and isinstance(states := mean.serial.noise, States):
-        codes, hyper = mean.predictor.members.codes, mean.serial.hyper
-        rest = mean.solution.variance(mean.predictor.matrix - states.shrunk(hyper)[codes, :-1])
-        return mean.weights * (rest + states.variances(hyper)[codes])
-    if mean.predictor.rectifiers or mean.serial:
-        return np.full(len(mean.weights), mean.solution.edf / len(mean.weights))
-    if mean.grouped is not None:
-        return mean.weights * mean.grouped.at_rows(mean.predictor.matrix, mean.predictor.members)[1]
-    return mean.weights * mean.solution.variance(mean.predictor.matrix)
-
-
-def _absorbed(at: Parameters, leverage: Array) -> Array:
-    """REML's allowance, in each row's log density, for the noise that the mean has absorbed."""
-    return -leverage * np.log(at.family.information("mu", at) + 1e-300) / 2
-
-
-def _shortened(step: Array) -> Array:
-    return np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+def _best_on_the_way(predictor: Predictor, conditional: Conditional, latent: Array) -> Array:
+    """The best of ever shorter Gauss–Newton steps, for coefficients that pass through a shape."""
+    dense, rows = conditional.eliminated.dense, predictor.prior_rows
+    trials = latent + (conditional.coefficients - latent) / 2.0 ** np.arange(10)[:, None]
+    misfit = dense.projection - predictor.rectified(trials) @ dense.root.T
+    surprise = trials @ rows[:, :-1].T - rows[:, -1]
+    roughness = trials**2 @ conditional.solution.precision
+    return trials[np.argmin(np.vecdot(misfit, misfit) + np.vecdot(surprise, surprise) + roughness)]

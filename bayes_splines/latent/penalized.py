@@ -1,6 +1,5 @@
-"""Penalized least squares with any number of λ, and their choice by REML."""
+"""Penalized least squares with any number of λ, and how its deviance changes with them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +10,6 @@ from bayes_splines.latent.reduction import Reduced
 from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
-
-type LogPrior = Callable[[Array], Array]
 
 
 class Fitted:
@@ -57,6 +54,17 @@ class Solution(Fitted):
     def column_edf(self) -> Array:
         return 1 - self.precision * (self.root**2).sum(axis=1)
 
+    @property
+    def dof(self) -> int:
+        """The rows that are left once the unpenalized coefficients are integrated out."""
+        return self.rows - int(np.count_nonzero(self.precision == 0))
+
+    @property
+    def log_determinant(self) -> float:
+        """log |CᵀWC + Λ| − log |Λ|₊, where the second is over the penalized coefficients."""
+        of_posterior = -2 * np.log(np.abs(self.root.diagonal())).sum()
+        return float(of_posterior - np.log(self.precision[self.precision > 0]).sum())
+
     def variance(self, matrix: Array) -> Array:
         """cᵀ(CᵀWC + Λ)⁻¹c for each row c. Times the row's weight, it is the leverage."""
         rotated = matrix @ self.root
@@ -78,101 +86,67 @@ def solve(reduced: Reduced, penalty: Penalty, lam: Array) -> Solution:
     return Solution(lam, precision, coefficients, root, triangle[-1, -1] ** 2, rss, reduced.rows)
 
 
-def partial_spectrum(reduced: Reduced, weights: Array, others: Array) -> Spectrum:
-    """The spectrum of one λ's `weights`, with the rest of the penalty held at `others`."""
-    prior = np.diag(np.sqrt(np.append(others, 0)))[:-1][others > 0]
-    return Spectrum.of(reduced.with_rows(prior), weights)
-
-
 def lam_grid(spectrum: Spectrum, step: float = 0.25) -> Array:
     """Values of log λ from a negligible penalty to an overwhelming one."""
     least, most = spectrum.log_information
     return step * np.arange(np.floor((least - 18) / step), np.ceil((most + 18) / step) + 1)
 
 
-def reml(
-    reduced: Reduced,
-    penalty: Penalty,
-    start: Array | None = None,
-    *,
-    known_scale: bool = False,
-    log_prior: LogPrior = np.zeros_like,
-    tolerance: float = 1e-7,
-) -> Solution:
-    """Maximize p(y | λ), times a prior density for each log λ if one is given.
+def rescaled_penalty(
+    solution: Solution, penalty: Penalty, position: int, factors: Array
+) -> tuple[Array, Array]:
+    """The log determinant and the penalized sum of squares, were one λ multiplied by each factor.
 
-    Without a start, each λ is first scanned over its whole range, since the likelihood of a
-    fast cycle has a second peak at the straight line. Newton's method then moves them together.
+    That adds δS to the posterior precision, where S is this λ's part of Λ and δ = factor − 1. Let
+    S^½ (CᵀWC + Λ)⁻¹ S^½ have the eigenvalues e, and let c be S^½θ̂ along its eigenvectors. Then
+
+        log |CᵀWC + Λ| rises by Σ log(1 + δe)        the sum of squares rises by δ Σ c²/(1 + δe)
+
+    so that after one small decomposition each factor costs O(k).
     """
-    count = len(penalty)
-    if count == 0:
-        return solve(reduced, penalty, np.empty(0))
-    if start is None:
-        start = _scanned(reduced, penalty, known_scale, log_prior)
+    columns = np.flatnonzero(penalty.weights[position])
+    part = solution.lam[position] * penalty.weights[position, columns]
+    scaled = np.sqrt(part)[:, None] * solution.root[columns]
+    shrinkage, axes = np.linalg.eigh(scaled @ scaled.T)
+    signal = np.sqrt(part) * solution.coefficients[columns] @ axes
 
-    def score_at(log_lam: Array) -> tuple[float, Solution]:
-        solution = solve(reduced, penalty, np.exp(log_lam))
-        return deviance(solution, known_scale) - 2 * log_prior(log_lam).sum(), solution
+    def stretched(shares: Array) -> Array:
+        """1 + δ × share, which stays positive however the shares were rounded."""
+        shares = np.clip(shares, 0, 1)
+        return (1 - shares) + factors[:, None] * shares
 
-    log_lam = np.log(start)
-    best, solution = score_at(log_lam)
-    for _ in range(100):
-        gradient, hessian = _derivatives(solution, penalty, known_scale)
-        below, at, above = -2 * log_prior(log_lam + np.array([[-1e-3], [0], [1e-3]]))
-        gradient += (above - below) / 2e-3
-        curvature, axes = np.linalg.eigh(hessian + np.diag(above - 2 * at + below) / 1e-6)
-        if np.abs(gradient).max() < tolerance:
-            break
-        step = -axes @ (axes.T @ gradient / np.maximum(np.abs(curvature), 1e-8))
-        step /= max(np.abs(step).max() / 4, 1)
-        trials = (
-            (log_lam + step / 2**half, *score_at(log_lam + step / 2**half)) for half in range(8)
-        )
-        improved = next((trial for trial in trials if trial[1] < best), None)
-        if improved is None:
-            break
-        log_lam, best, solution = improved
-    return solution
+    of_posterior = stretched(shrinkage)
+    of_prior = stretched(part / solution.precision[columns])
+    determinant = solution.log_determinant + np.log(of_posterior / of_prior).sum(axis=1)
+    squares = solution.penalized_rss + (factors - 1) * (signal**2 / of_posterior).sum(axis=1)
+    return determinant, np.maximum(squares, 1e-10 * solution.penalized_rss)
 
 
-def _scanned(reduced: Reduced, penalty: Penalty, known_scale: bool, log_prior: LogPrior) -> Array:
-    """The λ of each block in turn, with the others held. Its own λ keep a few fixed ratios."""
-    information = (penalty.weights > 0) @ (reduced.root**2).sum(axis=0) + 1e-300
-    lam = 1e-7 * information / penalty.weights.max(axis=1)
-    for block in [*penalty.blocks, *penalty.blocks[:-1]]:
-        own, best = penalty.weights[:, block].any(axis=1), np.inf
-        others = penalty.precision(np.where(own, 0, lam))
-        for ratios in [np.zeros(own.sum()), *(8 * np.eye(own.sum()) if own.sum() > 1 else ())]:
-            spectrum = partial_spectrum(reduced, np.exp(ratios) @ penalty.weights[own], others)
-            grid = lam_grid(spectrum)
-            score = spectrum.deviance(np.exp(grid), known_scale)
-            score -= 2 * log_prior(grid[:, None] + ratios).sum(axis=1)
-            if score.min() < best:
-                best, lam[own] = score.min(), np.exp(grid[score.argmin()] + ratios)
-    return lam
+def deviance_derivatives(
+    solution: Solution, penalty: Penalty, known_scale: bool, hessian: bool = True
+) -> tuple[Array, Array]:
+    """The gradient and the Hessian of −2 log p(y | λ) along each log λ.
 
+    Let u = Λ^½θ̂ and V = Λ^½ (CᵀWC + Λ)⁻¹ Λ^½, and let Pⱼ be the diagonal matrix of λⱼ's shares in
+    Λ. With κ = 1 if the scale is known, and otherwise κ = dof/S for the penalized sum of squares S,
 
-def deviance(solution: Solution, known_scale: bool) -> float:
-    precision = solution.precision[solution.precision > 0]
-    determinant = -2 * np.log(np.abs(np.diag(solution.root))).sum() - np.log(precision).sum()
-    dof = solution.rows - len(solution.precision) + len(precision)
-    squares = solution.penalized_rss
-    return float(determinant + (squares if known_scale else dof * np.log(squares)))
+        gⱼ = κ uᵀPⱼu + tr(PⱼV) − tr Pⱼ
+        Hⱼₖ = δⱼₖgⱼ − tr(PⱼVPₖV) − 2κ uᵀPⱼVPₖu + tr(PⱼPₖ) − [κ²/dof] uᵀPⱼu uᵀPₖu
 
-
-def _derivatives(solution: Solution, penalty: Penalty, known_scale: bool) -> tuple[Array, Array]:
-    """The gradient and Hessian of the deviance in log λ."""
+    where the term in brackets belongs to an unknown scale.
+    """
     shares = penalty.shares(solution.lam)
     scaled = np.sqrt(solution.precision)[:, None] * solution.root
-    covariance = scaled @ scaled.T
     u = np.sqrt(solution.precision) * solution.coefficients
-    roughness, shrinkage = shares @ u**2, shares @ np.diag(covariance)
-    dof = solution.rows - (~penalty.penalized).sum()
-    precision = 1.0 if known_scale else dof / solution.penalized_rss
+    kappa = 1.0 if known_scale else solution.dof / solution.penalized_rss
+    roughness = shares @ u**2
+    gradient = kappa * roughness + shares @ (np.vecdot(scaled, scaled) - 1)
+    if not hessian:
+        return gradient, np.empty(0)
 
-    gradient = precision * roughness + shrinkage - shares.sum(axis=1)
-    coupling = covariance * (covariance + 2 * precision * np.outer(u, u)) - np.eye(len(u))
-    hessian = np.diag(gradient) - shares @ coupling @ shares.T
+    covariance = scaled @ scaled.T
+    coupling = covariance * (covariance + 2 * kappa * np.outer(u, u)) - np.eye(len(u))
+    second = np.diag(gradient) - shares @ coupling @ shares.T
     if not known_scale:
-        hessian -= precision**2 / dof * np.outer(roughness, roughness)
-    return gradient, hessian
+        second -= kappa**2 / solution.dof * np.outer(roughness, roughness)
+    return gradient, second

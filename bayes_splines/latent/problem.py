@@ -1,16 +1,18 @@
-"""A model as the engines see it: a family, and for each of its parameters a matrix and a prior."""
+"""A model as the numerics see it: a family, and for each of its parameters a matrix and a prior."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import scipy
 
 from bayes_splines.families.family import Family, Parameter, Parameters
-from bayes_splines.latent.groups import Grouped
-from bayes_splines.latent.reduction import Reduced
-from bayes_splines.latent.series import Errors
+from bayes_splines.latent.groups import Statistics
+from bayes_splines.latent.hyperparameters import Hyperparameters
+from bayes_splines.latent.series import Errors, Stacked
 from bayes_splines.priors import HalfNormal, Prior
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.priors.series import Series
@@ -27,6 +29,8 @@ class Predictor:
 
     Attributes
     ----------
+    matrix
+        C. It is sparse if it holds the columns of a second large grouping.
     tau_prior
         On each τ = 1/√λ of the penalty or, if `relative`, on τ over the family's scale.
     prior_rows
@@ -37,10 +41,15 @@ class Predictor:
     groups, members
         Random effects that have no columns, and each row's part in them. The other fields leave
         their columns out, and the penalty has rows of zeros for their λ.
+    terms
+        Where each term lies among all the coefficients, those of the groups included.
+    log_normalizer
+        What makes the evidence the same for any coding of the unpenalized columns. It is the log
+        of their prior's normalizing constant, but for a part that depends only on their number.
     """
 
     parameter: Parameter
-    matrix: Array
+    matrix: Any
     penalty: Penalty
     tau_prior: Prior
     relative: bool
@@ -50,11 +59,13 @@ class Predictor:
     stick: BrokenStick | None = None
     groups: Groups | None = None
     members: Members | None = None
+    terms: tuple[slice, ...] = ()
+    log_normalizer: float = 0.0
 
     @property
     def constant(self) -> bool:
         """Whether it is one number beside the mean, such as σ often is."""
-        return self.parameter.name != "mu" and self.matrix.shape[1] == 1
+        return self.parameter.name != "mu" and self.matrix.shape[1] == 1 and not self.groups
 
     @property
     def plain(self) -> Array:
@@ -71,8 +82,15 @@ class Predictor:
             theta[..., each.columns] = each.apply(latent[..., each.columns])
         return theta
 
+    def on_dense(self, change: Callable[[Array], Array], coefficients: Array) -> Array:
+        """All the coefficients, with `rectified` or `latent` applied to those that have columns."""
+        if self.groups is None or not self.rectifiers:
+            return change(coefficients)
+        dense = change(self.groups.others(coefficients))
+        return self.groups.joined(dense, coefficients[..., self.groups.columns])
+
     def latent(self, theta: Array) -> Array:
-        """The reverse."""
+        """The coefficients that carry the prior, from θ."""
         latent = theta.copy()
         for each in self.rectifiers:
             latent[..., each.columns] = each.invert(theta[..., each.columns])
@@ -93,8 +111,10 @@ class Problem:
     parts
         For rows that are too many to hold: it applies a function to the problem on each part of
         them. The arrays here then have no rows, and `extra_rows` counts them.
-    series
-        The order of correlated errors, or of latent states, which the mean's `members` pick.
+    series, moments
+        The order of correlated errors or of latent states, and for the latter each row's state.
+    log_weight
+        Σ log w over the rows of the data.
     offset
         A known part of the mean's predictor. If the family has a scale, y is already without it.
     """
@@ -105,14 +125,16 @@ class Problem:
     size: Array | float
     predictors: dict[str, Predictor]
     typical_weight: float = 1.0
-    reduced: Reduced | Grouped | None = None
+    reduced: Statistics | None = None
     extra_rows: int = 0
     extra_rss: float = 0.0
     parts: Callable[[Callable[["Problem"], Any]], list[Any]] | None = None
     series: Series | None = None
     censoring: Array | None = None
     offset: Array | float = 0.0
-    # Its pilot fit, once that is known. A changed problem starts without.
+    moments: Array | None = None
+    log_weight: float = 0.0
+    # Its Laplace approximation, once that is known. A changed problem starts without.
     known: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -120,7 +142,10 @@ class Problem:
         """The problem on the rows of all of these."""
 
         def stacked(of: Callable[[Problem], Any]) -> Any:
-            return np.concatenate(list(map(of, parts))) if np.ndim(of(parts[0])) else of(parts[0])
+            values = [of(part) for part in parts]
+            if scipy.sparse.issparse(values[0]):
+                return scipy.sparse.vstack(values, "csr")
+            return np.concatenate(values) if np.ndim(values[0]) else values[0]
 
         return parts[0]._with_rows(stacked)
 
@@ -148,9 +173,8 @@ class Problem:
                 )
             return replace(self.predictors[name], matrix=matrix, members=members)
 
-        columns = {
-            key: rows(attrgetter(key)) for key in ("y", "weight", "size", "censoring", "offset")
-        }
+        keys = "y", "weight", "size", "censoring", "offset", "moments"
+        columns = {key: rows(attrgetter(key)) for key in keys}
         return replace(
             self, predictors={name: changed(name) for name in self.predictors}, **columns
         )
@@ -173,20 +197,36 @@ class Problem:
             self.family.conjugate and self.mean.relative and not stated and not self.mean.rectifiers
         )
 
-    @property
-    def serial_errors(self) -> Errors | None:
-        """For a Gaussian model with constant noise, any correlated errors' rows."""
-        plain = all(each.constant for each in list(self.predictors.values())[1:])
-        if (
-            not self.series
-            or self.series.latent
-            or not plain
-            or self.mean.stick
-            or self.mean.rectifiers
-        ):
+    @cached_property
+    def sufficient(self) -> Statistics | Errors | None:
+        """For a Gaussian model with constant noise, what stands in for its rows whatever σ is."""
+        if self.series is None:
+            return self.reduced
+        if self.series.latent or self.varying or self.mean.stick:
             return None
-        errors = Errors.of(self.mean.matrix, self.y, self.weight, self.series)
-        return replace(errors, weight=self.typical_weight * self.count)
+        rows = Stacked.of(self.mean.matrix, self.y, self.mean.members, self.mean.groups)
+        errors = Errors.of(rows, np.broadcast_to(self.weight, len(self.y)), self.series)
+        return replace(errors, weight=self.typical_weight * self.count, rss=self.extra_rss)
+
+    @property
+    def varying(self) -> list[str]:
+        """The names of the parameters beside the mean that have terms."""
+        return [name for name, each in list(self.predictors.items())[1:] if not each.constant]
+
+    def hyperparameters(self, name: str) -> Hyperparameters:
+        """Those of one predictor. The series and the family's constants go with the mean."""
+        predictor = self.predictors[name]
+        own = Hyperparameters(predictor.penalty, predictor.groups, predictor.tau_prior)
+        if name != "mu":
+            return own
+        return replace(
+            own,
+            relative=predictor.relative,
+            log_unit=-np.log(self.typical_weight) / 2 if predictor.relative else 0.0,
+            serial=self.series is not None,
+            state_prior=self.state_prior if self.series and self.series.latent else None,
+            constants={key: each.prior for key, each in self.predictors.items() if each.constant},
+        )
 
     @property
     def state_prior(self) -> Prior:
@@ -216,7 +256,7 @@ class Problem:
 
     @property
     def reported(self) -> list[str]:
-        """The variables of which every engine returns draws."""
+        """The variables of which every sampler returns draws."""
         each = self.predictors.values()
         names = [p.parameter.name if p.constant else p.parameter.coef for p in each]
         names += ["lam", "tau", "edf"] if self.labels else []
@@ -231,11 +271,14 @@ class Problem:
         return Parameters(self.family, linear | shifted, self.size, self.weight, self.censoring)
 
     def floored(self, log_scale: float) -> bool:
-        """Whether the rows that are not there matter. The floor under the noise seldom does."""
+        """Whether the residual that the rows here leave out must be added to the likelihood.
+
+        That of a QR reduction must. The floor under the noise matters only where σ is near it.
+        """
         return bool(self.extra_rows or self.extra_rss > 1e-9 * np.exp(2 * log_scale))
 
     def extra_log_density(self, log_scale: Any) -> Any:
-        """What the rows that are not there add, given the scale at those that are."""
+        """What the residual that the rows here leave out adds to the log likelihood."""
         return (
             -self.extra_rows * np.mean(log_scale)
             - self.extra_rss * np.exp(-2 * log_scale).mean() / 2

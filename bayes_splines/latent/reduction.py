@@ -11,6 +11,11 @@ import scipy
 
 from bayes_splines.support.arrays import Array
 
+# For a tall matrix, cross-products and their Cholesky factor take a quarter of the time of QR. They
+# square the condition number, so they are kept only where its reciprocal is above this.
+_CHOLESKY_FROM = 4_000_000
+_WORST_CONDITION = 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Reduced:
@@ -31,7 +36,9 @@ class Reduced:
     log_weight: float
 
     @classmethod
-    def of(cls, matrix: Array, y: Array, w: Array) -> "Reduced":
+    def of(cls, matrix: Any, y: Array, w: Array) -> "Reduced":
+        if scipy.sparse.issparse(matrix):
+            matrix = matrix.toarray()
         scaled = np.empty((len(y), matrix.shape[1] + 1), order="F")
         scaled[:, :-1], scaled[:, -1] = matrix, y
         scaled *= np.sqrt(w)[:, None]
@@ -96,10 +103,42 @@ class Reduced:
 def triangular(matrix: Array) -> Array:
     """The square upper triangle R with RᵀR = matrixᵀ matrix."""
     rows, width = matrix.shape
-    factored = scipy.linalg.lapack.dgeqrt(min(16, rows, width), matrix)[0]
+    if rows >= 2 * width and rows * width**2 >= _CHOLESKY_FROM:
+        triangle = _by_cholesky(matrix.T @ matrix)
+        if triangle is not None:
+            return triangle
+    panel = min(16 if width < 256 else 48, rows, width)
+    factored = scipy.linalg.lapack.dgeqrt(panel, matrix)[0]
     triangle = np.zeros((width, width))
     triangle[:rows] = np.triu(factored[:width])
     return triangle
+
+
+def _by_cholesky(gram: Array) -> Array | None:
+    """The Cholesky factor of some cross-products, unless they have lost too many digits."""
+    lengths = np.sqrt(gram.diagonal()) + 1e-300
+    triangle, failed = scipy.linalg.lapack.dpotrf(gram / lengths / lengths[:, None])
+    if failed or scipy.linalg.lapack.dtrcon(triangle)[0] < _WORST_CONDITION:
+        return None
+    return triangle * lengths
+
+
+def sparse_gram(matrix: Any, y: Array, w: Array) -> tuple[Any, Array]:
+    """The sparse rows √W [C y], and their cross-products as a dense matrix."""
+    rows = scipy.sparse.diags_array(np.sqrt(w)) @ scipy.sparse.hstack([matrix, y[:, None]], "csr")
+    return rows, (rows.T @ rows).toarray()
+
+
+def root_of_gram(gram: Array, squared_lengths: Array) -> Array:
+    """An upper triangle R with RᵀR = gram, which may be singular.
+
+    What is within the rounding of columns with these squared lengths is taken for zero.
+    """
+    lengths = np.sqrt(squared_lengths) + 1e-300
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram / lengths / lengths[:, None], 1e-13)
+    rows = np.zeros((max(rank, 1), len(gram)))
+    rows[:rank, order - 1] = np.triu(factor[:rank])
+    return triangular(rows * lengths)
 
 
 def merge[T: Any](parts: Iterable[T]) -> T:

@@ -1,194 +1,175 @@
-"""A Gaussian linear model with AR(1) noise, which given ρ is an ordinary one on other rows.
+"""The block that ar() adds: a Markov chain, which is eliminated by whitening the rows.
 
-The noise is the errors themselves, or latent states beside independent errors. Either way `given`
-takes time linear in the rows. Its argument is logit ρ and, for states, the log of their sd.
+The chain is either the errors themselves, or latent states beside independent errors. In both
+cases a few passes along time turn the rows into ones with independent noise of unit variance. A
+row is mixed only with earlier rows of its own series. So where each series lies within one group,
+the groups' own columns are whitened like any other, and still need never be formed.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
-from typing import Any
 
 import numpy as np
 import scipy
 
-from bayes_splines.latent.groups import Grouped
-from bayes_splines.latent.penalized import LogPrior, Solution, deviance, reml, solve
-from bayes_splines.latent.reduction import Reduced, triangular
+from bayes_splines.latent.groups import Grouped, Statistics, with_rss
+from bayes_splines.latent.reduction import Reduced
 from bayes_splines.priors import series as ar
-from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Groups, Members
 
-LOGIT_RANGE = -8.0, 14.0
-_SCANNED = np.array([-2.0, -0.5, 0.5, 1.5, 2.5, 4.0, 6.0])
+# A state whose rows weigh less than this share of the average is given that much. It says next to
+# nothing either way, and its huge variance would cost the next state its digits.
+_LEAST_WEIGHT = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """Rows [F C y], where F holds each row's values in the columns of its own group, if any."""
+
+    values: Array
+    codes: Array | None = None
+    groups: Groups | None = None
+
+    @classmethod
+    def of(
+        cls, matrix: Array, y: Array, members: Members | None, groups: Groups | None
+    ) -> "Stacked":
+        if members is None:
+            return cls(np.column_stack([matrix, y]))
+        return cls(np.column_stack([members.features, matrix, y]), members.codes, groups)
+
+    def statistics(self) -> Statistics:
+        """The sufficient statistics of these rows, each with a weight of one."""
+        weights = np.ones(len(self.values))
+        y = self.values[:, -1]
+        if self.groups is None or self.codes is None:
+            return Reduced.of(self.values[:, :-1], y, weights)
+        members = Members(self.codes, self.values[:, : self.groups.size])
+        return Grouped.of(self.values[:, self.groups.size : -1], members, y, weights, self.groups)
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """Rows of √W [C y] whose errors are a series, and the real rows' total weight."""
+    """Rows, times the roots of their weights, whose errors are an AR(1) series.
 
-    rows: Array
+    Attributes
+    ----------
+    weight
+        The total weight of the real rows, for which these may be fewer stand-ins.
+    rss
+        A sum of squares that is added whatever ρ is: the floor under the noise.
+    """
+
+    rows: Stacked
     series: ar.Series
     weight: float
+    rss: float = 0.0
 
     @classmethod
-    def of(cls, matrix: Array, y: Array, w: Any, series: ar.Series) -> "Errors":
-        w = np.broadcast_to(w, len(y))
-        return cls(np.column_stack([matrix, y]) * np.sqrt(w)[:, None], series, float(w.sum()))
+    def of(cls, rows: Stacked, weights: Array, series: ar.Series) -> "Errors":
+        weighted = replace(rows, values=rows.values * np.sqrt(weights)[:, None])
+        return cls(weighted, series, float(weights.sum()))
 
-    @property
-    def starts(self) -> list[Array]:
-        return list(_SCANNED[:, None])
+    def reweighted(self, factor: float) -> "Errors":
+        """With every weight multiplied by a factor."""
+        rows = replace(self.rows, values=self.rows.values * np.sqrt(factor))
+        return Errors(rows, self.series, self.weight * factor, self.rss * factor)
 
-    def given(self, hyper: Array) -> tuple[Reduced, float]:
-        """The statistics, and the log determinant of the noise's covariance."""
-        triangle, count = triangular(self.series.whitened(self.rows, hyper[0])), self.series.counts
-        reduced = Reduced(triangle, round(count.sum()), self.weight, 0.0)
-        return reduced, self.series.log_determinant(hyper[0])
+    def given(self, logit: float) -> tuple[Statistics, float]:
+        """At logit ρ: the statistics of the innovations, and the correlations' log determinant."""
+        whitened = replace(self.rows, values=self.series.whitened(self.rows.values, logit))
+        statistics = _counted(whitened.statistics(), round(self.series.counts.sum()), self.weight)
+        return with_rss(statistics, self.rss), self.series.log_determinant(logit)
 
 
 @dataclass(frozen=True, eq=False)
 class States:
-    """The statistics of the rows at each moment, whose shared state is a series."""
+    """Rows that share a latent AR(1) state with the other rows of their moment.
 
-    moments: Grouped
+    Attributes
+    ----------
+    means, weights
+        The weighted mean row of each moment, and the moment's total weight.
+    within
+        The statistics of the rows about those means, or None if each row has its own moment.
+    count
+        The number of rows.
+    """
+
+    means: Stacked
+    weights: Array
+    within: Statistics | None
     series: ar.Series
+    count: int
 
     @classmethod
-    def of(cls, matrix: Array, y: Array, w: Array, codes: Array, series: ar.Series) -> "States":
-        members = Members(codes, np.ones((len(y), 1)))
-        return cls(Grouped.of(matrix, members, y, w, Groups(0, len(series), 0)), series)
+    def of(cls, rows: Stacked, weights: Array, moments: Array, series: ar.Series) -> "States":
+        weights = np.maximum(weights, _LEAST_WEIGHT * weights.mean())
+        totals = np.bincount(moments, weights, len(series))
+        shares = Members(moments, (weights / totals[moments])[:, None]).block(len(series))
+        means = replace(rows, values=shares.T @ rows.values)
+        if rows.codes is not None:
+            codes = np.empty(len(series), int)
+            codes[moments] = rows.codes
+            means = replace(means, codes=codes)
+        within = None
+        if len(moments) > len(series):
+            apart = (rows.values - means.values[moments]) * np.sqrt(weights)[:, None]
+            within = replace(rows, values=apart).statistics()
+        return cls(means, totals, within, series, len(moments))
 
-    @property
-    def weights(self) -> Array:
-        return self.moments.information[:, 0, 0]
+    def given(self, logit: float, log_tau: float) -> tuple[Statistics, float]:
+        """At logit ρ and the states' log sd: the whitened rows' statistics, and log |W V|.
 
-    @property
-    def starts(self) -> list[Array]:
-        error = -np.log(self.weights.mean()) / 2
-        return list(np.array([*product(_SCANNED[1:6:2], error + np.array([-1, 0.5]))]))
+        A moment's mean has the covariance V = W⁻¹ + τ²R. With vₜ = 1/wₜ, the differences
+        dₜ = mₜ − φₜmₜ₋₁ have a tridiagonal covariance LDLᵀ:
 
-    def given(self, hyper: Array) -> tuple[Reduced, float]:
-        diagonal = self._factor(hyper)[0]
-        shrunk, within = self.shrunk(hyper), self.moments.within
-        # The rows W(m − û) are Qû, which keeps its digits when the states follow the data closely.
-        own, before = (each[:, None] for each in self._prior(hyper))
-        pull = own * shrunk + before * np.roll(shrunk, 1, 0) + np.roll(before * shrunk, -1, 0)
-        spread, axes = np.linalg.eigh(self._means.T @ pull / np.outer(*[self._units] * 2))
-        rows = np.sqrt(np.maximum(spread, 0))[:, None] * axes.T * self._units
-        prior = 2 * len(self.series) * hyper[1] + self.series.log_determinant(hyper[0])
-        return within.with_rows(rows, counted=False), float(np.log(diagonal).sum() + prior)
+            var(dₜ) = vₜ + φₜ²vₜ₋₁ + τ²(1 − φₜ²)        cov(dₜ, dₜ₋₁) = −φₜvₜ₋₁
 
-    def shrunk(self, hyper: Array) -> Array:
-        """The states that would be fitted to each column of [C y]."""
-        return scipy.linalg.lapack.dpttrs(*self._factor(hyper), self._sums)[0]
+        so D^-½ L⁻¹ d is white. This is the Kalman filter, in two calls of LAPACK.
+        """
+        phi, share, _ = self.series.steps(logit)
+        noise = 1 / self.weights
+        carried = phi * noise[self.series.previous]
+        variances = noise + phi * carried + np.exp(2 * log_tau) * share
+        pivots, links, _ = scipy.linalg.lapack.dpttrf(variances, -carried[1:])
 
-    def variances(self, hyper: Array) -> Array:
-        """Of each state given the coefficients, from the factors taken from either end."""
-        own, before = self._prior(hyper)
-        own += self.weights
-        backward = scipy.linalg.lapack.dpttrf(own[::-1], before[:0:-1])[0][::-1]
-        return 1 / (self._factor(hyper)[0] + backward - own)
-
-    def _prior(self, hyper: Array) -> tuple[Array, Array]:
-        own, before = ar.precision(*self.series.steps(hyper[0])[:2])
-        return own * np.exp(-2 * hyper[1]), before * np.exp(-2 * hyper[1])
-
-    def _factor(self, hyper: Array) -> tuple[Array, Array]:
-        own, before = self._prior(hyper)
-        return scipy.linalg.lapack.dpttrf(own + self.weights, before[1:])[:2]
-
-    @cached_property
-    def _sums(self) -> Array:
-        return np.asfortranarray(self.moments.sums[:, 0])
-
-    @cached_property
-    def _means(self) -> Array:
-        return self._sums / self.weights[:, None]
-
-    @cached_property
-    def _units(self) -> Array:
-        return np.linalg.norm(self._means, axis=0) + 1e-300
-
-
-@dataclass(frozen=True, eq=False)
-class SerialFit:
-    """The likeliest `hyper`, the curvature of its log density there, and the fit given it."""
-
-    noise: Errors | States
-    hyper: Array
-    curvature: Array
-    reduced: Reduced
-    solution: Solution
-    log_density: float
-
-    @property
-    def log_evidence(self) -> float:
-        """With `hyper` integrated out by Laplace's method."""
-        return self.log_density - np.linalg.slogdet(self.curvature / (2 * np.pi))[1] / 2
-
-
-def most_likely(
-    noise: Errors | States,
-    penalty: Penalty,
-    log_prior: LogPrior | None,
-    *,
-    known_scale: bool = False,
-    last: SerialFit | None = None,
-    lam: Array | None = None,
-    tolerance: float = 0.02,
-) -> SerialFit:
-    """Maximize p(y | ρ, λ), times their priors if `log_prior` gives that of log λ.
-
-    Any `lam` is held. A curve and a series can mimic each other, so the first search scans ρ.
-    """
-    of_lam = log_prior or np.zeros_like
-
-    def fit(hyper: Array, start: Array | None, tune: bool) -> tuple[float, Reduced, Solution]:
-        reduced, determinant = noise.given(hyper)
-        if (held := lam if tune else start) is None:
-            options: Any = {"known_scale": known_scale, "log_prior": of_lam, "tolerance": tolerance}
-            solution = reml(reduced, penalty, start, **options)
-        else:
-            solution = solve(reduced, penalty, held)
-        prior = of_lam(np.append(np.log(solution.lam + 1e-300), -2 * hyper[1:])).sum()
-        prior += ar.log_prior(hyper[0]) if log_prior else 0
-        return prior - (deviance(solution, known_scale) + determinant) / 2, reduced, solution
-
-    starts = [last.hyper] if last else noise.starts
-    scanned = [(each, fit(each, last.solution.lam if last else None, True)) for each in starts]
-    hyper, best = max(scanned, key=lambda each: each[1][0])
-    for _ in range(30):
-        slope, curvature = _derivatives(lambda at: fit(at, best[2].lam, False)[0], hyper, best[0])  # noqa: B023
-        step = np.linalg.solve(curvature, slope)
-        if slope @ step < tolerance:
-            break
-        step /= max(np.abs(step).max(), 1)
-        trials = (
-            np.clip(
-                hyper + step / 2**half,
-                [LOGIT_RANGE[0], -300][: len(step)],
-                [LOGIT_RANGE[1], 300][: len(step)],
-            )
-            for half in range(4)
+        differences = self._by_column.copy()
+        differences[:, 1:] -= phi[1:] * self._by_column[:, :-1]
+        band = np.array([np.ones(len(phi)), np.append(links, 0)])
+        innovations, _ = scipy.linalg.lapack.dtbtrs(
+            band, differences.T, uplo="L", diag="U", overwrite_b=True
         )
-        found = ((each, fit(each, best[2].lam, True)) for each in trials)
-        if (better := next((each for each in found if each[1][0] > best[0]), None)) is None:
-            break
-        hyper, best = better
-    return SerialFit(noise, hyper, curvature, *best[1:], best[0])
+        innovations /= np.sqrt(pivots)[:, None]
+
+        statistics = replace(self.means, values=innovations).statistics()
+        if self.within is not None:
+            statistics = statistics + self.within  # type: ignore[operator]
+        statistics = _counted(statistics, self.count, float(self.weights.sum()))
+        return statistics, float(np.log(pivots * self.weights).sum())
+
+    def conditional(self, logit: float, log_tau: float, residuals: Array) -> tuple[Array, Array]:
+        """Each state's mean and variance, given what the other terms leave of its moment's mean.
+
+        The states have the tridiagonal precision P = W + R⁻¹/τ². With the pivots of its factors
+        from the first end and from the last, the diagonal of P⁻¹ is 1/(forward + backward − Pₜₜ).
+        """
+        diagonal, before = ar.precision(*self.series.steps(logit)[:2])
+        diagonal = diagonal * np.exp(-2 * log_tau) + self.weights
+        before = before[1:] * np.exp(-2 * log_tau)
+        forward, links, _ = scipy.linalg.lapack.dpttrf(diagonal, before)
+        backward = scipy.linalg.lapack.dpttrf(diagonal[::-1], before[::-1])[0][::-1]
+        mean, _ = scipy.linalg.lapack.dpttrs(forward, links, self.weights * residuals)
+        return mean, 1 / (forward + backward - diagonal)
+
+    @cached_property
+    def _by_column(self) -> Array:
+        return np.ascontiguousarray(self.means.values.T)
 
 
-def _derivatives(
-    function: Callable[[Array], float], at: Array, value: float
-) -> tuple[Array, Array]:
-    """The slope, and the curvature of the negative, made positive."""
-    steps = 0.02 * np.eye(len(at))
-    above, below = (np.array([function(at + sign * each) for each in steps]) for sign in (1, -1))
-    curvature = np.diag(2 * value - above - below)
-    if len(at) == 2:
-        curvature[0, 1] = curvature[1, 0] = above.sum() - value - function(at + 0.02)
-    spread, axes = np.linalg.eigh(curvature / 0.02**2)
-    return (above - below) / 0.04, axes * np.maximum(np.abs(spread), 0.3) @ axes.T
+def _counted(statistics: Statistics, rows: int, weight: float) -> Statistics:
+    """Statistics of whitened rows, labelled with the number and weight of the real ones."""
+    if isinstance(statistics, Grouped):
+        return replace(statistics, within=replace(statistics.within, rows=rows, weight=weight))
+    return replace(statistics, rows=rows, weight=weight)

@@ -1,62 +1,194 @@
-"""One parameter's fit to the Gaussian observations that stand in for the likelihood near it."""
+"""The Gaussian observations that stand in for a likelihood, and one predictor's fit to them.
 
-from dataclasses import dataclass, field, replace
+About a fitted predictor η̂, a row's log likelihood is to second order
+
+    ℓ(η) ≈ ℓ(η̂) + s²/2w − ½ w (z − η)²        z = η̂ + s/w
+
+where s is its score and w its information. So z is a *working response* with the precision w. The
+first two terms are kept, so that the marginal likelihood is that of the family itself.
+"""
+
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_splines.families.family import Parameters
 from bayes_splines.latent.changepoints import Hinges, survey
-from bayes_splines.latent.groups import (
-    Grouped,
-    GroupedSolution,
-    reml_grouped,
-    solve_grouped,
-)
-from bayes_splines.latent.pairs import rough_correlations
-from bayes_splines.latent.penalized import LogPrior, Solution, reml, solve
-from bayes_splines.latent.problem import Predictor
+from bayes_splines.latent.groups import GroupedSolution, statistics_of
+from bayes_splines.latent.hyperparameters import Hyperparameters
+from bayes_splines.latent.marginal import Conditional, Observations
+from bayes_splines.latent.mode import Mode
+from bayes_splines.latent.pairs import decorrelated_columns, decorrelated_features
+from bayes_splines.latent.penalized import Solution
+from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.latent.reduction import Reduced
-from bayes_splines.latent.series import Errors, SerialFit, States, most_likely
-from bayes_splines.priors.series import Series
+from bayes_splines.latent.series import Errors, Stacked, States
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.indexed import Members
+
+# In its own standard errors, the furthest that a working response lies from the fit. Where counts
+# separate, the information underflows, and s²/w would swamp every other term of the likelihood.
+_FURTHEST = 1e3
+_LEAST_INFORMATION = 1e-12
+
+
+class WorkingRows(NamedTuple):
+    """The working response and weights, and what turns their log likelihood into the family's."""
+
+    response: Array
+    weights: Array
+    log_constant: float
+
+    @classmethod
+    def of(cls, eta: Array, score: Array, information: Array, log_density: float) -> "WorkingRows":
+        weights = np.maximum(information, (score / _FURTHEST) ** 2)
+        residual = score / weights
+        log_constant = log_density + (score @ residual + len(score) * np.log(2 * np.pi)) / 2
+        return cls(eta + residual, weights, float(log_constant))
+
+
+def rows_of_mean(problem: Problem, at: Parameters, robustly: bool = False) -> WorkingRows:
+    """The mean's working rows about some parameters. A Gaussian's are its own, and exact."""
+    family, y = problem.family, problem.y
+    information = np.broadcast_to(family.weights(y, at, robustly), len(y))
+    floor = problem.extra_log_density(at.linear[family.scale]) if family.scale else 0.0
+    if family.conjugate:
+        return WorkingRows(y, information, float(np.log(information).sum() / 2 + floor))
+    least = _LEAST_INFORMATION * (information.max() if family.scale else 1)
+    return WorkingRows.of(
+        at.linear["mu"] - problem.added,
+        family.scores(y, at)["mu"],
+        np.maximum(information, least),
+        family.log_density(y, at).sum() + floor,
+    )
+
+
+def rows_of_other(problem: Problem, name: str, at: Parameters, leverage: Array) -> WorkingRows:
+    """The working rows of a parameter beside the mean, such as log σ.
+
+    The mean has absorbed some of the noise. As in REML, each row's log density allows for that with
+    −½ × its leverage × the log of its information about the mean.
+    """
+    family, eta = problem.family, at.linear[name]
+    score = family.scores(problem.y, at)[name] - leverage * information_slope(problem, name, at) / 2
+    if name == family.scale:
+        score = score + problem.extra_rss / len(score) * np.exp(-2 * eta)
+    information = np.maximum(family.information(name, at), np.full(len(score), 1e-3))
+    # The family's own log density is counted once, with the mean.
+    return WorkingRows.of(np.broadcast_to(eta, len(score)), score, information, 0.0)
+
+
+def information_slope(problem: Problem, name: str, at: Parameters) -> Array:
+    """For each row, ∂ log (information about the mean) / ∂ (another parameter's predictor)."""
+    below, above = (
+        np.log(problem.family.information("mu", at.moved(name, at.linear[name] + step)) + 1e-300)
+        for step in (-1e-3, 1e-3)
+    )
+    return np.broadcast_to((above - below) / 2e-3, len(problem.y))
+
+
+def observed(problem: Problem, predictor: Predictor, rows: WorkingRows) -> Observations:
+    """Working rows in the form from which the predictor's blocks can be eliminated."""
+    matrix, members, groups = predictor.matrix, predictor.members, predictor.groups
+    if problem.series is None or predictor is not problem.mean:
+        statistics = statistics_of(matrix, members, rows.response, rows.weights, groups)
+        return Observations(statistics, rows.log_constant)
+    stacked = Stacked.of(matrix, rows.response, members, groups)
+    if problem.moments is None:
+        return Observations(Errors.of(stacked, rows.weights, problem.series), rows.log_constant)
+    states = States.of(stacked, rows.weights, problem.moments, problem.series)
+    return Observations(states, rows.log_constant)
 
 
 @dataclass(frozen=True, eq=False)
 class Working:
-    """A predictor's fit to the Gaussian observations that approximate the likelihood near it.
+    """A predictor's fit to its working rows, at the mode of its hyperparameters.
 
     Attributes
     ----------
+    latent
+        The dense coefficients, before any shape is applied.
     response, weights
-        Those observations, less any `bend` of a broken stick's hinges, and their precisions.
-    reduced, solution
-        Their statistics, priors included, and the fit to them. Its λ are 1/τ².
-    latent, theta
-        The coefficients before and after any rectifier.
-    unit
-        What the parameter that has the `tau_prior` is multiplied by to give τ.
-    grouped
-        The fit with the random effects that have no columns. The rest has them integrated out.
-    serial
-        The fit of any ar(), which the rest is given.
+        The working rows, with any `bend` of a broken stick's hinges taken from the response. They
+        are empty where sufficient statistics stand in for them.
     """
 
     predictor: Predictor
-    reduced: Reduced
-    solution: Solution
+    mode: Mode
     latent: Array
-    theta: Array
-    unit: float
     response: Array = field(default_factory=lambda: np.empty(0))
     weights: Array = field(default_factory=lambda: np.empty(0))
     bend: Array | float = 0.0
-    grouped: GroupedSolution | None = None
-    serial: SerialFit | None = None
 
     @property
-    def lam(self) -> Array:
-        return self.solution.lam
+    def conditional(self) -> Conditional:
+        return self.mode.conditional
+
+    @property
+    def hyper(self) -> Hyperparameters:
+        return self.conditional.model.hyper
+
+    @property
+    def reduced(self) -> Reduced:
+        """The statistics of the dense columns, with the blocks eliminated and the priors added."""
+        return self.conditional.eliminated.with_priors
+
+    @property
+    def solution(self) -> Solution:
+        return self.conditional.solution
+
+    @property
+    def grouped(self) -> GroupedSolution | None:
+        return self.conditional.grouped
+
+    @cached_property
+    def theta(self) -> Array:
+        return self.predictor.rectified(self.latent)
+
+    @cached_property
+    def effects(self) -> Array:
+        """Those of the groups that have no columns."""
+        return self.conditional.effects(self.theta) if self.grouped else np.empty(0)
+
+    @cached_property
+    def states(self) -> tuple[Array, Array]:
+        """The mean of each latent state, and its variance given the other terms."""
+        rows = self.conditional.model.observations(self.mode.point).rows
+        assert isinstance(rows, States)
+        size = rows.means.groups.size if rows.means.groups else 0
+        residuals = rows.means.values[:, size:] @ np.append(-self.theta, 1)
+        if rows.means.codes is not None:
+            residuals -= self._of_groups(Members(rows.means.codes, rows.means.values[:, :size]))
+        logit, log_tau = self.mode.point[self.hyper.place["rho"].start :][:2]
+        return rows.conditional(logit, log_tau, residuals)
+
+    def fitted(self, moments: Array | None = None) -> Array:
+        """The predictor at each row, with the latent state of each of any `moments`."""
+        eta = self.predictor.matrix @ self.theta + self.bend
+        if self.predictor.members is not None:
+            eta += self._of_groups(self.predictor.members)
+        return eta if moments is None else eta + self.states[0][moments]
+
+    def leverage(self, moments: Array | None) -> Array:
+        """Each row's share in its own fitted value. Beside a series or a shape, roughly."""
+        predictor, regression = self.predictor, self.conditional.regression
+        if self.hyper.serial or predictor.rectifiers:
+            shared = np.full(
+                len(self.weights), (self.grouped or self.solution).edf / len(self.weights)
+            )
+            own = 0.0 if moments is None else self.weights * self.states[1][moments]
+            return own + (1 - own) * shared
+        matrix = predictor.matrix
+        if predictor.penalty.has_dense_pairs:
+            matrix = decorrelated_columns(matrix, predictor.penalty, regression)
+        if self.grouped is None:
+            return self.weights * self.solution.variance(matrix)
+        assert predictor.members is not None and predictor.groups is not None
+        codes, features = predictor.members
+        features = decorrelated_features(features, predictor.groups, predictor.penalty, regression)
+        return self.weights * self.grouped.at_rows(matrix, Members(codes, features))[1]
 
     def edf(self, geometry: Any, lam: Any, gain: Any, numbers: Any = np.asarray) -> Any:
         """`Geometry.edf`, with that of the groups, of which the other columns take a share."""
@@ -64,162 +196,44 @@ class Working:
         if self.grouped is None:
             return edf
         for position, (sizes, counts, share) in self._group_information.items():
-            own = (
-                gain
-                * numbers(sizes)
-                / (gain * numbers(sizes) + lam[..., [position]])
-                @ numbers(counts)
-            )
-            edf = edf + own[..., None] * numbers(share * np.eye(len(self.lam))[position])
+            information = gain * numbers(sizes)
+            own = information / (information + lam[..., [position]]) @ numbers(counts)
+            edf = edf + own[..., None] * numbers(share * np.eye(len(self.solution.lam))[position])
         return edf
 
-    @cached_property
-    def _group_information(self) -> dict[int, tuple[Array, Array, float]]:
-        """For each λ of the groups: amounts of information, their counts, and the share kept."""
-        assert self.grouped is not None
-        groups, found = self.grouped.statistics.groups, {}
-        edf = self.grouped.column_edf[groups.columns].reshape(groups.size, -1).sum(axis=1)
-        for position in np.unique(groups.positions):
-            own, lam = groups.positions == position, self.lam[position]
-            variances = np.linalg.eigvalsh(self.grouped.covariances[:, own][:, :, own]).ravel()
-            information = np.maximum(1 / variances - lam, 1e-12 * lam)
-            # Coefficients of much the same information are counted together.
-            parts = np.array_split(np.sort(information), min(len(information), 50))
-            sizes, counts = np.array([(each.mean(), len(each)) for each in parts]).T
-            found[position] = sizes, counts, edf[own].sum() / (sizes / (sizes + lam) @ counts)
-        return found
-
-    def correlations(self) -> tuple[Array, Array]:
-        """A guess at each atanh r, and its sd. The fit itself takes r for zero."""
-        groups = self.grouped.statistics.groups if self.grouped else None
-        return rough_correlations(self.grouped or self.solution, self.predictor.penalty, groups)
-
     def penalized_part(self) -> Array:
-        return self.predictor.matrix @ (self.theta * ~self.predictor.plain)
+        """The fitted values without the unpenalized columns and without any bend."""
+        return (
+            self.fitted() - self.bend - self.predictor.matrix @ (self.theta * self.predictor.plain)
+        )
 
     def hinges(self) -> tuple[Hinges, Array]:
         """The working problem for a broken stick's positions, and its response."""
         response = self.response + self.bend - self.penalized_part()
         return _hinges(self.predictor, response, self.weights), response
 
+    def _of_groups(self, members: Members) -> Array:
+        effects = self.effects.reshape(members.features.shape[1], -1)
+        return np.vecdot(members.features, effects.T[members.codes])
 
-def rescaled(predictor: Predictor, data: Reduced | Grouped, lam: Array, variance: float) -> Working:
-    """The fit at some σ²/τ², as one to observations of unit variance."""
-    scaled, grouped = data.reweighted(1 / variance), None
-    if isinstance(scaled, Grouped):
-        grouped = solve_grouped(scaled, predictor.penalty, lam / variance)
-        scaled = scaled.given(grouped.lam)[0]
-    solution = solve(scaled, predictor.penalty, lam / variance)
-    return Working(
-        predictor,
-        scaled,
-        solution,
-        solution.coefficients,
-        solution.coefficients,
-        1.0,
-        grouped=grouped,
-    )
-
-
-def fit_rows(
-    predictor: Predictor,
-    response: Array,
-    weights: Array,
-    unit: float,
-    last: Working | None,
-    series: Series | None = None,
-) -> Working:
-    data: Reduced | Grouped
-    serial, matrix, members = None, predictor.matrix, predictor.members
-    if series is not None:
-        noise = (
-            Errors.of(matrix, response, weights, series)
-            if members is None
-            else States.of(matrix, response, weights, members.codes, series)
-        )
-        prior, start = log_lam_prior(predictor, unit), last.serial if last else None
-        serial = most_likely(noise, predictor.penalty, prior, known_scale=series.latent, last=start)
-        data = serial.reduced
-    elif predictor.groups is not None and members is not None:
-        data = Grouped.of(matrix, members, response, weights, predictor.groups)
-    else:
-        data = Reduced.of(predictor.matrix, response, weights)
-    return replace(
-        fit_statistics(predictor, data, unit, last),
-        response=response,
-        weights=weights,
-        serial=serial,
-    )
-
-
-def fit_statistics(
-    predictor: Predictor,
-    data: Reduced | Grouped,
-    unit: float,
-    last: Working | None,
-    known_scale: bool = True,
-) -> Working:
-    """Choose λ and the coefficients. A rectifier is linearized, as in Gauss–Newton."""
-
-    def fit(reduced: Any, start: Array | None) -> Any:
-        choose = reml_grouped if isinstance(reduced, Grouped) else reml
-        return choose(
-            reduced,
-            predictor.penalty,
-            start,
-            known_scale=known_scale,
-            log_prior=log_lam_prior(predictor, unit),
-            tolerance=0.02,
-        )
-
-    # A jump in σ rescales the whole problem, so the last λ would be no guide.
-    steady = last is not None and abs(np.log(data.weight / last.reduced.weight)) < 1
-    start = last.lam if last is not None and steady else None
-    if isinstance(data, Grouped):
-        grouped = fit(replace(data, within=data.within.with_rows(predictor.prior_rows)), start)
-        reduced, theta = (
-            grouped.statistics.given(grouped.lam)[0],
-            grouped.others.coefficients,
-        )
-        return Working(predictor, reduced, grouped.others, theta, theta, unit, grouped=grouped)
-    if last is None or not predictor.rectifiers:
-        reduced = data.with_rows(predictor.prior_rows)
-        solution = fit(reduced, start)
-        latent = solution.coefficients
-    else:
-        latent = last.latent
-    for _ in range(5 if predictor.rectifiers else 0):
-        jacobian = np.eye(len(latent))
-        for each in predictor.rectifiers:
-            jacobian[each.columns, each.columns] = each.jacobian(latent[each.columns])
-        target = data.projection - data.root @ (predictor.rectified(latent) - jacobian @ latent)
-        linear = Reduced.of(data.root @ jacobian, target, np.ones(len(target)))
-        reduced = replace(data, triangle=linear.triangle).with_rows(predictor.prior_rows)
-        solution = fit(reduced, start)
-        start = solution.lam
-        trials = latent + (solution.coefficients - latent) / 2.0 ** np.arange(10)[:, None]
-        latent = trials[_objective(predictor, data, solution.precision, trials).argmin()]
-    theta = predictor.rectified(latent)
-    return Working(predictor, reduced, solution, latent, theta, unit)
-
-
-def log_lam_prior(predictor: Predictor, unit: float) -> LogPrior:
-    def log_prior(log_lam: Array) -> Array:
-        log_density = predictor.tau_prior.log_density_of_log(-log_lam / 2 - np.log(unit))
-        return np.maximum(log_density, -1e100)
-
-    return log_prior
-
-
-def _objective(predictor: Predictor, data: Reduced, precision: Array, latent: Array) -> Array:
-    misfit = data.projection - predictor.rectified(latent) @ data.root.T
-    surprise = latent @ predictor.prior_rows[:, :-1].T - predictor.prior_rows[:, -1]
-    return (misfit**2).sum(axis=1) + (surprise**2).sum(axis=1) + latent**2 @ precision
-
-
-def _hinges(predictor: Predictor, response: Array, weights: Array) -> Hinges:
-    assert predictor.stick is not None
-    return Hinges.of(predictor.stick.x, predictor.matrix[:, predictor.plain], response, weights)
+    @cached_property
+    def _group_information(self) -> dict[int, tuple[Array, Array, float]]:
+        """For each λ of the groups: amounts of information, their counts, and the share kept."""
+        assert self.grouped is not None
+        groups = self.grouped.statistics.groups
+        edf = self.grouped.column_edf[groups.columns].reshape(groups.size, -1).sum(axis=1)
+        found = {}
+        for position in np.unique(groups.positions):
+            own = groups.positions == position
+            lam = self.solution.lam[position]
+            variances = np.linalg.eigvalsh(self.grouped.covariances[:, own][:, :, own]).ravel()
+            information = np.sort(np.maximum(1 / variances - lam, 1e-12 * lam))
+            # Coefficients of much the same information are counted together.
+            starts = np.unique(np.linspace(0, len(information), 50, endpoint=False).astype(int))
+            counts = np.diff(starts, append=len(information))
+            sizes = np.add.reduceat(information, starts) / counts
+            found[position] = sizes, counts, edf[own].sum() / (sizes / (sizes + lam) @ counts)
+        return found
 
 
 def best_bend(predictor: Predictor, response: Array, weights: Array) -> Array:
@@ -233,3 +247,8 @@ def best_bend(predictor: Predictor, response: Array, weights: Array) -> Array:
     shift = hinges.to_coefficients @ overlap.T @ changes
     free = predictor.matrix[:, predictor.plain]
     return np.maximum(stick.x[:, None] - best, 0) @ changes - free @ shift
+
+
+def _hinges(predictor: Predictor, response: Array, weights: Array) -> Hinges:
+    assert predictor.stick is not None
+    return Hinges.of(predictor.stick.x, predictor.matrix[:, predictor.plain], response, weights)

@@ -1,33 +1,46 @@
 """What a closed form plugs in beside λ: ρ of an ar(), and the correlations of random slopes."""
 
 import numpy as np
+import scipy
 
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.latent import pairs
-from bayes_splines.model.serial import with_rho
+from bayes_splines.latent.groups import Statistics
+from bayes_splines.latent.hyperparameters import Hyperparameters
+from bayes_splines.latent.marginal import GaussianModel
+from bayes_splines.latent.mode import restricted_mode
+from bayes_splines.latent.series import Errors
+from bayes_splines.model.serial import serial_errors
 from bayes_splines.model.statistics import reduce_checked
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
 
 
 def plugged(design: Design, rows: Rows, lam: Array | None = None) -> Design:
-    """The design with those by REML, at this λ or with it."""
+    """The design with its ρ and its correlations at their REML estimates, given any λ."""
     if not (design.clock or design.penalty.pairs):
         return design
-    design = design.replacing({t: t.rebuilt({}, rho=None) for t in design.terms if t.clock})
-    reduce_checked(rows, design)
-    for _ in range(4 if design.clock and design.penalty.pairs else 1):
-        if design.clock and isinstance(rows, Table):
-            design = with_rho(design, rows, lam)
-        if design.penalty.pairs:
-            design = _mixed(design, np.zeros(len(design.penalty.pairs)), 0.0)
-            found = pairs.likeliest(reduce_checked(rows, design), design.ungrouped_penalty, lam)
-            design = _mixed(design, *found)
-    return design
-
-
-def _mixed(design: Design, shear: Array, r: Array | float) -> Design:
-    terms, left = [t for t in design.terms if t.penalty.pairs], np.sqrt(1 - r**2 + 0 * shear)
-    return design.replacing(
-        {t: t.rebuilt({}, shear=shear[n], left=max(left[n], 1e-4)) for n, t in enumerate(terms)}
+    design = _with_estimates(
+        design, None, np.zeros(len(design.penalty.pairs)), np.zeros(len(design.penalty.pairs))
     )
+    observations: Statistics | Errors = reduce_checked(rows, design)
+    if design.clock and isinstance(rows, Table):
+        observations = serial_errors(design.clock, design, rows)
+
+    hyper = Hyperparameters(design.ungrouped_penalty, design.groups, serial=bool(design.clock))
+    point, held = np.zeros(len(hyper)), np.zeros(len(hyper), dtype=bool)
+    if lam is not None:
+        point[hyper.place["tau"]] = -np.log(np.maximum(lam, 1e-100)) / 2
+        held[hyper.place["tau"]] = True
+    best = restricted_mode(GaussianModel.of(observations, hyper), point, held)
+    rho = float(scipy.special.expit(best.point[-1])) if design.clock else None
+    return _with_estimates(design, rho, best.regression, hyper.correlations(best.point))
+
+
+def _with_estimates(design: Design, rho: float | None, regression: Array, r: Array) -> Design:
+    """The design with this ρ, and with each pair's slope as γ × level plus √(1 − r²) × its own."""
+    changes = {term: term.rebuilt({}, rho=rho) for term in design.terms if term.clock}
+    paired = (term for term in design.terms if term.penalty.pairs)
+    for term, gamma, correlation in zip(paired, regression, r, strict=True):
+        left = max(float(np.sqrt(1 - correlation**2)), 1e-4)
+        changes[term] = term.rebuilt({}, shear=float(gamma), left=left)
+    return design.replacing(changes)

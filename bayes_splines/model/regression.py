@@ -10,12 +10,12 @@ from bayes_splines.errors import InputError, unknown
 from bayes_splines.families import for_data
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.groups import Grouped, Statistics, pooled
 from bayes_splines.latent.problem import Predictor, Problem
-from bayes_splines.latent.reduction import Reduced, triangular
-from bayes_splines.model import copies
-from bayes_splines.model.serial import condensed_errors, series_of
-from bayes_splines.model.statistics import Statistics, pooled, reduce_checked, rounding_rss
+from bayes_splines.latent.reduction import Reduced
+from bayes_splines.model import copies, linear_priors
+from bayes_splines.model.serial import serial_errors, series_of
+from bayes_splines.model.statistics import reduce_checked, rounding_rss
 from bayes_splines.model.training import Training
 from bayes_splines.priors import HalfNormal, Priors
 from bayes_splines.priors.penalties import Penalty
@@ -39,7 +39,7 @@ class Regression:
 
     `formulas` holds the right-hand sides that the user wrote for parameters beside the mean, and
     `choices` a sentence on each thing that the fit decided by itself. With `copies`, equal rows
-    count once.
+    count once. `noise_weighed` says that the search was free to add ar() or shared noise.
     """
 
     family: Family
@@ -49,6 +49,7 @@ class Regression:
     typical_weight: float
     choices: tuple[str, ...] = ()
     copies: bool = False
+    noise_weighed: bool = False
 
     @classmethod
     def of(
@@ -65,6 +66,9 @@ class Regression:
                 raise InputError(f"{name}= cannot hold offset(). Give that column as a term.")
             if designs[name].extra_parameters:
                 raise InputError(f"{name}= cannot hold breaks(). Use s() or piecewise() there.")
+        limits.check_coefficients(
+            sum(len(each.ungrouped_penalty.penalized) - 1 for each in designs.values()) + 1
+        )
         return cls(family, designs, formulas, priors, training.typical_weight)
 
     @property
@@ -135,7 +139,7 @@ class Regression:
             return self._reduced(rows)
         if isinstance(rows, Table):
             rows = self.counted(rows)
-            if self._plain_gaussian and self.design.clock and self.design.linear:
+            if self._plain_gaussian and self.design.clock:
                 return self._serial(rows, self.design.clock)
         if self.reducible:
             return self._reduced(reduce_checked(rows, self.design))
@@ -143,41 +147,56 @@ class Regression:
             return self._streamed(rows)
         return self.row_by_row(rows)
 
+    @property
+    def may_count_copies_once(self) -> bool:
+        """Whether duplicated rows would pass for proof that there is no noise. Counts may agree."""
+        return bool(self.design.penalty) and not self.family.has_mass(np.zeros(1)).any()
+
+    def draw_size(self, rows: int) -> int:
+        """At most how many coefficients and latent states one draw holds, for so many rows."""
+        states = rows if self.design.clock and not self.family.conjugate else 0
+        return states + sum(design.width for design in self.designs.values())
+
+    def counting_copies_once(self, training: Training) -> tuple["Regression", Training]:
+        """The regression told of any duplicated rows, and the rows that it then counts."""
+        if not self.may_count_copies_once or (counted := copies.left_out(training)) is training:
+            return self, training
+        said = copies.remark(training.count, counted.count)
+        return replace(self, copies=True, choices=(said,)), counted
+
     def counted(self, table: Table) -> Table:
         """The rows that enter the likelihood."""
         return copies.distinct(table) if self.copies else table
 
     def row_by_row(self, table: Table) -> Problem:
         """The problem with a likelihood term for each row."""
-        widths = [each.width for each in self.designs.values()]
-        limits.check_matrix_cells(
-            len(table), sum(widths) - (self.design.groups.width if self.design.groups else 0)
-        )
+        dense = sum(len(each.ungrouped_penalty.penalized) for each in self.designs.values())
+        limits.check_matrix_cells(len(table), dense)
         checked = {
             each.name: pooled(reduce_checked(table, design)) for each, design in self.modelled
         }
         level = self._level(*self._totals(table))
         predictors = {
-            name: self._predictor(name, checked.get(name), level) for name in self.designs
+            name: self._predictor(name, checked.get(name), level, table) for name in self.designs
         }
         sticks = [stick for term in self.design.terms if (stick := term.stick(table))]
         predictors["mu"] = replace(predictors["mu"], stick=sticks[0] if sticks else None)
         floor = rounding_rss(checked["mu"]) if self.family.scale else 0.0
         problem = Problem(self.family, table.y, 1.0, 1.0, predictors, self.typical_weight)
-        problem = self.at_rows(replace(problem, extra_rss=floor), table)
+        problem = self.at_rows(
+            replace(problem, extra_rss=floor, log_weight=checked["mu"].log_weight), table
+        )
         if (clock := self.design.clock) is None:
             return problem
         series, timeline = series_of(clock, table, latent=not self.family.conjugate)
-        states = Members(timeline.places, np.ones((len(table), 1)))
-        mean = replace(problem.mean, members=states if series.latent else None)
-        return replace(problem, series=series, predictors=problem.predictors | {"mu": mean})
+        return replace(problem, series=series, moments=timeline.places if series.latent else None)
 
     def at_rows(self, problem: Problem, table: Table) -> Problem:
         """A problem's priors, with these rows."""
         predictors = {}
         for name, each in problem.predictors.items():
             design = self.designs[name]
-            matrix, members = design.split(table) if each.groups else (design.matrix(table), None)
+            matrix, members = design.compact(table) if each.groups else (design.matrix(table), None)
             predictors[name] = replace(each, matrix=matrix, members=members)
         weight, size = (1.0 if each is None else each for each in (table.weights, table.size))
         # Where the mean is in the units of y, the offset is simply taken from y.
@@ -202,27 +221,36 @@ class Regression:
         rows, rss = reduced.triangle[:-1], reduced.rss
         if isinstance(statistics, Grouped):
             (rows, members), rss = statistics.as_rows(), 0.0
-        mean = self._predictor("mu", reduced, 0.0, indexed=members is not None)
+        mean = self._predictor("mu", reduced, 0.0, indexed=isinstance(statistics, Grouped))
         predictors = {
             "mu": replace(mean, matrix=rows[:, :-1], members=members),
             "sigma": replace(self._predictor("sigma", None, 0.0), matrix=np.ones((len(rows), 1))),
         }
         extra = statistics, reduced.rows - len(rows), rss
-        return Problem(self.family, rows[:, -1], 1.0, 1.0, predictors, self.typical_weight, *extra)
+        problem = Problem(
+            self.family, rows[:, -1], 1.0, 1.0, predictors, self.typical_weight, *extra
+        )
+        return replace(problem, log_weight=reduced.log_weight)
 
     def _serial(self, table: Table, clock: Clock) -> Problem:
         reduced = pooled(reduce_checked(table, self.design))
-        errors = condensed_errors(clock, self.design, table)
-        rows, ones = errors.rows, np.ones((len(errors.rows), 1))
+        errors = serial_errors(clock, self.design, table)
+        own, members = 0, None
+        if (groups := self.design.groups) and errors.rows.codes is not None:
+            own = groups.size
+            members = Members(errors.rows.codes, errors.rows.values[:, :own])
+        rows = errors.rows.values[:, own:]
         predictors = {
-            "mu": replace(self._predictor("mu", reduced, 0.0), matrix=rows[:, :-1]),
-            "sigma": replace(self._predictor("sigma", None, 0.0), matrix=ones),
+            "mu": replace(
+                self._predictor("mu", reduced, 0.0), matrix=rows[:, :-1], members=members
+            ),
+            "sigma": replace(self._predictor("sigma", None, 0.0), matrix=np.ones((len(rows), 1))),
         }
         extra = None, len(table) - len(rows), rounding_rss(reduced)
         problem = Problem(
             self.family, rows[:, -1], 1.0, 1.0, predictors, self.typical_weight, *extra
         )
-        return replace(problem, series=errors.series)
+        return replace(problem, series=errors.series, log_weight=reduced.log_weight)
 
     def _streamed(self, rows: Rows) -> Problem:
         level = self._level(*np.sum(rows.map(self._totals), axis=0))
@@ -243,29 +271,41 @@ class Regression:
         return replace(empty, extra_rows=len(rows), parts=parts)
 
     def _predictor(
-        self, name: str, reduced: Reduced | None, level: float, indexed: bool = True
+        self,
+        name: str,
+        reduced: Reduced | None,
+        level: float,
+        table: Table | None = None,
+        indexed: bool = True,
     ) -> Predictor:
         """One parameter's priors, given its columns' statistics and the mean's `level`."""
         parameter, design, priors = self.family.parameter(name), self.designs[name], self.priors
-        groups = design.groups if indexed and name == "mu" else None
+        groups = design.groups if indexed else None
         penalty = design.ungrouped_penalty if groups else design.penalty
         width = len(penalty.penalized)
         scaled = name == "mu" and self.family.scale is not None
         spread = np.sqrt(reduced.total_squares / reduced.weight) if scaled and reduced else 1.0
-        rectifiers = [r for term, at in design.places() for r in term.rectifiers(at.start, spread)]
+        places = list(design.dense_places() if groups else design.places())
+        rectifiers = [r for term, at in places for r in term.rectifiers(at.start, spread)]
         prior = getattr(priors, name, None) or parameter.prior
         if name == "sigma" and self.design.clock and not self.family.scale:
             prior = prior or HalfNormal(1.0)  # The states could take all of the noise.
 
-        rows = [np.empty((0, width + 1))]
-        if parameter.spread is not None and reduced is not None:
-            # A prior on the free part of the predictor itself, so that no coding of it matters.
-            free = ~design.ungrouped_penalty.penalized
-            wide = np.zeros((free.sum(), width + 1))
-            wide[:, :-1][:, ~penalty.penalized] = triangular(reduced.root[:, free])
-            wide /= parameter.spread * spread * np.sqrt(reduced.weight)
-            wide[:, -1] = wide[:, 0] * level if name == "mu" else 0
-            rows.append(wide[1:] if prior else wide)
+        rows, log_normalizer = [np.empty((0, width + 1))], 0.0
+        if reduced is not None:
+            free = ~penalty.penalized
+            # Random effects have a mean of zero, so they are no part of the predictor's trend.
+            trend = np.ones(width, dtype=bool)
+            for term, at in places:
+                trend[at] = not term.grouping
+            if name == "sigma" and table is not None:
+                matrix = design.compact(table)[0]
+                rows.append(linear_priors.of_noise(matrix, free, trend))
+            elif parameter.spread is not None:
+                stated = linear_priors.of_trend(reduced, free, trend, parameter.spread * spread)
+                stated[:, -1] = stated[:, 0] * level if name == "mu" else 0
+                rows.append(stated[1:] if prior else stated)
+            log_normalizer = linear_priors.log_volume(reduced, free)
         if name == "mu" and priors.coefficients:
             rows.append(
                 groups.others(self._coefficient_priors()) if groups else self._coefficient_priors()
@@ -285,6 +325,8 @@ class Regression:
             prior,
             tuple(rectifiers),
             groups=groups,
+            terms=tuple(at for _, at in design.places()),
+            log_normalizer=log_normalizer,
         )
 
     def _coefficient_priors(self) -> Array:

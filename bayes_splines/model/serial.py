@@ -1,4 +1,4 @@
-"""Rows that are correlated in time, as the engines take them, and what they say of other rows."""
+"""Rows that are correlated in time, as the numerics take them, and what they say of other rows."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
 from bayes_splines.latent.reduction import triangular
-from bayes_splines.latent.series import Errors, most_likely
+from bayes_splines.latent.series import Errors, Stacked
 from bayes_splines.priors.series import NEVER, Series, bridged
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks
@@ -43,9 +43,24 @@ def in_steps(clock: Clock, gaps: Array) -> Array:
     return np.where((steps > 0.01) & (steps < 1e6), np.round(steps, 7), steps)
 
 
-def condensed_errors(clock: Clock, design: Design, table: Table) -> Errors:
-    """Pairs of successive rows of √W [C y]. Many pairs with one gap become a few that fit alike."""
+def serial_errors(clock: Clock, design: Design, table: Table) -> Errors:
+    """The rows of a Gaussian model whose errors are a series, in as few rows as will do."""
     series, width = series_of(clock, table, latent=False)[0], design.width + 1
+    # Pairs take twice the room of rows, and would lose their groups.
+    if (
+        design.groups is None
+        and np.bincount(series.distinct_gaps[1]).max() > len(table) / 2 + 4 * width
+    ):
+        return _condensed(series, design, table)
+    limits.check_matrix_cells(len(table), len(design.ungrouped_penalty.penalized))
+    matrix, members = design.split(table)
+    rows = Stacked.of(matrix, design.less_offset(table).y, members, design.groups)
+    return Errors.of(rows, table.w, series)
+
+
+def _condensed(series: Series, design: Design, table: Table) -> Errors:
+    """Pairs of successive rows of √W [C y]. Many pairs with one gap become a few that fit alike."""
+    width = design.width + 1
     gaps, kinds, counts = np.unique(series.gaps, return_inverse=True, return_counts=True)
     common = counts > 2 * width
     limits.check_matrix_cells(2 * int(np.minimum(counts, 2 * width).sum()), width)
@@ -66,7 +81,7 @@ def condensed_errors(clock: Clock, design: Design, table: Table) -> Errors:
         found.append((triangle, gaps[kind] * ones, len(rows) / len(ones) * ones))
     both, gaps, counts = map(np.concatenate, zip(*found, strict=True))
     series = Series(len(both) + np.arange(len(both)), gaps, counts)
-    return Errors(np.vstack(np.hsplit(both, 2)), series, float(table.w.sum()))
+    return Errors(Stacked(np.vstack(np.hsplit(both, 2))), series, float(table.w.sum()))
 
 
 class Carried(NamedTuple):
@@ -100,17 +115,6 @@ def carried_to(
         logit, *(in_steps(clock, each)[:, None] for each in (back, ahead))
     )
     return Carried((before.place, after.place), (first, second), share)
-
-
-def with_rho(design: Design, table: Table, lam: Array | None = None) -> Design:
-    """The design with the ρ of its ar() plugged in, by REML at this λ or with it."""
-    term = next(term for term in design.terms if term.clock)
-    assert term.clock is not None
-    errors = condensed_errors(term.clock, design, table)
-    rho = scipy.special.expit(
-        most_likely(errors, design.penalty, None, lam=lam, tolerance=1e-6).hyper[0]
-    )
-    return design.replacing({term: term.rebuilt({}, rho=float(rho))})
 
 
 def less_carried(design: Design, training: Table, table: Table, w: Array) -> tuple[Array, ...]:

@@ -8,9 +8,9 @@ import scipy
 
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.groups import Grouped, Statistics, pooled, statistics_of, with_rss
 from bayes_splines.latent.reduction import Reduced, merge, rounding_noise
-from bayes_splines.model.serial import condensed_errors
+from bayes_splines.model.serial import serial_errors
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks, subdivided
 from bayes_splines.support.threads import in_parallel
@@ -19,16 +19,17 @@ from bayes_splines.terms.design import Design
 CONDENSE_FROM = 20_000
 
 
-type Statistics = Reduced | Grouped
-
-
 def reduce_rows(rows: Rows, design: Design) -> Statistics:
     """The sufficient statistics of a Gaussian model."""
     if (clock := design.clock) and clock.rho is not None and isinstance(rows, Table):
-        logit = scipy.special.logit([clock.rho])
-        whitened, determinant = condensed_errors(clock, design, rows).given(logit)
-        whitened = replace(whitened, log_weight=np.log(rows.w).sum() - determinant)
-        return whitened.with_rss(rounding_rss(whitened))
+        errors = serial_errors(clock, design, rows)
+        whitened, determinant = errors.given(scipy.special.logit(clock.rho))
+        log_weight = np.log(rows.w).sum() - determinant
+        if isinstance(whitened, Grouped):
+            whitened = replace(whitened, within=replace(whitened.within, log_weight=log_weight))
+        else:
+            whitened = replace(whitened, log_weight=log_weight)
+        return with_rss(whitened, rounding_rss(pooled(whitened)))
     condensed = None
     if len(rows) >= CONDENSE_FROM and (pieces := design.pieces()) is not None:
         from bayes_splines.latent.condensation import condense
@@ -39,10 +40,7 @@ def reduce_rows(rows: Rows, design: Design) -> Statistics:
     else:
         reduced = _reduce_table(condensed.table, design).with_rss(condensed.rss)
         reduced = replace(reduced, rows=len(rows), log_weight=condensed.log_weight)
-    floor = rounding_rss(pooled(reduced))
-    if isinstance(reduced, Grouped):
-        return replace(reduced, within=reduced.within.with_rss(floor))
-    return reduced.with_rss(floor)
+    return with_rss(reduced, rounding_rss(pooled(reduced)))
 
 
 def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None) -> Statistics:
@@ -69,11 +67,6 @@ def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None)
     return reduced
 
 
-def pooled(statistics: Statistics) -> Reduced:
-    """Without any groups that have no columns."""
-    return statistics.pooled() if isinstance(statistics, Grouped) else statistics
-
-
 def dense(statistics: Statistics) -> Reduced:
     """With a column for each group."""
     if isinstance(statistics, Reduced):
@@ -92,10 +85,10 @@ def _reduce_table(table: Table, design: Design) -> Any:
 
     def reduce(rows: slice) -> Statistics:
         part = design.less_offset(table.take(rows))
-        matrix, members = design.split(part)
-        if design.groups is None:
-            return Reduced.of(matrix, part.y, part.w)
-        return Grouped.of(matrix, members, part.y, part.w, design.groups)
+        matrix, members = design.compact(part)
+        return statistics_of(matrix, members, part.y, part.w, design.groups)
 
+    if design.has_sparse_columns:
+        return reduce(slice(None))
     chunks = row_chunks(len(table), min(design.ungrouped_penalty.weights.shape[1], 128))
     return merge(in_parallel(reduce, chunks, "Reading rows"))

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_splines.errors import InputError, warn
 from bayes_splines.families import for_data
 from bayes_splines.families.family import Family
-from bayes_splines.inputs.columns import POPULATION, Column, LabelsError, Role
+from bayes_splines.inputs.columns import POPULATION, Column, LabelsError, Role, describe
 from bayes_splines.inputs.labels import warn_of_twins
 from bayes_splines.inputs.partitions import read_partitions
 from bayes_splines.inputs.profile import Profile, profile
@@ -78,6 +78,25 @@ class Training:
     def on(self, table: Table) -> "Training":
         """For a refit to some of the rows, with everything else frozen."""
         return replace(self, rows=table, count=len(table))
+
+    def as_groups(self, x: Column) -> Column:
+        """A numeric predictor read as labels, as re(x) reads it."""
+        values = pd.Series(x.decode(np.unique(self.table.values[x.key])))
+        return describe(x.name, values, "group")
+
+    def with_groups(self, columns: tuple[Column, ...]) -> "Training":
+        """The data with any of these columns from `as_groups` that they do not hold yet."""
+        training = self
+        for groups in (each for each in columns if each not in self.schema.predictors):
+            x = next(each for each in self.schema.given if each.name == groups.name)
+            points, places = np.unique(self.table.values[x.key], return_inverse=True)
+            codes = groups.encode(pd.Series(x.decode(points)))[places]
+            table = training.table.with_values(training.table.values | {groups.key: codes})
+            schema = replace(training.schema, predictors=(*training.schema.predictors, groups))
+            profiles = training.profiles | {groups.key: profile(table, groups.key)}
+            training = replace(training, schema=schema, rows=table)
+            vars(training)["profiles"] = profiles
+        return training
 
     def kept(self) -> "Training":
         """As a finished fit holds it."""

@@ -8,7 +8,7 @@ import scipy
 
 from bayes_splines.inputs.table import Table
 from bayes_splines.latent.groups import Grouped, solve_any
-from bayes_splines.latent.pairs import sheared, sheared_columns, sheared_features
+from bayes_splines.latent.pairs import decorrelated, decorrelated_columns, decorrelated_features
 from bayes_splines.latent.quadrature import Nodes, leave_one_out
 from bayes_splines.posterior.loo import Scores, Validation
 from bayes_splines.posterior.values import Posterior
@@ -55,12 +55,12 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
     order = np.argsort(posterior.draws["edf"].sum(axis=1))
     chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
     penalty = design.ungrouped_penalty if isinstance(statistics, Grouped) else design.penalty
-    lams, shears = penalty.independent(
+    lams, regressions = penalty.independent(
         posterior.draws["lam"][chosen], posterior.correlations("mu")[chosen]
     )
     solutions = [
-        solve_any(sheared(statistics, penalty, shear), penalty, lam)
-        for lam, shear in zip(lams, shears, strict=True)
+        solve_any(decorrelated(statistics, penalty, regression), penalty, lam)
+        for lam, regression in zip(lams, regressions, strict=True)
     ]
     squares = np.array([each.penalized_rss for each in solutions])
     nodes = Nodes(
@@ -69,12 +69,14 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
 
     def curves(part: Table) -> tuple[Array, Array]:
         (matrix, members), found = design.split(part), []
-        for solution, shear in zip(solutions, shears, strict=True):
-            columns = sheared_columns(matrix, penalty, shear) if penalty.pairs else matrix
+        for solution, regression in zip(solutions, regressions, strict=True):
+            columns = decorrelated_columns(matrix, penalty, regression) if penalty.pairs else matrix
             if design.groups is None:
                 found.append((columns @ solution.coefficients, solution.variance(columns)))
             else:
-                features = sheared_features(members.features, design.groups, penalty, shear)
+                features = decorrelated_features(
+                    members.features, design.groups, penalty, regression
+                )
                 found.append(solution.at_rows(columns, members._replace(features=features)))
         mean, variance = np.transpose(found, (1, 2, 0))
         return mean * np.sqrt(part.w)[:, None], variance * part.w[:, None]

@@ -163,7 +163,7 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
     draws, variables, first = posterior.draws, dict[str, Array](), 0
     scalars = {}
     for name, each in problem.predictors.items():
-        latent, stem = each.latent(posterior.coefficients(name)), each.parameter.stem
+        latent, stem = each.on_dense(each.latent, posterior.coefficients(name)), each.parameter.stem
         if each.constant:
             link = each.parameter.link.name
             if each.prior is None:
@@ -178,8 +178,8 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
             variables[problem.correlation_name(each)] = r
             lam = draws["lam"][:, first : first + len(each.penalty)]
             latent = design.penalty.correlated(latent, lam, r, reverse=True)
-        if name == "mu" and (groups := design.groups):
-            variables["group_u"] = latent[:, groups.columns]
+        if groups := design.groups:
+            variables[f"{stem}group_u"] = latent[:, groups.columns]
             latent, penalized = groups.others(latent), groups.others(penalized)
         variables[f"{stem}b"] = latent[:, ~penalized]
         if each.penalty:

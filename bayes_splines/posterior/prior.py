@@ -33,14 +33,14 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
             log_scale = result.coefficients(str(problem.family.scale))[:, :1]
             tau *= np.exp(log_scale) / np.sqrt(problem.typical_weight)
         penalty = posterior.regression.designs[name].penalty
-        latent, penalized = each.latent(result.coefficients(name)), penalty.penalized
+        latent, penalized = each.on_dense(each.latent, result.coefficients(name)), penalty.penalized
         sd = penalty.precision(tau**-2)[:, penalized] ** -0.5
         latent[:, penalized] = sd * rng.standard_normal(sd.shape)
         if penalty.pairs:
             r = result.correlations(name)
             r[:] = rng.uniform(-1, 1, r.shape)
             latent = penalty.correlated(latent, tau**-2, r)
-        result.coefficients(name)[:] = each.rectified(latent)
+        result.coefficients(name)[:] = each.on_dense(each.rectified, latent)
         draws["tau"][:, first : first + len(each.penalty)] = tau
         scale = problem.family.scale if name == "mu" else None
         unit = np.exp(result.coefficients(scale)[:, :1]) if scale else 1

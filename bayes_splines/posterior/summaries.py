@@ -10,7 +10,7 @@ from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.support import grade, loo_r_squared, r_squared
 from bayes_splines.posterior.values import Posterior
-from bayes_splines.samplers import ENGINES
+from bayes_splines.samplers import SAMPLERS
 from bayes_splines.samplers.diagnostics import mixing
 from bayes_splines.samplers.draws import Draws
 from bayes_splines.support.arrays import Array
@@ -119,7 +119,7 @@ def _terms(
 
 
 def _health(draws: Draws, sampler: str) -> str:
-    made = f"{draws.count:,} {ENGINES[sampler].title} draws"
+    made = f"{draws.count:,} {SAMPLERS[sampler]} draws"
     if (health := draws.health) is None:
         return f"{made}, all independent."
     mixed = f"R-hat up to {health.rhat:.3f}, ESS from {health.ess:,.0f}"

@@ -1,7 +1,7 @@
 """How strongly the data support each term, and how much of the response the model explains.
 
-Support is a log Bayes factor, in the Gaussian model that stands in for the likelihood at the pilot
-fit. For a term's penalized part it comes from Chib's identity,
+Support is a log Bayes factor, in the Gaussian model that stands in for the likelihood at the
+mode. For a term's penalized part it comes from Chib's identity,
 
     p(y) = p(y | τ) p(τ) / p(τ | y)
 
@@ -14,15 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from bayes_splines.latent.groups import GroupedSolution, solve_any
-from bayes_splines.latent.laplace import run_pilot
-from bayes_splines.latent.penalized import deviance
+from bayes_splines.latent.laplace import with_every_parameter
+from bayes_splines.latent.marginal import Conditional
 from bayes_splines.latent.working import Working
 from bayes_splines.posterior.loo import Scores
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
 
+# A τ whose log is lowered by this much, below what the data could see, is as good as zero.
+_VANISHED = 10.0
 _MOST_ROWS, _DRAWS = 20_000, 400
 # Kass and Raftery's grades, by the least Bayes factor of each.
 GRADES = {"very strong": 150, "strong": 20, "some": 3, "unclear": 1 / 3, "against": 0}
@@ -37,7 +38,7 @@ def log_bayes_factors(posterior: Posterior) -> dict[str, tuple[float, float]]:
     regression, found, first = posterior.regression, {}, 0
     if not (rows := posterior.reduced or posterior.training.stored):
         return {}
-    fits = run_pilot(regression.problem(rows)).fits
+    fits = with_every_parameter(regression.problem(rows)).fits
     for parameter, design in regression.modelled:
         count = len(design.penalty)
         tau = posterior.draws["tau"][:, first : first + count] if count else np.ones((1, 0))
@@ -49,31 +50,33 @@ def log_bayes_factors(posterior: Posterior) -> dict[str, tuple[float, float]]:
 
 
 def _of_terms(design: Design, working: Working, log_tau: Array, known_scale: bool) -> Iterator[Any]:
-    predictor, grouped = working.predictor, working.grouped
-    statistics, middle = (
-        grouped.statistics if grouped else working.reduced,
-        np.median(log_tau, axis=0),
+    model, taus = working.conditional.model, working.hyper.place["tau"]
+    point = working.mode.point.copy()
+    point[taus] = np.median(log_tau, axis=0)
+    log_sigma = model.log_sigma_at(point) if working.hyper.relative else 0.0
+    prior = working.predictor.tau_prior.log_density_of_log(
+        point[taus] - log_sigma - working.hyper.log_unit
     )
-    prior = predictor.tau_prior.log_density_of_log(middle - np.log(working.unit))
     occam = prior + np.log(np.sqrt(2 * np.pi) * log_tau.std(axis=0) + 1e-300)
 
-    def fit(lam: Array) -> tuple[Any, float]:
-        solution = solve_any(statistics, predictor.penalty, lam)
-        if not isinstance(solution, GroupedSolution):
-            return solution, deviance(solution, known_scale)
-        return solution, deviance(solution.others, known_scale) + statistics.given(lam)[1]  # type: ignore[union-attr]
+    def log_likelihood(conditional: Conditional) -> float:
+        """With σ integrated out, where it is the scale of the rows."""
+        solution, constant = conditional.solution, conditional.eliminated.log_constant
+        squares = solution.penalized_rss
+        misfit = squares if known_scale else solution.dof * np.log(squares)
+        return constant - (solution.log_determinant + misfit) / 2
 
-    lam = np.exp(-2 * middle)
-    whole, score = fit(lam)
+    whole = model.given(point)
     for term, own in design.numbered():
         if not term.width or term.extra_parameters:
             continue
-        straight, curved = whole, -np.inf
+        without, curved = whole, -np.inf
         if term.penalty:
-            stiff = lam.copy()
-            stiff[own] = 1e9 * np.maximum(lam[own], working.reduced.weight)
-            straight, worse = fit(stiff)
-            curved = (worse - score) / 2 + occam[own].sum()
+            stiff = point.copy()
+            stiff[own] = np.minimum(point[own], -np.log(working.reduced.weight) / 2) - _VANISHED
+            without = model.given(stiff)
+            curved = log_likelihood(whole) - log_likelihood(without) + occam[own].sum()
+        straight = without.grouped or without.solution
         free = design.place(term).start + np.flatnonzero(~term.penalty.penalized)
         if not len(free):
             yield term.label, curved, np.nan

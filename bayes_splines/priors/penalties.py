@@ -82,6 +82,11 @@ class Penalty:
         reach = self.weights > 0
         return [(np.flatnonzero(reach[n]), np.flatnonzero(reach[n + 1])) for n in self.pairs]
 
+    @cached_property
+    def has_dense_pairs(self) -> bool:
+        """Whether some correlated levels and slopes have columns here."""
+        return any(len(levels) for levels, _ in self.paired_columns)
+
     def independent(self, lam: Array, r: Array) -> tuple[Array, Array]:
         """Each λ, with a slope's as it is given the level; and each γ, for which E[b | a] = γa."""
         pairs, given = np.array(self.pairs, dtype=int), lam.copy()

@@ -15,6 +15,8 @@ from bayes_splines.support.arrays import Array
 
 # The gap before the first value of a series.
 NEVER = 1e30
+# Beyond this range, ρ is 0 or 1 for any series that can be held.
+LOGIT_RANGE = -8.0, 14.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,3 +89,9 @@ def log_prior(logit: Any) -> Any:
 
 def prior_score(logit: Any) -> Any:
     return 1 - 2 * scipy.special.expit(logit)
+
+
+def log_inflation(logit: Any) -> tuple[Any, Any]:
+    """The log of a series' sd over its innovations', −½ log(1 − ρ²), and its derivative."""
+    rho = scipy.special.expit(logit)
+    return -(scipy.special.log_expit(-logit) + np.log1p(rho)) / 2, rho * rho / (1 + rho)

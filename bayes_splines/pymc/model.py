@@ -1,4 +1,4 @@
-"""The PyMC model of a problem: the one statement of what every engine samples.
+"""The PyMC model of a problem: the one statement of what every sampler samples.
 
     link(parameter) = X b + Z u      u ~ Normal(0, τ)      λ = σ²/τ²
 
@@ -13,11 +13,12 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import scipy
 
 from bayes_splines.latent.changepoints import POINTS_PER_SEGMENT
 from bayes_splines.latent.geometry import Geometry
 from bayes_splines.latent.groups import GroupedSolution
-from bayes_splines.latent.laplace import Pilot
+from bayes_splines.latent.laplace import Approximation
 from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.latent.working import Working
 from bayes_splines.priors import Prior
@@ -40,11 +41,11 @@ class Built:
         Labels for the rows. With None, every number and length is a variable in `inputs`, so that
         models of the same `form` can share a compiled sampler.
     start
-        The pilot's value of each unconstrained variable.
+        The modal value of each unconstrained variable.
     """
 
     problem: Problem
-    pilot: Pilot
+    approximation: Approximation
     rows: Any
     model: pm.Model = field(default_factory=lambda: pm.Model(check_bounds=False))
     inputs: list[Tensor] = field(default_factory=list)
@@ -70,8 +71,8 @@ class Built:
         return distribution(name, prior, **keywords)
 
 
-def build(problem: Problem, pilot: Pilot, rows: Any = None) -> Built:
-    built, family = Built(problem, pilot, rows), problem.family
+def build(problem: Problem, approximation: Approximation, rows: Any = None) -> Built:
+    built, family = Built(problem, approximation, rows), problem.family
     _, *others = problem.predictors.values()
     linear, typical, taus, edfs = {}, {}, {}, {}
     with built.model as model:
@@ -89,7 +90,7 @@ def build(problem: Problem, pilot: Pilot, rows: Any = None) -> Built:
         if family.scale:
             scale = pt.exp(typical[family.scale])
             scale = model[family.scale] if family.scale in model.named_vars else scale
-            gain = (built.numbers(np.exp(pilot.typical(family.scale))) / scale) ** 2
+            gain = (built.numbers(np.exp(approximation.typical(family.scale))) / scale) ** 2
         tau = _smoothing(built, scale, [each for each in taus.values() if each is not None])
         linear["mu"], _, edf = _predictor(built, problem.mean, tau, gain)
         if problem.labels:
@@ -118,7 +119,7 @@ def distribution(name: str, prior: Prior, **keywords: Any) -> Tensor:
 def _constant(built: Built, predictor: Predictor) -> Tensor:
     """A parameter that is one number, on its link's scale."""
     name, link = predictor.parameter.name, predictor.parameter.link
-    start = built.pilot.typical(name)
+    start = built.approximation.typical(name)
     if predictor.prior is not None and predictor.prior.name == "Normal":
         linked = name if link.name == "identity" else f"{link.name}_{name}"
         built.start[linked], built.form = np.asarray(start), [*built.form, predictor.prior]
@@ -132,7 +133,7 @@ def _constant(built: Built, predictor: Predictor) -> Tensor:
         f"{link.name}_{name}",
         None,
         built.numbers([start]),
-        built.numbers([[built.pilot.sds[name]]]),
+        built.numbers([[built.approximation.sd(name)]]),
     )[0]
     built.start[f"{link.name}_{name}_whitened__"] = np.zeros(1)
     pm.Deterministic(name, _INVERSE_LINKS[link.name](linear))
@@ -143,8 +144,10 @@ def _tau(built: Built, predictor: Predictor) -> Tensor:
     """The variable that has the predictor's `tau_prior`."""
     if not predictor.penalty:
         return None
-    working = built.pilot.fits[predictor.parameter.name]
-    start = -np.log(working.solution.lam * working.unit**2) / 2
+    working = built.approximation.fits[predictor.parameter.name]
+    start = working.mode.point[working.hyper.place["tau"]]
+    if predictor.relative:
+        start = start - working.hyper.log_unit - built.approximation.typical("sigma")
     name = built.problem.tau_name(predictor)
     shape = (len(start),) if built.rows is not None else built.numbers(start).shape
     dims = "smooth" if name == "tau" else None
@@ -172,16 +175,19 @@ def _smoothing(built: Built, scale: Tensor, others: list[Tensor]) -> Tensor:
 def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) -> tuple[Tensor, ...]:
     """Its value at each row, its intercept, and the edf of each λ."""
     stem, penalized = predictor.parameter.stem, predictor.penalty.penalized
-    working, numbers = built.pilot.fits[predictor.parameter.name], built.numbers
+    working, numbers = built.approximation.fits[predictor.parameter.name], built.numbers
     geometry = Geometry(*map(numbers, vars(Geometry.of(working)).values()))
     root, mean = predictor.prior_rows[:, :-1], numbers(predictor.prior_rows[:, -1])
-    X = built.data(f"{stem}X", predictor.matrix[:, ~penalized])
+    matrix = (
+        predictor.matrix.toarray() if scipy.sparse.issparse(predictor.matrix) else predictor.matrix
+    )
+    X = built.data(f"{stem}X", matrix[:, ~penalized])
     centre, eta, u, edf = geometry.origin, 0.0, pt.zeros(0), None
     r = _correlation(built, predictor, working)
     if tau is not None and not penalized.any():
         edf = working.edf(None, tau**-2, gain, numbers)
     elif tau is not None:
-        Z = built.data(f"{stem}Z", predictor.matrix[:, penalized])
+        Z = built.data(f"{stem}Z", matrix[:, penalized])
         weights = predictor.penalty.weights[:, penalized]
         plain = built.rows is not None and len(weights) == 1 and (weights == 1).all()
         sd = tau if plain else (tau**-2 @ numbers(weights)) ** -0.5
@@ -207,7 +213,8 @@ def _predictor(built: Built, predictor: Predictor, tau: Tensor, gain: Tensor) ->
         theta = _rectified(numbers, predictor, theta)
         b, u = pt.split(theta[numbers(order).astype("int64")], [b.shape[0], u.shape[0]], n_splits=2)
     if working.grouped is not None:
-        eta, theta = _with_groups(built, working.grouped, tau, r, theta)
+        of_groups, theta = _with_groups(built, predictor, working.grouped, tau, r, theta)
+        eta = eta + of_groups
     pm.Deterministic(predictor.parameter.coef, theta)
     if predictor.prior is not None:
         typical = getattr(pm, predictor.prior.name).dist(**predictor.prior.parameters)
@@ -229,7 +236,7 @@ def _correlation(built: Built, predictor: Predictor, working: Working) -> Tensor
     if not (pairs := predictor.penalty.pairs):
         return None
     name = built.problem.correlation_name(predictor)
-    built.start[f"{name}_interval__"] = 2 * working.correlations()[0]
+    built.start[f"{name}_interval__"] = 2 * working.mode.point[working.hyper.place["correlation"]]
     return pm.Uniform(name, -1, 1, shape=len(pairs))
 
 
@@ -249,13 +256,13 @@ def _following(level: Tensor, own: Tensor, ratio: Tensor, r: Tensor) -> Tensor:
 
 
 def _with_groups(
-    built: Built, fit: GroupedSolution, tau: Tensor, r: Tensor, theta: Tensor
+    built: Built, predictor: Predictor, fit: GroupedSolution, tau: Tensor, r: Tensor, theta: Tensor
 ) -> tuple[Tensor, Tensor]:
     """What the groups that have no columns add to each row, and all the coefficients."""
-    statistics, mean, numbers = fit.statistics, built.problem.mean, built.numbers
+    statistics, stem, numbers = fit.statistics, predictor.parameter.stem, built.numbers
     groups, sums = statistics.groups, statistics.groups.flat(statistics.sums).copy()
-    assert mean.members is not None
-    # Each effect is standardized as if the others of its group stood where the pilot has them.
+    assert predictor.members is not None
+    # Each effect is standardized as if the others of its group stood at their mode.
     information = groups.diagonal(statistics.information)
     own = information.diagonal()
     sums[:, -1] -= information @ fit.effects - own * fit.effects
@@ -264,16 +271,18 @@ def _with_groups(
         1 / (numbers(own) + sd**-2),
         numbers(sums[:, -1]) - numbers(sums[:, :-1]) @ theta,
     )
-    u = effects("group_u", sd, variance * score, pt.sqrt(variance)).reshape((groups.size, -1))
-    built.start["group_u_scaled__"] = np.zeros(groups.width)
+    u = effects(f"{stem}group_u", sd, variance * score, pt.sqrt(variance)).reshape(
+        (groups.size, -1)
+    )
+    built.start[f"{stem}group_u_scaled__"] = np.zeros(groups.width)
     if groups.size > 1:
         ratio, pair = (
             tau[groups.position + 1] / tau[groups.position],
-            mean.penalty.pairs.index(groups.position),
+            predictor.penalty.pairs.index(groups.position),
         )
         u = u[1].set(_following(u[0], u[1], ratio, r[pair]))
-    codes = built.data("group", mean.members.codes).astype("int64")
-    eta = (built.data("group_Z", mean.members.features) * u[:, codes].T).sum(axis=1)
+    codes = built.data(f"{stem}group", predictor.members.codes).astype("int64")
+    eta = (built.data(f"{stem}group_Z", predictor.members.features) * u[:, codes].T).sum(axis=1)
     return eta, pt.concatenate([theta[: groups.start], u.ravel(), theta[groups.start :]])
 
 
@@ -341,7 +350,9 @@ def _observe(built: Built, linear: dict[str, Tensor]) -> None:
         built.data("observed", y),
         problem.series and not problem.series.latent,
     )
-    if family.scale and (built.rows is None or problem.floored(built.pilot.typical(family.scale))):
+    if family.scale and (
+        built.rows is None or problem.floored(built.approximation.typical(family.scale))
+    ):
         rows, rss = (
             built.numbers(0 if serial_errors else problem.extra_rows),
             built.numbers(problem.extra_rss),

@@ -29,8 +29,9 @@ def given_previous(
 
 def states(built: Any, scale: Tensor) -> Tensor:
     """Each row's latent state."""
-    mean, working, (phi, share) = built.problem.mean, built.pilot.fits["mu"], _steps(built)
-    start = working.serial.hyper[1] - np.log(working.unit)
+    mean, working, (phi, share) = built.problem.mean, built.approximation.fits["mu"], _steps(built)
+    start = working.mode.point[working.hyper.place["state"].start]
+    start -= built.approximation.typical("sigma") if mean.relative else 0
     tau = built.positive(
         "ar_ratio" if mean.relative else "ar_tau", built.problem.state_prior, start
     )
@@ -45,12 +46,13 @@ def states(built: Any, scale: Tensor) -> Tensor:
         return_updates=False,
     )
     return pm.Deterministic("ar_coef", values)[
-        built.data("moment", mean.members.codes).astype("int64")
+        built.data("moment", built.problem.moments).astype("int64")
     ]
 
 
 def _steps(built: Any) -> tuple[Tensor, Tensor]:
     """φ = ρ^gap, and 1 − φ²."""
-    built.start["rho_logodds__"] = np.asarray(built.pilot.fits["mu"].serial.hyper[0])
+    working = built.approximation.fits["mu"]
+    built.start["rho_logodds__"] = np.asarray(working.mode.point[working.hyper.place["rho"].start])
     log_phi = built.data("gap", built.problem.series.gaps) * pt.log(pm.Beta("rho", 1, 1))
     return pt.exp(log_phi), -pt.expm1(2 * log_phi)

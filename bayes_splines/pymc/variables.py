@@ -22,7 +22,7 @@ type Tensor = Any
 
 @dataclass(eq=False)
 class Standardized(Transform):
-    """For u ~ Normal(0, sd): its distance from the normal that the pilot gives it at this sd."""
+    """For u ~ Normal(0, sd): its distance from the normal that `Geometry` gives it at this sd."""
 
     geometry: Geometry
     name, ndim_supp = "standardized", 1

@@ -13,10 +13,10 @@ from bayes_splines.errors import InputError, require_fraction
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
-from bayes_splines.latent.laplace import run_pilot
+from bayes_splines.latent.groups import Statistics
+from bayes_splines.latent.laplace import with_every_parameter
 from bayes_splines.model import copies
 from bayes_splines.model.regression import Regression
-from bayes_splines.model.statistics import Statistics
 from bayes_splines.posterior import summaries
 from bayes_splines.posterior.averages import averaged_curve
 from bayes_splines.posterior.bands import pointwise
@@ -87,6 +87,11 @@ class BayesianFit(AdditiveFit):
         return self.regression.family
 
     @property
+    def route(self) -> str:
+        """The way in which the sampler made the draws, such as "collapsed" or "split hmc"."""
+        return self.draws.route
+
+    @property
     def edf(self) -> float:
         """The posterior mean of tr S, intercept included. A break counts for two."""
         count = len(self.design.penalty)
@@ -112,7 +117,7 @@ class BayesianFit(AdditiveFit):
             else:
                 counted = self.regression.counted(self.training.table)
                 problem, rows = self.regression.row_by_row(counted), counted.index
-            return build(problem, run_pilot(problem), plain_labels(rows)).model
+            return build(problem, with_every_parameter(problem), plain_labels(rows)).model
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -279,7 +284,7 @@ class BayesianFit(AdditiveFit):
     def refit(self, table: Table) -> Any:
         with reporting(False):
             problem = self.regression.problem(table)
-            _, draws = samplers.sample(problem, self.sampler, self.settings)
+            draws = samplers.sample(problem, self.sampler, self.settings)
         fit = replace(self, training=self.training.on(table), draws=draws, reduced=problem.reduced)
         return fit.finished()
 
@@ -414,7 +419,7 @@ class BayesianFit(AdditiveFit):
         keys = [self.training.table.values[column.key][failed] for column in columns]
         failed = failed[np.lexsort([failed, *keys])]
         refits = min(len(failed), MAX_REFITS)
-        settings = replace(self.settings, draws=max(self.settings.draws, 500), chains=1, attempts=1)
+        settings = replace(self.settings, draws=max(self.settings.draws, 500), chains=1, brief=True)
         brief = replace(self, settings=settings)
         sound = [
             brief.rescore(validation.scores, failed[start::refits])

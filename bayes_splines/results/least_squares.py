@@ -11,12 +11,12 @@ import scipy
 from bayes_splines.classical import criteria
 from bayes_splines.errors import InputError
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.latent.groups import GroupedSolution
+from bayes_splines.latent.groups import GroupedSolution, pooled
 from bayes_splines.latent.penalized import Solution, lam_grid
 from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.model.plugged import plugged
 from bayes_splines.model.serial import less_carried
-from bayes_splines.model.statistics import dense, pooled, reduce_checked
+from bayes_splines.model.statistics import dense, reduce_checked
 from bayes_splines.model.training import Training
 from bayes_splines.posterior.loo import RETUNE_ROWS, Scores, Validation
 from bayes_splines.posterior.mixtures import Mixture

@@ -12,8 +12,8 @@ from bayes_splines.support.arrays import Array
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400
-# Short chains set out from this many points.
-FAMILIES = 8
+# Short chains set out from this many points. Those that share a start are a superchain.
+SUPERCHAINS = 8
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Health:
     ess: float
 
     @classmethod
-    def of(cls, series: Array, divergences: int, families: int = 0) -> "Health":
-        rhat, ess = mixing(series, families)
+    def of(cls, series: Array, divergences: int, superchains: int = 0) -> "Health":
+        rhat, ess = mixing(series, superchains)
         # Chains that never moved have no diagnostics at all, which must not pass for good ones.
         return cls(
             divergences, float(np.fmax.reduce(rhat)), float(np.nan_to_num(np.fmin.reduce(ess)))
@@ -41,17 +41,17 @@ class Health:
         return [text for failed, text in checks if failed]
 
 
-def mixing(series: Array, families: int = 0) -> tuple[Array, Array]:
+def mixing(series: Array, superchains: int = 0) -> tuple[Array, Array]:
     """R-hat and the lesser of bulk and tail ESS, for draws of shape (chain, draw, variable).
 
-    Short chains come in `families`, each of which set out from one point. R-hat is then nested: it
-    compares the families, whose differences fade only as the chains forget where they began.
+    Short chains come in `superchains`, each of which set out from one point. R-hat is then nested:
+    it compares the superchains, whose differences fade only as the chains forget where they began.
     """
     rhat, ess = np.full((2, series.shape[2]), np.nan)
     moving, (chains, length, _) = np.ptp(series, axis=(0, 1)) > 0, series.shape
     if not moving.any():
         return rhat, ess
-    if not families:
+    if not superchains:
         chains, length = 2 * chains, length // 2
         series = np.concatenate([series[:, :length], series[:, -length:]])
     order = np.argsort(np.ascontiguousarray(series.reshape(chains * length, -1).T[moving]))
@@ -62,8 +62,8 @@ def mixing(series: Array, families: int = 0) -> tuple[Array, Array]:
     )
     scores, edge = levels.reshape(-1, chains, length), scipy.special.ndtri(0.95)
     ess[moving] = np.min([_ess(each) for each in (scores, scores < -edge, scores > edge)], axis=0)
-    if families or chains > 2:
-        grouped = levels.reshape(len(levels), families or chains, -1)
+    if superchains or chains > 2:
+        grouped = levels.reshape(len(levels), superchains or chains, -1)
         rhat[moving] = np.maximum(_rhat(grouped), _rhat(np.abs(grouped)))
     return rhat, ess
 

@@ -7,20 +7,29 @@ import numpy as np
 
 from bayes_splines.errors import InputError
 from bayes_splines.families.family import Parameter
+from bayes_splines.latent.problem import Problem
 from bayes_splines.latent.quadrature import ExactPosterior
 from bayes_splines.samplers.diagnostics import SMALLEST_ESS, Health
 from bayes_splines.support.arrays import Array
 
+# So many of each term's coefficients are diagnosed.
+_WATCHED = 4
+
 
 @dataclass(frozen=True)
 class Settings:
-    """How much to sample, and from which seed, and how often a sampler may try."""
+    """How much to sample, and from which seed. A `brief` run is never lengthened or repeated."""
 
     draws: int
     chains: int
     seed: int
     progress: bool
-    attempts: int = 4
+    brief: bool = False
+
+    @property
+    def thorough(self) -> bool:
+        """Whether faults are to be mended. A run that was asked to be short is left as it is."""
+        return not self.brief and self.chains * self.draws >= 5 * SMALLEST_ESS
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +37,14 @@ class Draws:
     """Arrays of shape (chain, draw, ...).
 
     `stats` and `health` are for Markov chains. `quadrature` is the exact posterior, if it is known.
+    `route` is the name of the way in which they were made.
     """
 
     variables: dict[str, Array]
     stats: dict[str, Array] = field(default_factory=dict)
     health: Health | None = None
     quadrature: ExactPosterior | None = None
+    route: str = ""
 
     @classmethod
     def in_chains(cls, variables: dict[str, Array], settings: Settings, **others: Any) -> "Draws":
@@ -64,12 +75,9 @@ class Draws:
         return cls(variables, stats, health)
 
     @property
-    def efficient(self) -> bool:
-        """Whether a sampler with another route to try may stop at these."""
-        assert self.health is not None
-        return self.health.ess >= self.count / 4 and (
-            self.count < 5 * SMALLEST_ESS or not self.health.faults()
-        )
+    def wanted_ess(self) -> float:
+        """The effective size at which Markov chains may stop: 1,000 of the default 4,000 draws."""
+        return self.count / 4
 
     def healthier_than(self, other: "Draws") -> bool:
         assert self.health is not None and other.health is not None
@@ -94,12 +102,12 @@ class Draws:
             return self[parameter.coef]
         return parameter.link.forward(self[parameter.name])[:, None]
 
-    def reordered(self, order: Array) -> "Draws":
+    def reordered(self, problem: Problem, order: Array) -> "Draws":
         """The chains that visit these draws in this order. They are no healthier than the draws."""
         assert self.health is not None
         variables = {name: self[name][order] for name in self.variables}
         stats = {name: values.ravel()[order] for name, values in self.stats.items()}
-        after = Health.of(watched(variables), self.health.divergences)
+        after = Health.of(watched(problem, variables), self.health.divergences)
         ess = 1 / (1 / max(after.ess, 1) + max(1 / max(self.health.ess, 1) - 1 / self.count, 0))
         return Draws(
             variables,
@@ -113,8 +121,9 @@ class Draws:
         return Draws({name: values[:, ::step] for name, values in self.variables.items()})
 
 
-def watched(variables: dict[str, Array], coefficients: int = 24) -> Array:
-    """The series to diagnose: every λ and constant, and some coefficients of each parameter."""
+def watched(problem: Problem, variables: dict[str, Array]) -> Array:
+    """The series to diagnose: every hyperparameter, and a few coefficients of every term."""
+    terms = {each.parameter.coef: each.terms for each in problem.predictors.values()}
     columns = []
     for name, values in variables.items():
         if not np.isfinite(values.sum()):
@@ -124,11 +133,16 @@ def watched(variables: dict[str, Array], coefficients: int = 24) -> Array:
             )
         series = values.reshape(*values.shape[:2], -1)
         if name.endswith("coef"):
-            # The first columns are the intercept and the smoothest parts of the first curve.
-            spaced = np.linspace(0, series.shape[2] - 1, coefficients).astype(int)
-            series = series[..., np.union1d(spaced, np.arange(min(4, series.shape[2])))]
+            places = (slice(0, 1), *(terms.get(name) or [slice(1, series.shape[2])]))
+            series = series[..., np.unique(np.concatenate([_spread(each) for each in places]))]
         columns += [] if name in ("tau", "edf") else [series]
     return np.concatenate(columns, axis=2)
+
+
+def _spread(place: slice) -> Array:
+    """Some of a term's columns, from its first, which in a smooth is its line, to its last."""
+    count = min(place.stop - place.start, _WATCHED)
+    return np.linspace(place.start, place.stop - 1, count).astype(int)
 
 
 def independence_chains(

@@ -10,7 +10,7 @@ from bayes_splines.latent.groups import Grouped
 from bayes_splines.latent.problem import Problem
 from bayes_splines.latent.quadrature import ExactPosterior
 from bayes_splines.latent.reduction import Reduced
-from bayes_splines.latent.series import LOGIT_RANGE, Errors
+from bayes_splines.latent.series import Errors
 from bayes_splines.latent.spectrum import Spectrum
 from bayes_splines.priors import series
 from bayes_splines.samplers.draws import Draws, Settings
@@ -18,6 +18,8 @@ from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
 
 _LARGEST_SHARE = 0.06
+# Past so many columns, with those of any groups, Markov chains are quicker.
+_WIDEST, _WIDEST_WITH_SERIES = 320, 100
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -36,8 +38,10 @@ def obstacle(problem: Problem) -> str | None:
 
 
 def slow(problem: Problem) -> bool:
-    """Each group would need a column, and the cost grows as the cube of the columns."""
-    return problem.mean.groups is not None and problem.mean.groups.count > 300
+    """The cost grows as the cube of the columns, and under ar() is paid at each of many ρ."""
+    mean = problem.mean
+    width = mean.matrix.shape[1] + (mean.groups.width if mean.groups else 0)
+    return width > _WIDEST_WITH_SERIES if problem.series else bool(mean.groups) and width > _WIDEST
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:
@@ -55,7 +59,7 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         }
         return Draws.in_chains({"coef": theta, "sigma": sigma} | breaks, settings)
 
-    if errors := problem.serial_errors:
+    if isinstance(errors := problem.sufficient, Errors):
         return Draws.in_chains(_over_rho(problem, errors, count, rng), settings)
     assert problem.reduced is not None
     exact = _posterior(problem, problem.reduced)
@@ -88,16 +92,23 @@ def _over_rho(
 ) -> dict[str, Array]:
     """By quadrature over logit ρ too, on cells that are cut until none holds much of its mass."""
 
+    unpenalized, groups = ~problem.mean.penalty.penalized, problem.mean.groups
+    if groups:
+        unpenalized = groups.joined(unpenalized, np.zeros(groups.width, dtype=bool))
+
     @cache
     def at(logit: float) -> tuple[ExactPosterior, float]:
-        reduced, determinant = errors.given(np.array([logit]))
-        exact = _posterior(problem, reduced.with_rss(problem.extra_rss))
+        reduced, determinant = errors.given(logit)
+        exact = _posterior(problem, reduced)
         # The unpenalized columns differ with ρ, so their part of the evidence counts here.
-        free = exact.spectrum.transform[~problem.mean.penalty.penalized, : exact.spectrum.free]
+        free = exact.spectrum.transform[unpenalized, : exact.spectrum.free]
         evidence = exact.log_evidence() + np.linalg.slogdet(free)[1] - determinant / 2
         return exact, evidence + series.log_prior(logit)
 
-    middles, widths = np.arange(LOGIT_RANGE[0] + 1, LOGIT_RANGE[1], 2), np.full(11, 2.0)
+    middles, widths = (
+        np.arange(series.LOGIT_RANGE[0] + 1, series.LOGIT_RANGE[1], 2),
+        np.full(11, 2.0),
+    )
     for _ in range(20):
         shares = scipy.special.softmax([at(each)[1] for each in middles] + np.log(widths))
         nearby = scipy.ndimage.maximum_filter1d(shares / widths, 3) * widths

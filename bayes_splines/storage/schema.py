@@ -190,11 +190,13 @@ def _bayesian(fit: BayesianFit) -> Document:
         "formulas": dict(regression.formulas),
         "choices": list(regression.choices),
         "copies": regression.copies,
+        "noise_weighed": regression.noise_weighed,
         "priors": {name: _part(getattr(regression.priors, name), keys) for name in _PRIORS},
         "coefficient_priors": {
             name: _part(each, keys) for name, each in regression.priors.coefficients.items()
         },
         "sampler": fit.sampler,
+        "route": fit.route,
         "settings": _part(fit.settings, _SETTINGS),
         "draws": draws.variables,
         "sample_stats": draws.stats,
@@ -228,13 +230,14 @@ def _restore_bayesian(document: Document, training: Training) -> BayesianFit:
         weight,
         tuple(document["choices"]),
         document["copies"],
+        document["noise_weighed"],
     )
     exact = document["quadrature"]
     exact = exact and ExactPosterior(
         _whole(Spectrum, exact, _SPECTRUM), priors.ratio, weight, exact["log_lam"]
     )
     health = _whole(Health, document["health"], _HEALTH)
-    draws = Draws(document["draws"], document["sample_stats"], health, exact)
+    draws = Draws(document["draws"], document["sample_stats"], health, exact, document["route"])
     settings = _whole(Settings, document["settings"], _SETTINGS)
     reduced = _restore_statistics(document["statistics"])
     kind = ExactFit if exact else BayesianFit

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_splines.inputs.columns import Column
 from bayes_splines.terms.formula import parse, parse_terms
 from bayes_splines.terms.term import Call
 
@@ -144,6 +145,7 @@ def _from_2(document: Document) -> Document:
         term.get("spline", term).setdefault("trend", None)
     loo = document.get("loo")
     data = document["data"] | {"scale": document["data"]["levels"]}
+    document = _with_series_and_route(document)
     return document | {"data": data, "loo": loo and loo | {"faults": ""}}
 
 
@@ -151,6 +153,29 @@ def _all_terms(document: Document) -> list[Document]:
     """A Bayesian fit lists its terms by parameter, and a kernel smoother has none."""
     terms = document.get("terms", [])
     return [term for each in terms.values() for term in each] if isinstance(terms, dict) else terms
+
+
+def _with_series_and_route(document: Document) -> Document:
+    """In version 2, an ar() had at most one column of `by`, and a fit did not record its route."""
+    names = {}
+    for each in document["data"]["predictors"]:
+        column = Column(each["name"], each["kind"])
+        names[column.key] = [column.name] if column.kind == "group" else []
+
+    def upgraded(terms: list[Document]) -> list[Document]:
+        return [
+            term | {"by": [term["by"]] if term["by"] else [], "within": names.get(term["by"], [])}
+            if term["kind"] == "ar"
+            else term
+            for term in terms
+        ]
+
+    if document["method"] == "least_squares":
+        return document | {"terms": upgraded(document["terms"])}
+    if document["method"] == "bayesian":
+        terms = {name: upgraded(each) for name, each in document["terms"].items()}
+        return document | {"terms": terms, "route": "", "noise_weighed": False}
+    return document
 
 
 # By the version that each upgrades from.

@@ -1,4 +1,4 @@
-"""Noise that is correlated in time: `ar(t)`, and `ar(t, by=g)` within each level."""
+"""Noise that is correlated in time: `ar(t)`, or within levels `ar(t, by=g)` or `ar(t, by=g:h)`."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -36,24 +36,41 @@ class Autocorrelation(Term):
                 "Call .compute() on the data."
             )
         t = setting.varying(*call.columns[0])
-        by = setting.schema.column(*call.options["by"]) if "by" in call.options else None
-        gaps = Timeline.of(setting.rows, t, by).gaps
-        if not np.isfinite(gaps).any():
+        by = tuple(setting.schema.column(*use) for use in call.uses[1:])
+        if not np.isfinite(Timeline.of(setting.rows, t, by).gaps).any():
             raise InputError(f"In ar({t.name}), no level of by= has rows at two times. Drop ar().")
-        return cls(Clock(t, by, float(np.median(gaps[np.isfinite(gaps)]))))
+        return cls.along(t, by, setting.rows, setting.schema)
+
+    @classmethod
+    def along(
+        cls, t: Column, by: tuple[Column, ...], table: Table, schema: Schema
+    ) -> "Autocorrelation":
+        """The term for some series, of which at least one has rows at two times."""
+        timeline = Timeline.of(table, t, by)
+        continues = np.isfinite(timeline.gaps)
+        # Each row's series, as the first row of that series.
+        firsts = timeline.rows[np.maximum.accumulate(np.arange(len(continues)) * ~continues)]
+        firsts = firsts[timeline.places]
+        groups = (each for each in schema.predictors if each.kind == "group")
+        within = (
+            x.name for x in groups if (table.values[x.key] == table.values[x.key][firsts]).all()
+        )
+        return cls(Clock(t, by, float(np.median(timeline.gaps[continues])), tuple(within)))
 
     @classmethod
     def holds(cls, call: Call, schema: Schema) -> set[Hashable]:
         return {"ar"}
 
     def record(self) -> Record:
-        t, by, spacing, rho = self.own_clock
-        return {"kind": "ar", "t": t.key, "by": by and by.key, "spacing": spacing, "rho": rho}
+        t, by, spacing, within, rho = self.own_clock
+        series = {"t": t.key, "by": [each.key for each in by], "within": list(within)}
+        return {"kind": "ar", "spacing": spacing, "rho": rho} | series
 
     @classmethod
     def restore(cls, record: Record, columns: Mapping[str, Column]) -> "Autocorrelation":
-        by = record["by"] and columns[record["by"]]
-        return cls(Clock(columns[record["t"]], by, record["spacing"], record["rho"]))
+        by = tuple(columns[key] for key in record["by"])
+        within = tuple(record["within"])
+        return cls(Clock(columns[record["t"]], by, record["spacing"], within, record["rho"]))
 
     @property
     def clock(self) -> Clock:
@@ -66,14 +83,14 @@ class Autocorrelation(Term):
     @property
     def written(self) -> str:
         t, by, *_ = self.clock
-        if by is None:
+        if not by:
             return f"ar({quote(t.name)})"
-        levels = quote(by.name) if by.kind == "group" else f"C({quote(by.name)})"
+        levels = ":".join(quote(x.name) if x.kind == "group" else f"C({quote(x.name)})" for x in by)
         return f"ar({quote(t.name)}, by={levels})"
 
     @property
     def predictors(self) -> tuple[Column, ...]:
-        return (self.clock.t, self.clock.by) if self.clock.by else (self.clock.t,)
+        return self.clock.t, *self.clock.by
 
     @cached_property
     def penalty(self) -> Penalty:
@@ -89,6 +106,6 @@ class Autocorrelation(Term):
         return []
 
     def remarks(self, draws: object, prob: float) -> list[str]:
-        t, _, spacing, _ = self.clock
+        t, spacing = self.clock.t, self.clock.spacing
         unit = f" in {t.name}" if t.kind == "number" else " day" if spacing == 1 else " days"
         return [f"rho is the noise's correlation across a step of {spacing:.4g}{unit}."]

@@ -65,14 +65,18 @@ class Design:
 
     @cached_property
     def groups(self) -> Groups | None:
-        """Where the widest random effect lies, if it is to have no columns."""
-        largest, position = None, 0
-        for term, columns in self.places():
-            if term.grouping and term.width >= (largest.width + 1 if largest else INDEXED_FROM):
+        """Where the widest random effect lies, if it is to have no columns.
+
+        Beside ar(), each series must lie within one of its groups.
+        """
+        largest = None
+        for (term, columns), (_, taus) in zip(self.places(), self.numbered(), strict=True):
+            if not term.grouping or term.width < (largest.width + 1 if largest else INDEXED_FROM):
+                continue
+            if not self.clock or {x.name for x in term.grouping.columns} <= {*self.clock.within}:
                 count = len(term.grouping.levels)
-                largest = Groups(columns.start, count, position, term.width // count)
-            position += len(term.penalty)
-        return largest if largest and self.linear and not self.clock else None
+                largest = Groups(columns.start, count, taus.start, term.width // count)
+        return largest
 
     @cached_property
     def ungrouped_penalty(self) -> Penalty:
@@ -168,12 +172,49 @@ class Design:
         return self._matrix(self.terms, table, along, deriv)
 
     def split(self, table: Table, along: str = "", deriv: int = 0) -> tuple[Array, Any]:
-        """The same without the columns of any `groups`, and each row's part in those."""
+        """C without the columns of any `groups`, and each row's part in those."""
         own = [term for term, at in self.places() if self.groups and at == self.groups.columns]
         matrix = self._matrix(
             tuple(term for term in self.terms if term not in own), table, along, deriv
         )
         return matrix, own[0].members(table, along, deriv) if own else None
+
+    def compact(self, table: Table) -> tuple[Any, Any]:
+        """As `split`, but the matrix is sparse if a second large grouping has columns in it."""
+        if not self.has_sparse_columns:
+            return self.split(table)
+        blocks, members = [scipy.sparse.csr_array(np.ones((len(table), 1)))], None
+        for term, columns in self.places():
+            if self.groups and columns == self.groups.columns:
+                members = term.members(table)
+            elif term.grouping:
+                blocks.append(term.members(table).block(len(term.grouping.levels)))
+            else:
+                blocks.append(scipy.sparse.csr_array(term.columns(table)))
+        return scipy.sparse.hstack(blocks, format="csr"), members
+
+    @cached_property
+    def has_sparse_columns(self) -> bool:
+        """Whether intercepts beside the `groups` are so many that their columns are kept sparse."""
+        if (
+            not self.groups
+            or self.clock
+            or not self.linear
+            or self.ungrouped_penalty.has_dense_pairs
+        ):
+            return False
+        return (
+            sum(term.width for term in self.terms if term.grouping)
+            >= self.groups.width + INDEXED_FROM
+        )
+
+    def dense_places(self) -> Iterator[tuple[Term, slice]]:
+        """Each term that has columns, with their slice among those that remain without `groups`."""
+        start = 1
+        for term, columns in self.places():
+            if not (self.groups and columns == self.groups.columns):
+                yield term, slice(start, start + term.width)
+                start += term.width
 
     def sparse(self, table: Table) -> Any:
         """C, as a sparse matrix if it has `groups`."""
@@ -187,7 +228,10 @@ class Design:
         self, table: Table, theta: Array, along: str = "", deriv: int = 0, paired: bool = False
     ) -> Array:
         """C times each row of `theta`, or with `paired` each row times its own, and the offset."""
-        (matrix, members), groups = self.split(table, along, deriv), self.groups
+        matrix, members = (
+            self.split(table, along, deriv) if deriv or paired else self.compact(table)
+        )
+        groups = self.groups
         others = groups.others(theta) if groups else theta
         values = np.einsum("ij,ij->i", matrix, others)[None] if paired else matrix @ others.T
         if self.offsets:

@@ -203,7 +203,9 @@ class _Reader:
                 raise unknown(f"keyword of {function}():", name, _keywords(function, key))
             if name in options:
                 raise self.refusal(f"{function}() is given {name}= twice")
-            if name in kind.column_keywords:
+            if name == "by" and kind.column_keywords[name] == "group":
+                options |= self._combined(keyword.value, name)
+            elif name in kind.column_keywords:
                 options[name] = self._column(keyword.value, name, kind.column_keywords[name])
             else:
                 options[name] = self._literal(keyword.value)
@@ -240,6 +242,17 @@ class _Reader:
                 name, stated = self._columns(node, keyword)[0]
                 return name, role if stated == "any" or keyword == "group" else stated
         raise self.refusal(f"{keyword}= takes one column, or C(column)")
+
+    def _combined(self, node: ast.expr, keyword: str) -> dict[str, tuple[str, Role]]:
+        """An option for each column of groups in `g:h`, the first under the keyword itself."""
+        if not isinstance(node, ast.BinOp):
+            return {keyword: self._column(node, keyword, "group")}
+        uses = self._columns(node, keyword)
+        if len(uses) > 3:
+            raise self.refusal(f"{keyword}= combines at most three columns")
+        keys = keyword, f"second {keyword}", f"third {keyword}"
+        roles = ((name, "group" if role == "any" else role) for name, role in uses)
+        return dict(zip(keys, roles, strict=False))
 
     def _columns(self, node: ast.expr, place: str) -> tuple[tuple[str, Role], ...]:
         match self._expand(node):

@@ -130,12 +130,15 @@ class Cycle(NamedTuple):
 class Clock(NamedTuple):
     """What orders correlated noise: a time, within any levels, and its median `spacing`.
 
-    `rho` is the correlation at that spacing, where it is plugged in.
+    `by` holds the columns whose combinations each have a series. `within` names every column of
+    groups that never changes along a series. `rho` is the correlation at that spacing, where it is
+    plugged in.
     """
 
     t: Column
-    by: Column | None
+    by: tuple[Column, ...]
     spacing: float
+    within: tuple[str, ...] = ()
     rho: float | None = None
 
 

@@ -8,13 +8,12 @@ import scipy
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
-from bayes_splines.model import correlation, sizing
-from bayes_splines.model.evidence import Candidate
 from bayes_splines.posterior.checks.findings import ALPHA, Finding, term_for
 from bayes_splines.posterior.values import Posterior
+from bayes_splines.search.procedure import best_withheld
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
-from bayes_splines.terms.term import quote, written_column
+from bayes_splines.terms.term import quote, stated_size, written_column
 
 _STRONG_EVIDENCE = 4.0
 _SHUFFLING_SEED = 0xC2B2AE3D27D4EB4F
@@ -22,33 +21,22 @@ _FEWEST_GROUPS = 6
 
 
 def basis_or_series(posterior: Posterior) -> Iterator[Finding]:
-    """A larger k and ar() are weighed together, so that the advice never pulls both ways."""
-    regression, training = posterior.regression, posterior.training
-    terms = tuple(term for term in regression.design.terms if not term.clock)
-    current = Candidate(regression.with_design("mu", Design(terms)), training)
-    larger = dict(sizing.larger_sizes(current, sizing.LARGEST_K_ALONE, _STRONG_EVIDENCE, True))
-    missing = None if regression.design.clock else correlation.series_term(current)
-    clock = regression.design.clock or (missing and missing.clock)
-    if clock and ("mu" in larger or (missing and correlation.suspect(current, clock))):
-        changes = {
-            t: t.rebuilt(training.profiles, k=k) for t, (k, _) in larger.get("mu", {}).items()
-        }
-        candidates = list(dict.fromkeys([current, current.changed("mu", changes)]))
-        best, gain = correlation.best_with(
-            clock, candidates, _STRONG_EVIDENCE, 0.0 if missing else None
-        )
-        if missing and gain > _STRONG_EVIDENCE:
-            problem = (
-                f"The noise is correlated along {clock.t.name}, so the curve follows it, the bands "
-                "are too narrow and LOO is too kind"
-            )
-            yield Finding("autocorrelation", problem, f"add {missing.written}")
-        if (not changes or best is not candidates[-1]) and (gain > 0 or not missing):
-            larger.pop("mu", None)
-    for sizes in larger.values():
-        for term, (k, _) in sizes.items():
-            problem = f"The basis of {term.label} is too small for the data"
-            yield Finding("basis", problem, f"try k={k}")
+    """The best move that the fit was not allowed to make, if the evidence for it is strong."""
+    found = best_withheld(posterior.regression, posterior.training)
+    if found is None or found.promise < _STRONG_EVIDENCE:
+        return
+    if found.kind == "size":
+        problem = f"The basis of {found.new.label} is too small for the data"
+        yield Finding("basis", problem, f"try k={stated_size(found.new)}")
+        return
+    along = found.new.predictors[0].name
+    cause = (
+        f"The noise is correlated along {along}"
+        if found.new.clock
+        else f"Rows with the same {along} share noise"
+    )
+    problem = f"{cause}, so the curve follows it, the bands are too narrow and LOO is too kind"
+    yield Finding("autocorrelation", problem, f"add {found.new.written}")
 
 
 def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
@@ -67,7 +55,7 @@ def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]
             ):
                 remedy = f"try {term_for(column, training.table)}"
             errors = posterior.regression.family.conjugate
-            if errors and Timeline.of(training.table, column, None).replicated:
+            if errors and Timeline.of(training.table, column).replicated:
                 remedy += f", or re({quote(column.name)}) if rows at one value share their noise"
             elif not design.clock:
                 remedy += f", or for a time ar({quote(column.name)})"
@@ -84,7 +72,7 @@ def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     for group in factors:
         for x in training.numeric:
             chance, excess = _drift(table, group, x, residuals)
-            timeline, drifts = Timeline.of(table, x, group), chance < ALPHA
+            timeline, drifts = Timeline.of(table, x, (group,)), chance < ALPHA
             pairs = np.isfinite(timeline.gaps) & (not timeline.replicated)
             if pairs.sum() >= 20:
                 ordered = residuals[timeline.rows] / residuals.std()

@@ -1,212 +1,147 @@
-"""Hamiltonian Monte Carlo on many short chains in step, so that NumPy's calls are shared.
+"""Split Hamiltonian Monte Carlo on many chains in step, so that NumPy's calls are shared.
 
-The chains agree on one step size and one scale, which they learn from each other in a few
-iterations. Each path's length is random, which keeps it from ending where it began.
+In the coordinates q the log density is −½ qᵀq plus a small remainder. The motion under the normal
+part is a rotation of place and momentum, which is made exactly. Only the remainder's gradient kicks
+the momentum, so only the remainder limits the step, however many coordinates there are. A quarter
+turn takes a chain to an independent draw, and one to three steps are usually enough for that.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_splines.samplers.hmc.gains import Named
 from bayes_splines.support.arrays import Array
 
-_PATH = 1.2, 2.6
-_ORBIT = 1.2, 1.9
-_MOST_STEPS = 64
-_DIVERGENT = 1000.0
-_FINER = 4
-_SHORT_SHARE = 0.05
-_CORRELATED_UP_TO = 200
+QUARTER_TURN = np.pi / 2
+_MOST_STEPS = 32
+# A path whose energy errs by more than this has broken down, and is followed again more finely.
+_BREAKDOWN = 1000.0
+_REFINEMENTS = 4, 16, 64
+# Now and then a chain takes short steps, which free it from where the posterior is narrow.
+_SHORT_SHARE = 0.02
 
-# The log density if asked, and its gradient if asked, at states and a broken stick's positions.
-type Target = Callable[[Array, Any, bool, bool], tuple[Array, Array]]
+
+class Place(NamedTuple):
+    """Where some chains are: q, the log density and its gradient, and the values to be kept."""
+
+    q: Array
+    log_density: Array
+    gradient: Array
+    kept: Named
+
+    def take(self, chains: Array) -> "Place":
+        kept = {name: values[chains] for name, values in self.kept.items()}
+        return Place(self.q[chains], self.log_density[chains], self.gradient[chains], kept)
+
+    def put(self, chains: Array, other: "Place") -> None:
+        """Move these chains to the other's places."""
+        ours = self.q, self.log_density, self.gradient, *self.kept.values()
+        theirs = other.q, other.log_density, other.gradient, *other.kept.values()
+        for whole, part in zip(ours, theirs, strict=True):
+            whole[chains] = part
+
+
+# From q, a broken stick's positions, and whether more than the gradient is wanted.
+type Target = Callable[[Array, Any, bool], Place]
 
 
 @dataclass(eq=False)
 class Chains:
-    """States with a row for each chain, and the `scale` and `step` by which they move.
-
-    The scale is a root of the posterior's covariance: a vector if diagonal, or else a matrix.
-    With a `centre`, the normal that has it and a diagonal scale is integrated exactly, and only
-    the rest of the density limits the step. Thousands of coordinates then need few steps.
-    """
+    """Some chains on one target, with any broken stick's `positions`, which these steps hold."""
 
     target: Target
-    state: Array
+    place: Place
     positions: Any
-    scale: Array
     rng: np.random.Generator
-    step: float
-    centre: Array | None = None
 
-    def __post_init__(self) -> None:
-        self.refresh()
+    def advance(self, step: float, careful: bool) -> Named:
+        """Make one transition of every chain, with steps up to this long. Returns its statistics.
 
-    def refresh(self) -> None:
-        self.log_density, self.gradient = self.target(self.state, self.positions, True, True)
+        If `careful`, paths that break down are followed again.
+        """
+        start, count = self.place, len(self.place.q)
+        steps = int(np.clip(QUARTER_TURN / step + self.rng.uniform(0.2, 0.8), 1, _MOST_STEPS))
+        # Paths of random length cannot keep ending where they began.
+        short = self.rng.uniform(size=count) < _SHORT_SHARE
+        shares = np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.8, 1.2, count))
+        lengths = min(step, 1.1 * QUARTER_TURN / steps) * shares[:, None]
+        momentum = self.rng.standard_normal(start.q.shape, start.q.dtype)
+        energy = _kinetic(momentum) - start.log_density
 
-    def advance(self, careful: bool) -> dict[str, Array]:
-        """One transition of every chain, and its statistics."""
-        count = len(self.state)
-        length = self.rng.uniform(*(_PATH if self.centre is None else _ORBIT))
-        steps = min(int(np.ceil(length / self.step - 0.3)), _MOST_STEPS)
-        # Now and then a chain takes short steps, which free it from where the posterior is narrow.
-        short = self.rng.uniform(size=(count, 1)) < _SHORT_SHARE
-        step = self.step * np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.85, 1.1))
-        steps = max(steps, 1)
-        momentum = _normals(self.rng, self.state)
-        energy = _kinetic(momentum) - self.log_density
-        *end, error = self._path(
-            self.state, momentum, self.gradient, energy, self.positions, step, steps
-        )
+        end, _, error = self._path(start, momentum, self.positions, lengths, steps)
         chance = np.exp(-np.maximum(error, 0))
-        if careful and len(failed := np.flatnonzero(error > _DIVERGENT)):
-            chance[failed] = self._retry(failed, momentum, energy, step[failed], steps, end, error)
+        broken = np.flatnonzero(np.abs(error) > _BREAKDOWN)
+        if careful and len(broken):
+            finer, error[broken], chance[broken] = self._refined(
+                start.take(broken), momentum[broken], broken, lengths[broken], steps
+            )
+            end.put(broken, finer)
         moved = self.rng.uniform(size=count) < chance
-        for now, proposed in zip(
-            (self.state, self.gradient, self.log_density), (end[0], *end[2:]), strict=True
-        ):
-            now[moved] = proposed[moved]
+        stayed = np.flatnonzero(~moved)
+        end.put(stayed, start.take(stayed))
+        self.place = end
         return {
-            "diverging": error > _DIVERGENT,
+            "diverging": np.abs(error) > _BREAKDOWN,
             "energy": np.where(moved, energy + error, energy),
-            "step_size": step[:, 0],
+            "step_size": lengths[:, 0],
             "n_steps": np.full(count, steps),
             "acceptance_rate": chance,
         }
 
-    def adapt(self, iteration: int, acceptance: Array, wanted: float) -> None:
-        """Learn from one transition. The rate of rejection grows about as the step's square."""
-        # A bad miss counts for more: it marks a narrow place, in which chains would stick.
-        rejection = 1 - acceptance.mean() + 2.5 * (acceptance < 0.3).mean()
-        ratio = (1 - wanted) / max(rejection, 0.01)
-        self.step = min(self.step * np.clip(ratio, 0.1, 3) ** (0.5 / (1 + iteration / 5)), 1.2)
-        # A chain that a poor start has left far behind would cost the others their long steps.
-        if (
-            len(stuck := np.flatnonzero(acceptance < 1e-3))
-            and len(stuck) < len(acceptance) / 2
-            and iteration < 8
-        ):
-            others = self.rng.choice(np.flatnonzero(acceptance >= 1e-3), len(stuck))
-            for each in (self.state, self.gradient, self.log_density, self.positions):
-                if each is not None:
-                    each[stuck] = each[others]
-
-    def rescale(self, states: Array) -> None:
-        """Take the scale from some states, with those of their correlations that stand out."""
-        sd = np.maximum(
-            states.std(axis=0), 1e-3 * np.sqrt(np.atleast_2d(self.scale**2).sum(axis=0))
-        )
-        self.scale = sd
-        if len(sd) <= _CORRELATED_UP_TO:
-            standard = (states - states.mean(axis=0)) / sd
-            correlation = standard.T @ standard / len(states)
-            correlation[np.abs(correlation) < 4.5 / np.sqrt(len(states))] = 0
-            variances, axes = np.linalg.eigh(correlation)
-            self.scale = np.sqrt(np.maximum(variances, 0.1))[:, None] * axes.T * sd
-
-    def widen(self, states: Array, among: Array) -> None:
-        """The same for a few coordinates alone, whose tails can be far longer than the pilot's."""
-        self.scale = self.scale.copy()
-        self.scale[among] = np.maximum(1.3 * states[:, among].std(axis=0), self.scale[among])
-        if self.centre is not None:
-            self.centre = self.centre.copy()
-            self.centre[among] = states[:, among].mean(axis=0)
-
     def _path(
-        self,
-        state: Array,
-        momentum: Array,
-        gradient: Array,
-        energy: Array,
-        positions: Any,
-        step: Array,
-        steps: int,
-    ) -> tuple[Array, ...]:
-        """Returns the state, momentum, gradient, log density and energy error."""
-        follow = self._leapfrog if self.centre is None else self._orbit
-        end = follow(state, momentum, gradient, positions, step, steps)
+        self, start: Place, momentum: Array, positions: Any, lengths: Array, steps: int
+    ) -> tuple[Place, Array, Array]:
+        """The end of each chain's path, the momentum there, and the error in the energy."""
+        energy = _kinetic(momentum) - start.log_density
+        lengths = lengths.astype(momentum.dtype)
+        cosine, sine = np.cos(lengths), np.sin(lengths)
+        place = start
         with np.errstate(all="ignore"):
-            error = _kinetic(end[1]) - end[3] - energy
-        return *end, np.where(np.isfinite(error), error, np.inf)
+            # The remainder's gradient is the whole gradient less the normal's, which is −q.
+            momentum = momentum + lengths / 2 * (place.gradient + place.q)
+            for left in reversed(range(steps)):
+                q = cosine * place.q + sine * momentum
+                momentum *= cosine
+                momentum -= sine * place.q
+                place = self.target(q, positions, left == 0)
+                momentum += (lengths if left else lengths / 2) * (place.gradient + q)
+            error = _kinetic(momentum) - place.log_density - energy
+        return place, momentum, np.where(np.isfinite(error), error, np.inf)
 
-    @np.errstate(all="ignore")
-    def _leapfrog(
-        self,
-        state: Array,
-        momentum: Array,
-        gradient: Array,
-        positions: Any,
-        step: Array,
-        steps: int,
-    ) -> tuple[Array, ...]:
-        scale, times = self.scale, np.multiply if self.scale.ndim == 1 else np.matmul
-        momentum = momentum + step / 2 * times(gradient, scale.T)
-        for left in reversed(range(steps)):
-            state = state + step * times(momentum, scale)
-            log_density, gradient = self.target(state, positions, left == 0, True)
-            momentum += (step if left else step / 2) * times(gradient, scale.T)
-        return state, momentum, gradient, log_density
+    def _refined(
+        self, start: Place, momentum: Array, chains: Array, lengths: Array, steps: int
+    ) -> tuple[Place, Array, Array]:
+        """Follow paths that broke down with ever finer steps, until they hold.
 
-    @np.errstate(all="ignore")
-    def _orbit(
-        self,
-        state: Array,
-        momentum: Array,
-        gradient: Array,
-        positions: Any,
-        step: Array,
-        steps: int,
-    ) -> tuple[Array, ...]:
-        """The normal turns place and momentum about the origin, and the rest kicks the momentum."""
-        centre, scale, step = (
-            np.asarray(each, state.dtype) for each in (self.centre, self.scale, step)
-        )
-        place, cosine, sine = (state - centre) / scale, np.cos(step), np.sin(step)
-        momentum = momentum + step / 2 * (gradient * scale + place)
-        for left in reversed(range(steps)):
-            place, momentum = cosine * place + sine * momentum, cosine * momentum - sine * place
-            state = centre + place * scale
-            log_density, gradient = self.target(state, positions, left == 0, True)
-            momentum += (step if left else step / 2) * (gradient * scale + place)
-        return state, momentum, gradient, log_density
-
-    def _retry(
-        self,
-        failed: Array,
-        momentum: Array,
-        energy: Array,
-        step: Array,
-        steps: int,
-        end: list[Array],
-        error: Array,
-    ) -> Array:
-        """Delayed rejection: follow the paths that broke down again with finer steps.
-
-        Such a move is reversible only if the coarse path back from its end breaks down too. A path
-        that still breaks down is a divergence.
+        Returns their ends, their errors and the chances of taking them. This is delayed rejection:
+        a move is reversible only if every coarser path back from its end breaks down too. A path
+        that the finest steps cannot follow is a divergence.
         """
-        positions = None if self.positions is None else self.positions[failed]
-        start = self.state[failed], momentum[failed], self.gradient[failed], energy[failed]
-        *fine, error[failed] = self._path(*start, positions, step / _FINER, steps * _FINER)
-        for whole, part in zip(end, fine, strict=True):
-            whole[failed] = part
-        back = self._path(
-            fine[0], -fine[1], fine[2], (energy + error)[failed], positions, step, steps
-        )[-1]
-        return np.where(back > _DIVERGENT, np.exp(-np.maximum(error[failed], 0)), 0)
+        ends = start.take(np.arange(len(chains)))
+        errors, chances = np.full(len(chains), np.inf), np.zeros(len(chains))
+        waiting = np.arange(len(chains))
 
+        def path(some: Array, place: Place, push: Array, finer: int) -> tuple[Place, Array, Array]:
+            positions = None if self.positions is None else self.positions[chains[some]]
+            return self._path(place, push, positions, lengths[some] / finer, steps * finer)
 
-def _normals(rng: np.random.Generator, like: Array) -> Array:
-    """In float32, Box and Muller's method takes a third of the time of NumPy's."""
-    if like.dtype != np.float32:
-        return rng.standard_normal(like.shape)
-    first, second = rng.random((2, len(like) // 2, like.shape[1]), np.float32)
-    radius, angle = np.sqrt(-2 * np.log(1 - first)), 2 * np.pi * second
-    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])
+        for level, finer in enumerate(_REFINEMENTS):
+            end, final, error = path(waiting, start.take(waiting), momentum[waiting], finer)
+            holds = np.abs(error) <= _BREAKDOWN
+            done, end, final = waiting[holds], end.take(holds), final[holds]
+            if len(done):
+                ends.put(done, end)
+                errors[done] = error[holds]
+                chances[done] = np.exp(-np.maximum(error[holds], 0))
+                for coarser in (1, *_REFINEMENTS[:level]):
+                    chances[done] *= np.abs(path(done, end, -final, coarser)[2]) > _BREAKDOWN
+            if not len(waiting := waiting[~holds]):
+                break
+        return ends, errors, chances
 
 
 def _kinetic(momentum: Array) -> Array:
-    return np.vecdot(momentum, momentum) / 2
+    return np.vecdot(momentum, momentum).astype(float) / 2

@@ -1,206 +1,272 @@
-"""A run of many chains: start, warm up, keep draws, check them, and try harder if need be."""
+"""A run of many short chains: start, warm up, keep draws, check them, and go on if need be."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayes_splines.latent.changepoints import proposal_pool
+from bayes_splines.latent.laplace import with_every_parameter
 from bayes_splines.latent.problem import Problem
-from bayes_splines.samplers.diagnostics import FAMILIES, LARGEST_RHAT, SMALLEST_ESS, Health
+from bayes_splines.samplers.diagnostics import LARGEST_RHAT, SUPERCHAINS, Health
 from bayes_splines.samplers.draws import Draws, Settings, watched
-from bayes_splines.samplers.hmc import guide
-from bayes_splines.samplers.hmc.chains import Chains
-from bayes_splines.samplers.hmc.density import Density, LogLikelihood
+from bayes_splines.samplers.hmc.chains import QUARTER_TURN, Chains, Place
+from bayes_splines.samplers.hmc.density import Density
+from bayes_splines.samplers.hmc.gains import Named
 from bayes_splines.samplers.hmc.likelihood import Likelihood
-from bayes_splines.samplers.hmc.serial import SerialLikelihood
+from bayes_splines.samplers.hmc.preconditioner import Preconditioner, WarmUpDraws
+from bayes_splines.samplers.variables import reported
 from bayes_splines.support.arrays import Array, keep_freed_memory, row_chunks
-from bayes_splines.support.progress import announce, tracked
-from bayes_splines.support.threads import in_background
+from bayes_splines.support.progress import tracked
+from bayes_splines.support.threads import in_parallel
 
-TARGET_ACCEPTANCE = (0.85, 0.93, 0.97, 0.99)
 # In log density. A Metropolis test that is wrong by this much changes no digit that is printed.
-ROUNDING = 0.003
-_WARM_UP = 24
-_RESCALED_AT = 7, 12, 18
-_MOST_THINNING = 12
-_CRAWLING = 40
-_MANY, _GUIDED, _FEW = 64, 24, 16
-_ORBITS_FROM = 1000
+ROUNDING = 0.01
+_ACCEPTANCE = 0.88
+# The draws from which each stage of the warm-up learns, and the transitions that settle it first.
+_TAUGHT_BY, _SETTLING = 320, 3
+_MOST_THINNING = 24
+# From so many cells in a step's arrays, a second core repays the handing over.
+_SHARED_FROM = 200_000
 _JUMPS = 3
-# A step so short costs more with the guide than a usual one does without.
-_MISGUIDED = 0.2
 
-# Every chain's state, any broken stick's positions, and the sampler's statistics.
-type _Drawn = tuple[Array, Array, dict[str, Array]]
+type LogLikelihood = Callable[[Named, bool, bool], tuple[Array, Named]]
+
+
+def sample(problem: Problem, settings: Settings) -> Draws:
+    problem = problem.in_memory()
+    return Run(Density(problem, with_every_parameter(problem)), problem, settings).checked()
 
 
 class Run:
-    """Chains on one density, which can be asked for draws again and again."""
+    """Chains on one density, with the likelihood of some `rows` and of any `other_rows`."""
 
     def __init__(
-        self, density: Density, rows: Problem, settings: Settings, extra: Any = None
+        self,
+        density: Density,
+        rows: Problem,
+        settings: Settings,
+        other_rows: Callable[[LogLikelihood], LogLikelihood] = lambda likelihood: likelihood,
     ) -> None:
         keep_freed_memory()
         self.density, self.settings = density, settings
-        self.rng = rng = np.random.default_rng(settings.seed)
-        # Few chains spend less on warming up, and many share NumPy's overhead.
-        orbits, guided = len(density.centre) >= _ORBITS_FROM, guide.suits(rows)
-        count = _FEW if orbits or len(rows.y) + len(density.centre) >= 4000 else _MANY
-        count = _GUIDED if count == _FEW and guided else count
-        self.length = 2 * max(-(-settings.chains * settings.draws // (2 * count)), 6)
-        self.variables: dict[str, Array] = {}
-        self.stats: dict[str, Array] = {}
-        # Each family sets out from its own point, so that R-hat can tell if they have not met.
-        spread = rng.uniform(-1.5, 1.5, (FAMILIES, len(density.centre)))
-        state = np.repeat(density.centre + density.scale * spread, count // FAMILIES, axis=0)
+        self.rng = np.random.default_rng(settings.seed)
+        # Many chains share NumPy's overhead, and few spend less on warming up.
+        cells = len(rows.y) + 3 * density.size
+        self.count = 128 if cells < 1000 else 64 if cells < 4000 else 32 if cells < 16_000 else 16
+        batches = 2 if cells * self.count >= _SHARED_FROM else 1
+        self.length = max(-(-settings.chains * settings.draws // self.count), 12)
+        self.kept: Named = {}
+        self.step = 0.5
+        self.warming_up = True
+        self.preconditioner = Preconditioner.of(
+            density.mode, density.covariance, density.size, density.dense_size
+        )
+
+        # Each superchain sets out from its own point, so that R-hat can tell if they have not met.
+        copies = self.count // SUPERCHAINS
+        q = np.repeat(self.rng.standard_normal((SUPERCHAINS, density.size)), copies, axis=0)
         positions = None
         if stick := density.stick:
-            self.pool = proposal_pool(stick.hinges, stick.size, len(rows.y), rng)
-            positions = np.repeat(rng.choice(self.pool, FAMILIES), count // FAMILIES, axis=0)
-        scale = rows.family.scale
-        if scale and not rows.floored(density.pilot.typical(scale)):
-            rows = replace(rows, extra_rss=0.0)
-        serial = rows.series and not rows.series.latent
-        likelihood: Any = SerialLikelihood(rows) if serial else Likelihood.of(rows, count)
-        if not serial and len(rows.y) > 100 and rows.reduced is None:
-            trial = density.centre + density.scale * rng.standard_normal(state.shape)
-            likelihood = likelihood.in_single_precision_if_safe(
-                density.point(trial, positions).theta, ROUNDING
-            )
-        if guided:
-            likelihood = guide.Guided(likelihood, rows, density.pilot)
-        self.likelihood: LogLikelihood = likelihood if extra is None else extra.added_to(likelihood)
-        if orbits and guided and self._single_is_safe(state, positions):
-            state = state.astype(np.float32)
-        step = 1.2 * len(density.centre) ** -0.25
-        self.chains = Chains(
-            partial(density, self.likelihood),
-            state,
-            positions,
-            density.scale,
-            rng,
-            step,
-            density.centre if orbits else None,
-        )
+            self.pool = proposal_pool(stick.hinges, stick.size, len(rows.y), self.rng)
+            positions = np.repeat(self.rng.choice(self.pool, SUPERCHAINS), copies, axis=0)
+        self.likelihood = other_rows(Likelihood(rows, self.count // batches))
+        if len(rows.y) > 100:
+            single = other_rows(Likelihood(rows, self.count // batches, np.float32))
+            q = self._in_single_precision_if_safe(single, q, positions)
+
+        self.batches = []
+        for chains, rng in zip(
+            np.array_split(np.arange(self.count), batches), self.rng.spawn(batches), strict=True
+        ):
+            own = None if positions is None else positions[chains]
+            self.batches.append(Chains(self._target, self._target(q[chains], own, True), own, rng))
 
     def checked(self) -> Draws:
-        """Draws, taken again with shorter steps after divergences, or thinned after slow mixing."""
-        wanted, caution = self.settings.chains * self.settings.draws, 0
-        for attempt in range(1, self.settings.attempts + 1):
-            self._warm_up(TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)])
-            draws, thinning = self._extend(0, 1), 1.0
-            # A run that was asked to be short is not lengthened, nor one that is only crawling.
-            moving = self.stats["n_steps"].mean() < _CRAWLING
-            while (
-                moving and wanted >= 5 * SMALLEST_ESS and _slow(draws) and thinning < _MOST_THINNING
-            ):
-                if thinning > 1:
-                    self.chains.step *= 0.7  # Some chains must be sticking.
-                factor = 1.5 if thinning == 1 else 2
-                kept = (np.arange(1, self.length // factor + 1) * factor).astype(int) - 1
-                for values in (*self.variables.values(), *self.stats.values()):
-                    values[:, : len(kept)] = values[:, kept]
-                thinning *= factor
-                draws = self._extend(len(kept), thinning)
-            assert draws.health is not None
-            if not (draws.health.divergences and moving) or attempt == self.settings.attempts:
-                break
-            caution += 2 if draws.health.divergences > 10 else 1
-            announce(f"Sampling again, after {' and '.join(draws.health.faults())}")
+        """Draws. If they mix slowly, the chains learn more and go on, and all are thinned."""
+        self._settle(2 * _SETTLING, rescuing=True)
+        self._learn(_TAUGHT_BY)
+        self._learn(_TAUGHT_BY)
+        thinning = 1.0
+        draws = self._fill(0, thinning)
+        while (
+            self.settings.thorough and thinning < _MOST_THINNING and (factor := _shortfall(draws))
+        ):
+            self._learn(3 * _TAUGHT_BY)
+            survivors = (np.arange(1, self.length // factor + 1) * factor).astype(int) - 1
+            for values in self.kept.values():
+                values[:, : len(survivors)] = values[:, survivors]
+            thinning *= factor
+            draws = self._fill(len(survivors), thinning)
         return draws
 
-    def _single_is_safe(self, state: Array, positions: Any) -> bool:
-        """Whether states in float32 leave the odds between these chains as they are."""
-        single = state.astype(np.float32)
-        rough, exact = (
-            self.density(self.likelihood, each, positions, True, False)[0]
-            for each in (single, single.astype(float))
-        )
-        return bool(np.std(rough - exact) < ROUNDING)
+    def _target(self, q: Array, positions: Any, whole: bool) -> Place:
+        with np.errstate(all="ignore"):
+            state, log_jacobian, through = self.preconditioner.forward(q)
+            trace = self.density.forward(state, positions, whole)
+            log_likelihood, gradients = self.likelihood(trace.values, whole, True)
+            gradient = trace.backward(gradients)
+            kept = {}
+            if whole and self.warming_up:
+                kept = {"state": state.copy(), "gradient": gradient.copy()}
+            elif whole:
+                kept = self.density.kept(trace)
+            return Place(
+                q, log_likelihood + trace.log_prior + log_jacobian, through(gradient), kept
+            )
 
-    def _warm_up(self, acceptance: float) -> None:
-        chains, states = self.chains, []
-        for iteration in tracked(range(_WARM_UP), "Warming up"):
-            chains.adapt(iteration, self._advance(careful=False)["acceptance_rate"], acceptance)
-            states.append(chains.state.copy())
-            misguided = iteration >= _RESCALED_AT[0] and chains.step < _MISGUIDED
-            if misguided and isinstance(self.likelihood, guide.Guided):
-                self._drop_guide(self.likelihood)
-                self._warm_up(acceptance)
-                return
-            # With few chains, the variances of very many coordinates would be mostly noise.
-            if iteration in _RESCALED_AT and len(chains.state) == _MANY:
-                chains.rescale(np.concatenate(states[iteration // 2 :]))
-            elif iteration in _RESCALED_AT:
-                chains.widen(np.concatenate(states[iteration // 2 :]), self.density.taus)
+    def _in_single_precision_if_safe(
+        self, single: LogLikelihood, q: Array, positions: Any
+    ) -> Array:
+        """Use float32 for the rows, and for any large blocks, unless it misjudges the chains' odds.
 
-    def _drop_guide(self, guided: guide.Guided) -> None:
-        """No step is short enough to make up for a guide's own errors."""
-        self.likelihood = guided.likelihood
-        self.chains.target, self.chains.step = partial(self.density, self.likelihood), _MISGUIDED
-        self.chains.refresh()
+        Returns the starts, in the precision that the chains are to have.
+        """
+        copies = self.count // SUPERCHAINS
+        starts = q[::copies].astype(np.float32)
+        positions = None if positions is None else positions[::copies]
+        exact = self._target(starts.astype(float), positions, True).log_density
+        double, self.likelihood = self.likelihood, single
 
-    def _extend(self, first: int, thinning: float) -> Draws:
+        def safe(starts: Array) -> bool:
+            return bool(
+                np.std(self._target(starts, positions, True).log_density - exact) < ROUNDING
+            )
+
+        if not safe(starts.astype(float)):
+            self.likelihood = double
+        elif self.density.size > self.density.dense_size:
+            self.density.cast(np.float32)
+            if safe(starts):
+                return q.astype(np.float32)
+            self.density.cast(np.float64)
+        return q
+
+    # Warming up.
+
+    def _settle(
+        self, transitions: int, rescuing: bool = False, draws: WarmUpDraws | None = None
+    ) -> None:
+        """Make some transitions, and tune the step. Rejections grow about as its square."""
+        for number in range(transitions):
+            found = list(in_parallel(lambda batch: self._advance(batch, False), self.batches))
+            chances = np.concatenate([stats["acceptance_rate"] for stats in found])
+            # A bad miss counts for more: it marks a narrow place, in which chains would stick.
+            rejection = 1 - chances.mean() + 2 * (chances < 0.02).mean()
+            ratio = np.clip((1 - _ACCEPTANCE) / max(rejection, 0.01), 0.1, 3)
+            taken = np.median([stats["step_size"] for stats in found])
+            self.step = min(
+                min(self.step, 1.15 * taken) * ratio ** (0.5 / (1 + number / 3)), QUARTER_TURN
+            )
+            for batch, stats in zip(self.batches, found, strict=True):
+                if rescuing:
+                    _rescue(batch, stats["acceptance_rate"])
+                if draws is not None:
+                    draws.add(batch.place.kept["state"], batch.place.kept["gradient"])
+
+    def _learn(self, wanted: int) -> None:
+        """Learn a new preconditioner from about so many further draws, and settle under it."""
+        self._set_warming_up(True)
+        draws = WarmUpDraws(self.preconditioner)
+        self._settle(-(-wanted // self.count), draws=draws)
+        self.preconditioner = self.preconditioner.learnt(draws)
+        for batch in self.batches:
+            q = self.preconditioner.whitened(batch.place.kept["state"])
+            batch.place = self._target(q, batch.positions, True)
+        self._settle(_SETTLING - 1)
+
+    def _set_warming_up(self, warming_up: bool) -> None:
+        """Have the chains keep what the warm-up learns from, or else what the draws are made of."""
+        if warming_up != self.warming_up:
+            self.warming_up = warming_up
+            for batch in self.batches:
+                batch.place = self._target(batch.place.q, batch.positions, True)
+
+    # Sampling.
+
+    def _fill(self, first: int, thinning: float) -> Draws:
         """Fill the short chains from this draw on, and join them."""
-        count, width = self.chains.state.shape
-        with in_background() as start:
-            for rows in tracked(row_chunks(self.length - first, count * width, 1), "Sampling"):
-                found = [self._draw(draw, thinning) for draw in range(rows.start, rows.stop)]
-                start(self._keep, found, slice(first + rows.start, first + rows.stop))
-        health = Health.of(watched(self.variables), int(self.stats["diverging"].sum()), FAMILIES)
-        share = self.settings.chains * self.settings.draws / (count * self.length)
+        self._set_warming_up(False)
+        size = self.count // len(self.batches)
+        rows = [slice(start, start + size) for start in range(0, self.count, size)]
+
+        def fill(batch: Chains, chains: slice, numbers: slice) -> None:
+            for number in range(first + numbers.start, first + numbers.stop):
+                transitions = int((number + 1) * thinning) - int(number * thinning)
+                found = [self._advance(batch, True) for _ in range(transitions)]
+                # A divergence counts even if thinning drops its draw.
+                diverging = np.any([stats["diverging"] for stats in found], axis=0)
+                kept = batch.place.kept | found[-1] | {"diverging": diverging}
+                if batch.positions is not None:
+                    kept["positions"] = batch.positions
+                for name, values in kept.items():
+                    self._store(name, values)[chains, number] = values
+
+        cells = self.count * self.density.size
+        for numbers in tracked(row_chunks(self.length - first, cells // 4, 4), "Sampling"):
+            tasks = [(*each, numbers) for each in zip(self.batches, rows, strict=True)]
+            list(in_parallel(lambda task: fill(*task), tasks))
+        return self._draws()
+
+    def _store(self, name: str, like: Array) -> Array:
+        """The array of the shape (chain, draw, ...) in which values like these are kept."""
+        if name not in self.kept:
+            dtype = float if like.dtype == np.float32 else like.dtype
+            self.kept.setdefault(name, np.empty((self.count, self.length, *like.shape[1:]), dtype))
+        return self.kept[name]
+
+    def _draws(self) -> Draws:
+        density, kept = self.density, self.kept
+        geometries = {name: each.geometry for name, each in density.dense.items()}
+        points = density.points_by_predictor(kept["points"])
+        variables = reported(density.problem, density.approximation, geometries, points, kept)
+        names = "diverging", "energy", "step_size", "n_steps", "acceptance_rate"
+        stats = {name: kept[name] for name in names}
+        series = watched(density.problem, variables)
+        health = Health.of(series, int(stats["diverging"].sum()), SUPERCHAINS)
+        share = self.settings.chains * self.settings.draws / (self.count * self.length)
         return Draws.joined(
-            self.variables, self.stats, replace(health, ess=health.ess * share), self.settings
+            variables, stats, replace(health, ess=health.ess * share), self.settings
         )
 
-    def _draw(self, number: int, thinning: float) -> _Drawn:
-        steps = int((number + 1) * thinning) - int(number * thinning)
-        found = [self._advance(careful=True) for _ in range(steps)]
-        stats = found[-1] | {"diverging": np.any([each["diverging"] for each in found], axis=0)}
-        return self.chains.state.copy(), np.array(self.chains.positions), stats
-
-    def _keep(self, drawn: list[_Drawn], place: slice) -> None:
-        states, positions, stats = zip(*drawn, strict=True)
-        joined = np.concatenate(positions) if self.density.stick else None
-        self._store(self.variables, self.density.variables(np.concatenate(states), joined), place)
-        by_name = {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
-        self._store(self.stats, by_name, place)
-
-    def _store(self, whole: dict[str, Array], part: dict[str, Array], place: slice) -> None:
-        count = len(self.chains.state)
-        for name, values in part.items():
-            if name not in whole:
-                kind = float if values.dtype == np.float32 else values.dtype
-                whole[name] = np.empty((count, self.length, *values.shape[1:]), kind)
-            whole[name][:, place] = values.reshape(-1, count, *values.shape[1:]).swapaxes(0, 1)
-
-    def _advance(self, careful: bool) -> dict[str, Array]:
+    def _advance(self, batch: Chains, careful: bool) -> Named:
         if self.density.stick:
-            self._jump()
-        return self.chains.advance(careful)
+            self._jump(batch)
+        return batch.advance(self.step, careful)
 
-    def _jump(self) -> None:
+    def _jump(self, batch: Chains) -> None:
         """Metropolis steps for a broken stick's positions, which reach from any mode to any other.
 
-        A step is the difference of two draws from the pilot's posterior, so it is symmetric.
+        A step is the difference of two draws from their approximate posterior, so it is symmetric.
         """
-        chains, rng = self.chains, self.rng
         assert self.density.stick
+        rng, count = batch.rng, len(batch.positions)
         for _ in range(_JUMPS):
-            one, other = rng.choice(self.pool, (2, len(chains.state)))
-            trial = chains.positions + (one - other) * rng.choice([1.0, 1.0, 0.3], (len(one), 1))
-            trial = np.where(
-                self.density.stick.hinges.allowed(trial)[:, None], trial, chains.positions
-            )
-            proposed = chains.target(chains.state, trial, True, False)[0]
-            moved = proposed - chains.log_density > np.log(rng.uniform(size=len(one)))
-            chains.positions[moved], chains.log_density[moved] = trial[moved], proposed[moved]
-        chains.refresh()
+            one, other = rng.choice(self.pool, (2, count))
+            trial = batch.positions + (one - other) * rng.choice([1.0, 1.0, 0.3], (count, 1))
+            allowed = self.density.stick.hinges.allowed(trial)
+            trial = np.where(allowed[:, None], trial, batch.positions)
+            proposed = self._target(batch.place.q, trial, True)
+            gain = proposed.log_density - batch.place.log_density
+            moved = np.flatnonzero(gain > np.log(rng.uniform(size=count)))
+            batch.positions[moved] = trial[moved]
+            batch.place.put(moved, proposed.take(moved))
 
 
-def _slow(draws: Draws) -> bool:
-    health = draws.health
-    assert health is not None
-    return not health.divergences and (health.ess < 0.3 * draws.count or health.rhat > LARGEST_RHAT)
+def _rescue(batch: Chains, chances: Array) -> None:
+    """Move the chains that a poor start has left stuck to where others are."""
+    stuck, free = np.flatnonzero(chances < 1e-3), np.flatnonzero(chances >= 1e-3)
+    if 0 < len(stuck) < len(free):
+        others = batch.rng.choice(free, len(stuck))
+        batch.place.put(stuck, batch.place.take(others))
+        if batch.positions is not None:
+            batch.positions[stuck] = batch.positions[others]
+
+
+def _shortfall(draws: Draws) -> float:
+    """By what factor the run should be lengthened, or 0 if its draws have mixed well."""
+    assert draws.health is not None
+    if draws.health.ess >= draws.wanted_ess and draws.health.rhat <= LARGEST_RHAT:
+        return 0.0
+    return float(np.clip(1.3 * draws.wanted_ess / max(draws.health.ess, 1), 1.5, 3))

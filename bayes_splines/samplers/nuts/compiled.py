@@ -80,7 +80,7 @@ def for_nutpie(built: Built, reported: list[str]) -> tuple[Any, bool]:
         }
 
     def start(seed: int) -> Array:
-        # Scattered about the pilot fit, so that R-hat can tell chains that have not met.
+        # Scattered about the mode, so that R-hat can tell chains that have not met.
         return centre + reach * np.random.default_rng(seed).uniform(-1, 1, len(centre))
 
     log_density(centre)

@@ -75,7 +75,7 @@ def sample_with_jumps(
     The loop is ours because `pm.sample` answers Ctrl-C by going on to the next chain.
     """
     rng, model, names = np.random.default_rng(settings.seed), built.model, built.problem.reported
-    (hinges, _), stick = built.pilot.fits["mu"].hinges(), built.problem.mean.stick
+    (hinges, _), stick = built.approximation.fits["mu"].hinges(), built.problem.mean.stick
     assert stick is not None
     pool = proposal_pool(hinges, stick.count, len(stick.x), rng)
     others = [variable for variable in model.free_RVs if variable.name != "gaps"]

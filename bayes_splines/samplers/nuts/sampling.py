@@ -1,4 +1,4 @@
-"""NUTS that starts at the pilot fit, checks its own work, and tries harder when it must."""
+"""NUTS that starts at the mode, checks its own work, and tries harder when it must."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import nutpie
 
-from bayes_splines.latent.laplace import run_pilot
+from bayes_splines.latent.laplace import with_every_parameter
 from bayes_splines.latent.problem import Problem
 from bayes_splines.pymc.model import build
-from bayes_splines.samplers.diagnostics import SMALLEST_ESS, Health
+from bayes_splines.samplers.diagnostics import Health
 from bayes_splines.samplers.draws import Draws, Settings, watched
 from bayes_splines.samplers.nuts.compiled import for_nutpie
 from bayes_splines.samplers.nuts.jumps import sample_with_jumps
@@ -23,13 +23,13 @@ _TUNE = 500
 
 def sample(problem: Problem, settings: Settings) -> Draws:
     """Sample, and again with shorter steps after divergences or longer chains after slow mixing."""
-    pilot = run_pilot(problem)
-    built = build(problem, pilot)
+    built = build(problem, with_every_parameter(problem))
     rng = np.random.default_rng(settings.seed)
     names = problem.reported
     caution, thinning = 0, 1
     announce(f"Sampling {settings.chains} chains of {settings.draws} draws by NUTS")
-    for attempt in range(1, settings.attempts + 1):
+    attempts = 1 if settings.brief else len(TARGET_ACCEPTANCE)
+    for attempt in range(1, attempts + 1):
         run = replace(settings, draws=settings.draws * thinning, seed=int(rng.integers(2**31)))
         acceptance = TARGET_ACCEPTANCE[min(caution, len(TARGET_ACCEPTANCE) - 1)]
         if problem.mean.stick is None:
@@ -38,12 +38,11 @@ def sample(problem: Problem, settings: Settings) -> Draws:
             stats = {name: trace["sample_stats"][name].to_numpy() for name in STATS}
         else:
             variables, stats = sample_with_jumps(built, run, acceptance, _TUNE)
-        draws = _collect(variables, stats, thinning)
+        draws = _collect(problem, variables, stats, thinning)
         health = draws.health
         assert health is not None
-        # A run that was asked to be short is not lengthened.
-        slow = bool(replace(health, divergences=0).faults()) and draws.count >= 5 * SMALLEST_ESS
-        if attempt == settings.attempts or not (health.divergences or slow):
+        slow = bool(replace(health, divergences=0).faults()) and settings.thorough
+        if attempt == attempts or not (health.divergences or slow):
             break
         caution += 1 + (health.divergences > 10) if health.divergences else 0
         thinning = min(2 * thinning, 4) if slow else thinning
@@ -72,7 +71,9 @@ def _run(compiled: Any, parallel: bool, settings: Settings, acceptance: float) -
         raise
 
 
-def _collect(variables: dict[str, Array], stats: dict[str, Array], thinning: int) -> Draws:
+def _collect(
+    problem: Problem, variables: dict[str, Array], stats: dict[str, Array], thinning: int
+) -> Draws:
     # A divergence counts even if thinning drops its draw.
     diverging = stats["diverging"].reshape(len(stats["diverging"]), -1, thinning).any(axis=2)
     variables, stats = (
@@ -82,5 +83,5 @@ def _collect(variables: dict[str, Array], stats: dict[str, Array], thinning: int
     return Draws(
         variables,
         stats | {"diverging": diverging},
-        Health.of(watched(variables), int(diverging.sum())),
+        Health.of(watched(problem, variables), int(diverging.sum())),
     )

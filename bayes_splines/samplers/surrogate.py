@@ -10,12 +10,16 @@ from functools import partial, reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
+import scipy
 
+from bayes_splines.latent.laplace import with_every_parameter
 from bayes_splines.latent.problem import Problem
+from bayes_splines.latent.working import information_slope
 from bayes_splines.samplers.draws import Draws, Settings, independence_chains
-from bayes_splines.samplers.hmc.density import Density, LogLikelihood
-from bayes_splines.samplers.hmc.likelihood import Coefficients, Likelihood
-from bayes_splines.samplers.hmc.sampling import ROUNDING, Run
+from bayes_splines.samplers.hmc.density import Density
+from bayes_splines.samplers.hmc.gains import Named
+from bayes_splines.samplers.hmc.likelihood import Likelihood
+from bayes_splines.samplers.hmc.sampling import ROUNDING, LogLikelihood, Run
 from bayes_splines.support.arrays import Array
 
 FROM_ROWS = 2_000
@@ -53,9 +57,7 @@ class Quadratic:
     def added_to(self, likelihood: LogLikelihood) -> LogLikelihood:
         ends = np.cumsum([len(each) for each in self.centre.values()])
 
-        def both(
-            theta: Coefficients, value: bool, gradient: bool
-        ) -> tuple[Array, dict[str, Array]]:
+        def both(theta: Named, value: bool, gradient: bool) -> tuple[Array, dict[str, Array]]:
             total, slopes = likelihood(theta, value, gradient)
             own, slope = self._at(np.hstack([theta[name] - at for name, at in self.centre.items()]))
             for name, part in (
@@ -82,40 +84,55 @@ class Quadratic:
         return total, slope
 
 
-def suits(problem: Problem) -> bool:
-    plain = problem.reduced is None and not (
-        problem.mean.stick or problem.mean.groups or problem.series
-    )
-    return plain and problem.count >= FROM_ROWS
+def obstacle(problem: Problem) -> str | None:
+    predictors = problem.predictors.values()
+    obstacles = {
+        "sufficient statistics": problem.reduced is not None,
+        "breaks()": problem.mean.stick,
+        "ar()": problem.series,
+        "many groups": any(
+            each.groups or scipy.sparse.issparse(each.matrix) for each in predictors
+        ),
+    }
+    return next((name for name, present in obstacles.items() if present), None)
 
 
-def sample(density: Density, settings: Settings) -> Draws:
-    problem, pilot = density.problem, density.pilot
-    centre = {name: pilot.coefficients(name) for name in problem.predictors}
-    root = pilot.fits["mu"].solution.root
+def slow(problem: Problem) -> bool:
+    return problem.count < FROM_ROWS
+
+
+def sample(problem: Problem, settings: Settings) -> Draws:
+    approximation = with_every_parameter(problem)
+    centre = {name: approximation.coefficients(name) for name in problem.predictors}
+    root = approximation.fits["mu"].solution.root
     parts = problem.each_part(partial(_summary, centre=centre, root=root))
     quadratic = reduce(Quadratic.plus, (each for each, _, _ in parts))
     # Of the rows that are far from quadratic, the furthest are taken back out of the sum.
     cubic = np.concatenate([each for _, _, each in parts])
     exact = Problem.joined([rows for _, rows, _ in parts]).take(np.argsort(-cubic)[:_EXACT_ROWS])
-    rates = [slopes.mean(axis=1) for _, slopes in density.gains.values()]
+    rates = [
+        information_slope(problem, name, approximation.at) @ each.matrix / len(problem.y)
+        for name, each in list(problem.predictors.items())[1:]
+    ]
     gain = np.concatenate(rates) if rates else None
     quadratic = replace(quadratic.plus(_expansion(exact, centre), -1), gain=gain)
-    run = Run(density, replace(exact, extra_rss=0.0), settings, quadratic)
+    exact = replace(exact, extra_rss=0.0)
+    run = Run(Density(problem, approximation), exact, settings, quadratic.added_to)
     draws = run.checked()
 
     theta = {name: draws.coefficients(each.parameter) for name, each in problem.predictors.items()}
-    rough = quadratic.added_to(Likelihood.of(replace(exact, extra_rss=0.0), draws.count))
+    rough = quadratic.added_to(Likelihood(exact, draws.count))
 
-    def errors(theta: Coefficients) -> Array:
+    def errors(theta: Named) -> Array:
         true = problem.each_part(partial(_log_likelihood, theta=theta, rows=problem.count))
         return np.sum(true, axis=0) - rough(theta, True, False)[0]
 
     # The error falls as the rows grow, until it is no more than that of rounding their sum.
     some = {name: each[:: max(len(each) // _TRIED, 1)] for name, each in theta.items()}
-    if problem.count >= _TRIED_FROM and errors(some).std() < 3 * ROUNDING:
+    if problem.count >= _TRIED_FROM and errors(some).std() < ROUNDING:
         return draws
-    return draws.reordered(independence_chains(errors(theta), settings, run.rng, shuffled=True)[0])
+    order, _ = independence_chains(errors(theta), settings, run.rng, shuffled=True)
+    return draws.reordered(problem, order)
 
 
 def _summary(
@@ -156,7 +173,8 @@ def _expansion(part: Problem, centre: dict[str, Array]) -> Quadratic:
     return Quadratic(centre, slope, curvature, np.concatenate(skew))
 
 
-def _log_likelihood(part: Problem, theta: Coefficients, rows: int) -> Array:
+@np.errstate(all="ignore")
+def _log_likelihood(part: Problem, theta: Named, rows: int) -> Array:
     starts = range(0, len(theta["mu"]), _DRAWS_AT_ONCE)
     batches = [
         {name: each[start : start + _DRAWS_AT_ONCE] for name, each in theta.items()}
@@ -164,8 +182,10 @@ def _log_likelihood(part: Problem, theta: Coefficients, rows: int) -> Array:
     ]
     part = replace(part, extra_rss=part.extra_rss * len(part.y) / rows)
     few = {name: each[:: max(len(each) // 8, 1)] for name, each in theta.items()}
-    tolerance = 3 * ROUNDING * np.sqrt(len(part.y) / rows)
-    likelihood = Likelihood.of(part, len(batches[0]["mu"]))
+    likelihood = Likelihood(part, len(batches[0]["mu"]))
     if len(theta["mu"]) > 2 * _TRIED:
-        likelihood = likelihood.in_single_precision_if_safe(few, tolerance)
+        # float32 is far faster. The parts' errors add up as independent ones do.
+        single = Likelihood(part, len(batches[0]["mu"]), np.float32)
+        error = single(few, True, False)[0] - likelihood(few, True, False)[0]
+        likelihood = single if error.std() < ROUNDING * np.sqrt(len(part.y) / rows) else likelihood
     return np.concatenate([likelihood(batch, True, False)[0] for batch in batches])

@@ -1,0 +1,158 @@
+"""The few numbers given which one predictor's coefficients are Gaussian, and their priors.
+
+A *point* is a vector of them, each on a scale without bounds, in this order:
+
+    log τ       for each penalty
+    atanh r     for each correlation of a group's level with its slope
+    logit ρ     of an ar()
+    log τ       of its states, if they are latent
+    constants   the family's other parameters, such as σ, each on its link's scale
+
+Methods take points with any leading axes, so that many chains can share a call.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from bayes_splines.priors import Prior
+from bayes_splines.priors import series as ar
+from bayes_splines.priors.penalties import Penalty
+from bayes_splines.support.arrays import Array
+from bayes_splines.support.indexed import Groups
+
+# Beyond these, 1 − r² and 1 − ρ have few digits left, and exp(2 log τ) overflows.
+_ATANH_RANGE = -9.0, 9.0
+_LOG_RANGE = -150.0, 150.0
+
+
+@dataclass(frozen=True, eq=False)
+class Hyperparameters:
+    """The layout of a point, and its prior.
+
+    Attributes
+    ----------
+    penalty, groups
+        The penalty on the dense columns, and any groups that have no columns.
+    tau_prior
+        On each τ. With None, every hyperparameter is flat, and their mode is REML's.
+    relative, log_unit
+        If `relative`, that prior is on τ/(σ × unit), and the states' prior is on their τ/σ.
+    serial
+        Whether the model has an ar().
+    state_prior
+        On the sd of its latent states. None if it has none.
+    constants
+        The prior of each constant, by name. None is flat on the link's scale.
+    """
+
+    penalty: Penalty
+    groups: Groups | None = None
+    tau_prior: Prior | None = None
+    relative: bool = False
+    log_unit: float = 0.0
+    serial: bool = False
+    state_prior: Prior | None = None
+    constants: Mapping[str, Prior | None] = field(default_factory=dict)
+
+    @cached_property
+    def place(self) -> dict[str, slice]:
+        """Where "tau", "correlation", "rho", "state" and each constant lie in a point."""
+        counts = {
+            "tau": len(self.penalty),
+            "correlation": len(self.penalty.pairs),
+            "rho": int(self.serial),
+            "state": int(self.state_prior is not None),
+            **dict.fromkeys(self.constants, 1),
+        }
+        ends = pairwise(accumulate(counts.values(), initial=0))
+        return {name: slice(start, stop) for name, (start, stop) in zip(counts, ends, strict=True)}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name for each coordinate, by which a similar model can start from this one's mode."""
+        labels = self.penalty.labels
+        correlations = [f"correlation of {labels[first]}" for first in self.penalty.pairs]
+        series = ["rho", "state"][: self.place["state"].stop - self.place["rho"].start]
+        return [*labels, *correlations, *series, *self.constants]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """The mask of the τ that only set the diagonal prior precision of some dense columns.
+
+        The marginal likelihood has simple derivatives along these. Any other coordinate changes the
+        statistics themselves.
+        """
+        mask = np.zeros(len(self), dtype=bool)
+        mask[self.place["tau"]] = self.penalty.weights.any(axis=1)
+        for first in self.penalty.pairs:
+            mask[first : first + 2] = False
+        return mask
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each coordinate that can be computed with."""
+        bounds = np.tile(_LOG_RANGE, (len(self), 1))
+        bounds[self.place["correlation"]] = _ATANH_RANGE
+        bounds[self.place["rho"]] = ar.LOGIT_RANGE
+        return bounds[:, 0], bounds[:, 1]
+
+    def lam(self, points: Array) -> Array:
+        """Each λ = 1/τ²."""
+        return np.exp(-2 * points[..., self.place["tau"]])
+
+    def correlations(self, points: Array) -> Array:
+        return np.tanh(points[..., self.place["correlation"]])
+
+    def log_prior(self, points: Array, log_sigma: Array | float) -> Array:
+        """The log prior density of each point. `log_sigma` has a last axis of length one."""
+        total = np.zeros(points.shape[:-1])
+        if self.tau_prior is None:
+            return total
+        for prior, values, _ in self._with_priors(points, log_sigma):
+            total += prior.log_density_of_log(values).sum(axis=-1)
+        if self.penalty.pairs:
+            # r is uniform on (−1, 1), so atanh r has the density (1 − r²)/2.
+            total += np.log((1 - self.correlations(points) ** 2) / 2).sum(axis=-1)
+        if self.serial:
+            total += ar.log_prior(points[..., self.place["rho"].start])
+        return total
+
+    def prior_gradient(self, points: Array, log_sigma: Array | float) -> tuple[Array, Array]:
+        """The gradient of `log_prior` along the points, and along `log_sigma`."""
+        along_points = np.zeros(points.shape)
+        along_sigma = np.zeros(points.shape[:-1])
+        if self.tau_prior is None:
+            return along_points, along_sigma
+        for prior, values, place in self._with_priors(points, log_sigma):
+            along_points[..., place] = prior.score_of_log(values)
+        if self.relative:
+            along_sigma -= along_points[..., self.place["tau"]].sum(axis=-1)
+            along_sigma -= along_points[..., self.place["state"]].sum(axis=-1)
+        if self.penalty.pairs:
+            along_points[..., self.place["correlation"]] = -2 * self.correlations(points)
+        if self.serial:
+            along_points[..., self.place["rho"]] = ar.prior_score(points[..., self.place["rho"]])
+        return along_points, along_sigma
+
+    def _with_priors(
+        self, points: Array, log_sigma: Array | float
+    ) -> list[tuple[Prior, Array, slice]]:
+        """Each stated prior, the logs of the variables that have it, and their place."""
+        assert self.tau_prior is not None
+        log_scale = log_sigma if self.relative else 0.0
+        taus = self.place["tau"]
+        found = [(self.tau_prior, points[..., taus] - (log_scale + self.log_unit), taus)]
+        if self.state_prior is not None:
+            state = self.place["state"]
+            found.append((self.state_prior, points[..., state] - log_scale, state))
+        for name, prior in self.constants.items():
+            if prior is not None:
+                found.append((prior, points[..., self.place[name]], self.place[name]))
+        return found

@@ -1,0 +1,150 @@
+"""A smooth's k: where it starts, and the move to a larger basis.
+
+A basis may be too small because the curve already uses most of it, or because it cannot see a cycle
+that is shorter than its knot spacing. The second shows in the spectrum of its residuals.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from bayes_splines.latent.groups import pooled
+from bayes_splines.model.regression import Regression
+from bayes_splines.model.statistics import reduce_rows, rounding_rss
+from bayes_splines.model.training import Training
+from bayes_splines.search import moves
+from bayes_splines.search.candidates import Candidate
+from bayes_splines.search.cells import Cells
+from bayes_splines.search.moves import Move
+from bayes_splines.terms.term import Term, stated_size
+
+# Coefficients cost little where one λ and sufficient statistics are all there is.
+FIRST_K_ALONE, LARGEST_K_ALONE = 40, 640
+LARGEST_K = 320
+_WIDEST_SURFACE = 1_000
+# A term with a smaller edf, as a share of its columns, has room to spare.
+_CROWDED = 0.4
+# In log likelihood, what a band of the spectrum must promise for a basis that holds it to be tried.
+_WORTH_A_TRY = 3.0
+
+
+def at_first_sizes(regression: Regression, training: Training) -> Regression:
+    """The regression with the k from which the search sets out."""
+    design, profiles = regression.design, training.profiles
+    if _alone(regression):
+        first = {term: min(FIRST_K_ALONE, term.largest_size(profiles)) for term in design.smooths}
+        larger = {
+            term: term.rebuilt(profiles, k=k) for term, k in first.items() if k > term.size[0]
+        }
+        regression = regression.with_design("mu", design.replacing(larger))
+    return _without_interpolating(regression, training) if regression.family.scale else regression
+
+
+def to_larger_basis(
+    candidate: Candidate, name: str, term: Term, even_if_given: bool = False
+) -> Move | None:
+    """The move to the larger basis that does best on what noise could not explain."""
+    if term.grouping or not term.size:
+        return None
+    ladder = _splines if term.basis else _surfaces
+    best, first, misses = None, None, 0
+    for larger in ladder(candidate, name, term, even_if_given):
+        cells, log_unit = candidate.cells(name, term).discounted, candidate.log_unit(name)
+        if not cells.determine(term):
+            return None
+        first = first or cells.fit(term, log_unit)
+        log_odds = moves.EACH_DOUBLING * np.log2(larger.width / term.width)
+        promise = cells.fit(larger, log_unit).log_evidence - first.log_evidence + log_odds
+        if best is None or promise > best.promise:
+            label = candidate.regression.family.parameter(name).qualified(term.label)
+            meaning = f"{label} has grown to k = {stated_size(larger)}"
+            best = Move(
+                "size", name, term, larger, log_odds, promise, meaning, f"k={stated_size(term)}"
+            )
+        elif (misses := misses + 1) > 1:
+            break
+    return best
+
+
+def _splines(candidate: Candidate, name: str, term: Term, even_if_given: bool) -> Iterator[Term]:
+    """The term at the doubled sizes that its edf or its residuals ask for."""
+    profiles, size = candidate.training.profiles, term.size[0]
+    largest = LARGEST_K_ALONE if _alone(candidate.regression) else LARGEST_K
+    curves = max(round(term.width / size), 1)
+    ceiling = min(largest // curves, term.largest_size(profiles, even_if_given))
+    if ceiling <= size:
+        return
+    clock = candidate.regression.design.clock if name == "mu" else None
+    serial = clock is not None and clock.t == term.predictors[0] and not term.periodic
+    cells = candidate.cells(name, term).discounted
+    doublings = range(1, int(np.ceil(np.log2(ceiling / size))) + 1)
+    ladder = [min(size * 2**each, ceiling) for each in doublings]
+    wanted = {k for k in ladder if _promise_of_band(cells, k, serial) > _WORTH_A_TRY}
+    if candidate.edf(name, term) > _CROWDED * term.width:
+        wanted.add(ladder[0])
+    for k in sorted(wanted)[-2:]:
+        yield term.rebuilt(profiles, k=k)
+
+
+def _surfaces(candidate: Candidate, name: str, term: Term, even_if_given: bool) -> Iterator[Term]:
+    """The surface at each next larger size, if it is crowded."""
+    if candidate.edf(name, term) > _CROWDED * term.width:
+        larger = term.enlarged(candidate.training.profiles, even_if_given)
+        yield from (each for each in larger if each.width <= _WIDEST_SURFACE)
+
+
+def _promise_of_band(cells: Cells, k: int, serial: bool) -> float:
+    """The log likelihood that the residuals' finest octave within reach of k functions could add.
+
+    White noise has a flat cosine transform. If m of its terms have a mean square s times the usual,
+    a variance of their own gains m(s − 1 − log s)/2. A single wave is weighed apart, as the best of
+    m. Under ar() the residuals are first whitened, by their own correlation at lag one.
+    """
+    total = 0.0
+    for residuals in cells.by_level(cells.residuals * np.sqrt(cells.table.w)):
+        if len(residuals) < k / 2 + 4:
+            continue
+        if serial:
+            lag_one = residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-300)
+            residuals = residuals[1:] - lag_one * residuals[:-1]
+        power = scipy.fft.dct(residuals, norm="ortho") ** 2
+        # The median of a χ² with one degree of freedom is 0.455.
+        usual = np.median(power[k // 4 :]) / 0.455 + 1e-300
+        band = power[int(0.35 * k) : int(0.8 * k)] / usual
+        excess = max(band.mean(), 1)
+        of_wave = (band.max() - np.log(band.max() + 1)) / 2 - np.log(len(band))
+        total += max(len(band) * (excess - 1 - np.log(excess)) / 2, of_wave)
+    return total
+
+
+def _alone(regression: Regression) -> bool:
+    design = regression.design
+    return (
+        regression.family.conjugate
+        and len(regression.modelled) == 1
+        and len(design.penalty) == 1
+        and not design.extra_parameters
+    )
+
+
+def _without_interpolating(regression: Regression, training: Training) -> Regression:
+    """The regression with smaller saturated bases, if tied rows agree exactly by chance.
+
+    A curve through every distinct point would take that agreement for proof that σ is zero.
+    """
+    design, profiles = regression.design, training.profiles
+    ours = [term for term in design.smooths if term.largest_size(profiles)]
+    distinct = {term: profiles[term.keys[0]].distinct for term in ours}
+    saturated = [term for term in ours if distinct[term] <= min(term.size[0], training.count - 1)]
+    if not saturated:
+        return regression
+    reduced = pooled(reduce_rows(training.readable, design))
+    coefficients = np.linalg.lstsq(reduced.root, reduced.projection, rcond=1e-13)[0]
+    left = reduced.triangle @ np.append(-coefficients, 1)
+    if left @ left > 2 * rounding_rss(reduced):
+        return regression
+    smaller = {
+        term: term.rebuilt(profiles, k=max(2 * distinct[term] // 3, 5)) for term in saturated
+    }
+    return regression.with_design("mu", design.replacing(smaller))
