@@ -9,7 +9,7 @@ import scipy
 
 from bayes_splines.families.family import Parameters
 from bayes_splines.posterior.bands import average
-from bayes_splines.posterior.loo import Scores, Validation
+from bayes_splines.posterior.loo import Scores, Validation, good_k
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array, row_chunks
@@ -17,7 +17,7 @@ from bayes_splines.support.threads import in_parallel
 
 IMPOSSIBLE = -1e300
 FEWEST_FOR_A_TAIL = 25
-_CELLS = 4_000_000
+_CELLS = 2_000_000
 
 
 def weighed_draws(posterior: Posterior, rough: bool) -> Posterior:
@@ -25,16 +25,24 @@ def weighed_draws(posterior: Posterior, rough: bool) -> Posterior:
     return posterior.thinned(1000 if rough else max(_CELLS // posterior.training.count, 1000))
 
 
-def by_importance(posterior: Posterior, rough: bool) -> Validation:
-    """The scores, with each row's Pareto k. `rough` ones only truncate their weights."""
-    table = posterior.own_rows
+def with_every_draw(posterior: Posterior, validation: Validation, rows: Array) -> None:
+    """Weigh some rows again. A tail that looks heavy in a part of the draws may yet be light."""
+    assert validation.pareto_k is not None
+    again = by_importance(posterior, False, rows)
+    validation.scores.put(rows, again.scores)
+    validation.pareto_k[rows] = again.pareto_k
+
+
+def by_importance(posterior: Posterior, rough: bool, rows: Array | None = None) -> Validation:
+    """The scores of all rows or some, with Pareto k. `rough` ones only truncate their weights."""
+    table = posterior.own_rows if rows is None else posterior.own_rows.take(rows)
     if rough and posterior.noise and not posterior.noise.latent:
         table = table.knowing("before")  # Checks need residuals that are independent.
     count = posterior.draws.count
     components = int(np.clip(100_000 // len(table), 24, 500))
 
-    def weigh(rows: slice) -> tuple[Scores, Array, float]:
-        part = table.take(rows)
+    def weigh(chunk: slice) -> tuple[Scores, Array, float]:
+        part = table.take(chunk)
         at = posterior.parameters(part)
         likelihood = np.maximum(at.family.log_density(part.y[:, None], at), IMPOSSIBLE)
         weights, shape = smoothed_weights(likelihood, rough)
@@ -71,7 +79,10 @@ def smoothed_weights(likelihood: Array, rough: bool = False) -> tuple[Array, Arr
     level, fitted = cutoff[:, 0] > 1 - 1e-9, np.isfinite(quantiles).all(axis=1)
     np.put_along_axis(weights, places[:, 1:], np.where(fitted[:, None], quantiles, tail), 1)
     shape[fitted], shape[level] = k[fitted, 0], 0
-    return weights / weights.sum(axis=1, keepdims=True), shape
+    weights /= weights.sum(axis=1, keepdims=True)
+    # Nor does a tail's shape matter if no draw reaches twice the mean weight, as for a sure event.
+    shape[(shape > good_k(count)) & (weights.max(axis=1) < 2 / count)] = 0
+    return weights, shape
 
 
 def _generalized_pareto(excess: Array) -> tuple[Array, Array]:

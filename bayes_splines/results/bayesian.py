@@ -1,5 +1,6 @@
 """A Bayesian fit: posterior draws, and all that is computed from them."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -24,7 +25,12 @@ from bayes_splines.posterior.centiles import centile_bands, level_chances
 from bayes_splines.posterior.checks import Check, run_checks
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.downdates import given_variances
-from bayes_splines.posterior.importance import FEWEST_FOR_A_TAIL, by_importance, weighed_draws
+from bayes_splines.posterior.importance import (
+    FEWEST_FOR_A_TAIL,
+    by_importance,
+    weighed_draws,
+    with_every_draw,
+)
 from bayes_splines.posterior.inference_data import whole_tree
 from bayes_splines.posterior.integration import with_effects_integrated
 from bayes_splines.posterior.loo import Scores, Validation, good_k, plain_labels
@@ -397,16 +403,27 @@ class BayesianFit(AdditiveFit):
 
     def _without_refits(self, rough: bool) -> tuple[Validation, Array]:
         """Leave-one-out scores, and the rows at which they need a refit."""
-        integrable = self.reduced and self.regression.problem(self.reduced).conjugate
-        if integrable and self.design.penalty and self.sampler != "nuts":
-            return given_variances(self.posterior)
+        if self._downdated is not None:
+            return copy.deepcopy(self._downdated)  # Refits overwrite some of it.
         posterior = weighed_draws(self.posterior, rough)
         validation = by_importance(posterior, rough)
         if not rough and posterior.draws.count >= FEWEST_FOR_A_TAIL:
             validation = with_effects_integrated(posterior, validation)
-        return validation, np.flatnonzero(
-            np.asarray(validation.pareto_k) > good_k(posterior.draws.count)
-        )
+        pareto_k = np.asarray(validation.pareto_k)
+        failed = np.flatnonzero(pareto_k > good_k(posterior.draws.count))
+        retried = failed[np.isfinite(pareto_k[failed])]
+        if len(retried) and posterior.draws.count < self.draws.count:
+            with_every_draw(self.posterior, validation, retried)
+            failed = failed[pareto_k[failed] > good_k(self.draws.count)]
+        return validation, failed
+
+    @cached_property
+    def _downdated(self) -> tuple[Validation, Array] | None:
+        """Where downdates give the scores, the checks and LOO share them."""
+        integrable = self.reduced and self.regression.problem(self.reduced).conjugate
+        if integrable and self.design.penalty and self.sampler != "nuts":
+            return given_variances(self.posterior)
+        return None
 
     def _leave_one_out(self) -> Validation:
         if self.regression.copies:
@@ -421,15 +438,17 @@ class BayesianFit(AdditiveFit):
         refits = min(len(failed), MAX_REFITS)
         settings = replace(self.settings, draws=max(self.settings.draws, 500), chains=1, brief=True)
         brief = replace(self, settings=settings)
-        sound = [
-            brief.rescore(validation.scores, failed[start::refits])
-            for start in tracked(range(refits), "Refitting")
-        ]
+        longer = replace(self, settings=replace(self.settings, draws=settings.draws))
+        sound = []
+        for start in tracked(range(refits), "Refitting"):
+            rows = failed[start::refits]
+            # A brief run that fails is followed by one as long as the fit's own.
+            sound.append(any(each.rescore(validation.scores, rows) for each in (brief, longer)))
         if validation.pareto_k is not None:
             validation.pareto_k[failed] = np.nan
-        rows = "1 row" if len(failed) == 1 else f"{len(failed)} rows"
+        counted = "1 row" if len(failed) == 1 else f"{len(failed)} rows"
         together = f" in {refits} folds" if len(failed) > refits else ""
-        return validation.noting(f"{rows} refitted{together}").after_refits(sound)
+        return validation.noting(f"{counted} refitted{together}").after_refits(sound)
 
     def _leave_copies_out(self) -> Validation:
         """Score the rows that the likelihood counts, and give each copy its original's score."""
