@@ -19,14 +19,13 @@ import scipy
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.curves import Curve
+from bayes_splines.posterior.moving import TermsInX, terms_in
 from bayes_splines.posterior.slices import Slice, curve_through, predictor_along
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.support.links import IDENTITY, LOG
 from bayes_splines.support.quadrature import gaussian_rule
 from bayes_splines.support.threads import in_parallel, single_threaded
-from bayes_splines.terms.design import Design
-from bayes_splines.terms.term import Term
 
 MOST_ROWS = 500
 # The rule is exact for polynomials of degree 15, and within 10⁻⁴ for logits that span ±7.
@@ -56,26 +55,6 @@ def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
     return replace(curve, name=name, function=function, span=span)
 
 
-@dataclass(frozen=True, eq=False)
-class _TermsInX(Posterior):
-    """A posterior whose predictors leave out the columns of terms that do not change with `x`."""
-
-    x: Column
-
-    def _times(self, name: str, table: Table, along: str, deriv: int, paired: bool) -> Array:
-        design, theta = self._parts[name]
-        return design.times(table, theta, along, deriv, paired)
-
-    @cached_property
-    def _parts(self) -> dict[str, tuple[Design, Array]]:
-        parts = {}
-        for name, design in self.regression.designs.items():
-            terms = _terms_in(design, self.x)
-            columns = np.r_[0, *map(design.place, terms)]
-            parts[name] = Design(terms), self.coefficients(name)[:, columns]
-        return parts
-
-
 class _Nodes(NamedTuple):
     """What stands in for the rows.
 
@@ -100,7 +79,7 @@ class _Average:
     dense: Array
 
     @single_threaded()
-    def __call__(self, posterior: Posterior, points: Array, order: int) -> Array:
+    def __call__(self, points: Array, order: int) -> Array:
         if points.shape[1] > 1:
             return self._paired(points[0], order)
         cells, cell, weights, levels = self._nodes
@@ -129,8 +108,7 @@ class _Average:
 
     @cached_property
     def _in_x(self) -> Posterior:
-        whole = self.held.posterior
-        return _TermsInX(whole.regression, whole.training, whole.draws, whole.reduced, self.x)
+        return TermsInX.of(self.held.posterior, self.x)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -143,7 +121,7 @@ class _Average:
     def _cell_of_row(self) -> Array:
         """Within a cell, rows differ only in the level of the first predictor."""
         first, *others = (self.held.posterior.regression.designs[name] for name in self._names)
-        terms = [*_terms_in(first, self.x), *(term for each in others for term in each.terms)]
+        terms = [*terms_in(first, self.x), *(term for each in others for term in each.terms)]
         crossed = {x.source.name for term in terms for x in term.predictors}
         keys = [each.key for each in self.own if each.name in crossed]
         if not keys:
@@ -214,9 +192,7 @@ class _Average:
 
     @cached_property
     def _spline(self) -> Any:
-        return scipy.interpolate.CubicSpline(
-            self.dense, self(self.held.posterior, self.dense[:, None], 0)
-        )
+        return scipy.interpolate.CubicSpline(self.dense, self(self.dense[:, None], 0))
 
     def _paired(self, points: Array, order: int) -> Array:
         """Each draw at its own x, from a spline through the fine grid."""
@@ -229,12 +205,6 @@ class _Average:
         return np.polynomial.polynomial.polyval(points - self.dense[piece], powers, tensor=False)[
             None
         ]
-
-
-def _terms_in(design: Design, x: Column) -> tuple[Term, ...]:
-    """Those that change with x. An ar() has no part in a curve."""
-    terms = (term for term in design.terms if not term.clock)
-    return tuple(term for term in terms if x in (each.source for each in term.predictors))
 
 
 def _mean_row_and_fit(posterior: Posterior, name: str, table: Table) -> tuple[Array, Array]:

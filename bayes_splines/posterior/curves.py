@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
-# `Curve.evaluate`, for any draws of the curve's model.
-type Function = Callable[[Posterior, Array, int], Array]
+# `Curve.evaluate`.
+type Function = Callable[[Array, int], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class Curve:
         x of shape (points, 1) gives (points, draws), and x of shape (1, draws) gives each draw's
         value at its own point.
         """
-        return self.function(self.posterior, x, order)
+        return self.function(x, order)
 
     def band(self, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
         """The `mean`, `lower` and `upper` along x.
@@ -256,8 +256,8 @@ class Curve:
         if self.link is IDENTITY:
             return self.derivative()
 
-        def slope(draws: Posterior, x: Array, _: int) -> Array:
-            return self.function(draws, x, 1) / self.link.slope(self.function(draws, x, 0))
+        def slope(x: Array, _: int) -> Array:
+            return self.function(x, 1) / self.link.slope(self.function(x, 0))
 
         return self._derived(self.name, slope, 0.0)
 
@@ -302,22 +302,22 @@ def refuse_ratio_on_link(*links: Link) -> None:
 # Curves are made of these, and not of closures, so that they can be pickled.
 
 
-def _derivative(curve: Function, by: int, draws: Posterior, x: Array, order: int) -> Array:
-    return curve(draws, x, order + by)
+def _derivative(curve: Function, by: int, x: Array, order: int) -> Array:
+    return curve(x, order + by)
 
 
-def _constant(curve: Function, point: Array, draws: Posterior, x: Array, order: int) -> Array:
-    return curve(draws, point, 0) * (order == 0)
+def _constant(curve: Function, point: Array, x: Array, order: int) -> Array:
+    return curve(point, 0) * (order == 0)
 
 
-def _difference(one: Function, other: Function, draws: Posterior, x: Array, order: int) -> Array:
-    return one(draws, x, order) - other(draws, x, order)
+def _difference(one: Function, other: Function, x: Array, order: int) -> Array:
+    return one(x, order) - other(x, order)
 
 
-def _quotient(top: Function, bottom: Function, draws: Posterior, x: Array, order: int) -> Array:
+def _quotient(top: Function, bottom: Function, x: Array, order: int) -> Array:
     """Leibniz's rule for top = ratio × bottom, solved for the ratio's highest derivative."""
-    rest = top(draws, x, order)
+    rest = top(x, order)
     for lower in range(order):
-        ratio = _quotient(top, bottom, draws, x, lower)
-        rest = rest - (1 + lower) * ratio * bottom(draws, x, order - lower)
-    return rest / bottom(draws, x, 0)
+        ratio = _quotient(top, bottom, x, lower)
+        rest = rest - (1 + lower) * ratio * bottom(x, order - lower)
+    return rest / bottom(x, 0)

@@ -15,6 +15,7 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.transforms import link_of
 from bayes_splines.posterior.curves import Curve
 from bayes_splines.posterior.grids import grid
+from bayes_splines.posterior.moving import TermsInX
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.links import IDENTITY, Link
@@ -85,11 +86,9 @@ class Slice:
         sources = dict.fromkeys(x.source for x in self.design.offsets)
         return [x for x in sources if x not in axes and x.name not in self.at]
 
-    def evaluate(
-        self, posterior: Posterior, table: Table, x: Column | None, order: int, paired: bool
-    ) -> Array:
-        """It at some rows in any draws, or its derivative along x."""
-        return self.combined(partial(predictor_along, posterior, table, x, paired), x, order)
+    def evaluate(self, posterior: Posterior, table: Table, paired: bool) -> Array:
+        """It at some rows in any draws or, if `paired`, at each draw's own row."""
+        return self.combined(partial(predictor_along, posterior, table, None, paired), None, 0)
 
     def combined(self, eta: Callable[[str, int], Array], x: Column | None, order: int) -> Array:
         """It or its derivative, given a function from a predictor's name and order to values."""
@@ -178,14 +177,43 @@ def curve_through(held: Slice, x: Column, points: Any = None) -> Curve:
     points = usual if points is None else x.positions(points)
     training.warn_if_beyond(x, points, held.values)
     span = held.span(x, dense) if period is None else (dense[0], dense[-1])
-    function = partial(_values, x, held)
+    function = _Along(held, x)
     curve = Curve(held.label(x), x, points, dense, function, held.posterior, span, held.link)
     return replace(curve, period=period, left_on=held.left_on)
 
 
-def _values(x: Column, held: Slice, posterior: Posterior, points: Array, order: int) -> Array:
-    table = posterior.training.along(x, points.ravel(), held.values)
-    return held.evaluate(posterior, table, x, order, points.shape[1] > 1)
+@dataclass(frozen=True, eq=False)
+class _Along:
+    """A `Curve`'s function."""
+
+    held: Slice
+    x: Column
+
+    def __call__(self, points: Array, order: int) -> Array:
+        table = self.held.posterior.training.along(self.x, points.ravel(), self.held.values)
+        paired = points.shape[1] > 1
+
+        def eta(name: str, order: int) -> Array:
+            values = predictor_along(self._in_x, table, self.x, paired, name, order)
+            return values if order else values + self._levels[name]
+
+        return self.held.combined(eta, self.x, order)
+
+    @cached_property
+    def _in_x(self) -> Posterior:
+        return TermsInX.of(self.held.posterior, self.x)
+
+    @cached_property
+    def _levels(self) -> dict[str, Array]:
+        """What the other terms add to each predictor, in each draw."""
+        whole = self.held.posterior
+        row = whole.training.along(
+            self.x, np.array([self.held.values[self.x.key]]), self.held.values
+        )
+        names = whole.regression.designs
+        return {
+            name: whole.predictor(row, name) - self._in_x.predictor(row, name) for name in names
+        }
 
 
 def predictor_along(

@@ -309,7 +309,7 @@ def _values(
     paired: bool,
 ) -> Array:
     rows = posterior.training.across({x: first, z: second}, held.values)
-    return held.evaluate(posterior, rows, None, 0, paired)
+    return held.evaluate(posterior, rows, paired)
 
 
 def _combined(operation: Any, one: Function, other: Function, *arguments: Any) -> Array:

@@ -1,0 +1,46 @@
+"""The terms that move along a curve. The others add a level to it, which is found only once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.values import Posterior
+from bayes_splines.support.arrays import Array
+from bayes_splines.terms.design import Design
+from bayes_splines.terms.term import Term
+
+
+def terms_in(design: Design, x: Column) -> tuple[Term, ...]:
+    """Those that change with x. An ar() has no part in a curve."""
+    terms = (term for term in design.terms if not term.clock)
+    return tuple(term for term in terms if x in (each.source for each in term.predictors))
+
+
+@dataclass(frozen=True, eq=False)
+class TermsInX(Posterior):
+    """A posterior whose predictors leave out the columns of terms that do not change with `x`."""
+
+    x: Column
+
+    @classmethod
+    def of(cls, whole: Posterior, x: Column) -> "TermsInX":
+        return cls(whole.regression, whole.training, whole.draws, whole.reduced, x)
+
+    def _times(self, name: str, table: Table, along: str, deriv: int, paired: bool) -> Array:
+        design, theta = self._parts[name]
+        return design.times(table, theta, along, deriv, paired)
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[Design, Array]]:
+        parts = {}
+        for name, design in self.regression.designs.items():
+            terms = terms_in(design, self.x)
+            theta = self.coefficients(name)
+            if len(terms) == len(design.terms):
+                parts[name] = design, theta
+            else:
+                parts[name] = Design(terms), theta[:, np.r_[0, *map(design.place, terms)]]
+        return parts
