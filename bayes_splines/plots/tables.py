@@ -87,7 +87,9 @@ def _moved(fit: Fit, table: Table, moved: Table) -> tuple[Array, bool]:
     pairs += [(moved.w, table.w), (moved.sizes, table.sizes)]
     if all(np.array_equal(*pair) for pair in pairs):
         return rate, False
-    (mean, sd), (held_mean, held_sd) = (fit.moments(each) / each.sizes for each in (table, moved))
+    (mean, sd), (held_mean, held_sd) = (
+        fit.moments(each, rough=True) / each.sizes for each in (table, moved)
+    )
     if np.isfinite(family.bounds).all():
         # Proportions move on the link's scale, where 0 and 1 stay as they are.
         forward, inside = family.link.forward, (rate > family.bounds[0]) & (rate < family.bounds[1])

@@ -1,5 +1,6 @@
 """Intervals: from draws, at each point or along a whole curve at once."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -35,8 +36,11 @@ def average(draws: Array, link: Link, weights: Array | None = None) -> Array:
     if len(rows):
         wide = draws[rows]
         shares = shares[rows]
-        by_weight = None if weights is None else shares
-        point = np.quantile(wide, 0.9, axis=1, weights=by_weight, method="inverted_cdf")
+        if weights is None:
+            rank = math.ceil(0.9 * wide.shape[1]) - 1
+            point = np.partition(wide, rank, axis=1)[:, rank]
+        else:
+            point = np.quantile(wide, 0.9, axis=1, weights=shares, method="inverted_cdf")
         mean[rows] = np.vecdot(np.minimum(wide, _CAP * point[:, None]), shares)
     return mean
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array
@@ -23,7 +24,7 @@ _TOLERANCE = 0.02
 def quantiles(mixture: Mixture, probabilities: Array) -> Array:
     """By row and probability, to well within the Monte Carlo error of the mixture's draws."""
     if not _condensable(mixture):
-        return _solved(mixture, probabilities)
+        return _solved(_pruned(mixture, probabilities), probabilities)
 
     count = len(mixture.log_weights)
     strata = _Strata(mixture)
@@ -62,6 +63,21 @@ def condensed(mixture: Mixture) -> Mixture:
 
 def _solved(mixture: Mixture, probabilities: Array) -> Array:
     return np.transpose([mixture.quantile(each, tolerance=_TOLERANCE) for each in probabilities])
+
+
+def _pruned(mixture: Mixture, probabilities: Array) -> Mixture:
+    """Without the lightest components, as far as they hold under 10⁻⁴ of the smallest tail."""
+    order = np.argsort(mixture.log_weights)
+    tail = min(probabilities.min(), 1 - probabilities.max())
+    kept = order[np.cumsum(np.exp(mixture.log_weights[order])) > 1e-4 * tail]
+    if len(kept) == len(order):
+        return mixture
+
+    def pick(values: Array) -> Array:
+        return values[:, kept] if np.shape(values)[1:] == order.shape else values
+
+    log_weights = scipy.special.log_softmax(mixture.log_weights[kept])
+    return Mixture(mixture.parameters.map(pick), log_weights)
 
 
 def _condensable(mixture: Mixture) -> bool:

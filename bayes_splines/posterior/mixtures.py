@@ -54,7 +54,12 @@ class Mixture:
         return self.family.log_density(y[:, None], self.parameters)
 
     def log_density(self, y: Array) -> Array:
-        return scipy.special.logsumexp(self.component_log_densities(y) + self.log_weights, axis=1)
+        # SciPy's logsumexp takes several times as long, for the sake of complex numbers and signs.
+        terms = self.component_log_densities(y) + self.log_weights
+        top = np.nan_to_num(terms.max(axis=1), neginf=0, posinf=0)
+        terms -= top[:, None]
+        with np.errstate(divide="ignore"):
+            return top + np.log(np.exp(terms, out=terms).sum(axis=1))
 
     def cdf(self, y: Array) -> Array:
         return (self.family.cdf(y[:, None], self.parameters) * np.exp(self.log_weights)).sum(axis=1)
@@ -93,7 +98,8 @@ class Mixture:
         return Mixture(self.parameters.map(pick), pick(self.log_weights))
 
     def _average(self, values: Array) -> Array:
-        return average(values, self.family.link, np.exp(self.log_weights))
+        weights = np.exp(self.log_weights) if np.ptp(self.log_weights) else None
+        return average(values, self.family.link, weights)
 
     @cached_property
     def _up_to_levels(self) -> Array:

@@ -116,9 +116,10 @@ class Fit(ABC):
         table, complete, _ = self.read(new, response=True)
         density = np.full(len(table), np.nan)
         rows = table.take(complete)
-        density[complete] = (
-            self.score(rows).untransformed(self.training.schema.link, rows).log_density
-        )
+        link = self.training.schema.link
+        # Under a square root, a zero has the probability of all that would be negative.
+        tail = bool((link.slope(link.inverse(rows.y)) == 0).any())
+        density[complete] = self.score(rows, tail).untransformed(link, rows).log_density
         return pd.Series(density, table.index, name="log_density")
 
     def quantiles(
@@ -244,11 +245,11 @@ class Fit(ABC):
             )
         return validation
 
-    def score(self, table: Table) -> Scores:
-        """The scores of complete held-out rows."""
+    def score(self, table: Table, whole: bool = True) -> Scores:
+        """The scores of complete held-out rows. Unless `whole`, only the density is wanted."""
 
         def of_chunk(part: Table) -> Array:
-            return np.transpose(self._score(part, len(table) > MANY_ROWS).columns())
+            return np.transpose(self._score(part, len(table) > MANY_ROWS, whole).columns())
 
         return Scores(*self._in_chunks(of_chunk, table.knowing("neighbours"), "Scoring", (4,)).T)
 
@@ -257,11 +258,13 @@ class Fit(ABC):
         many = len(table) > MANY_ROWS
         return self._in_chunks(lambda part: self._fitted(part, many), table, "Fitting")
 
-    def moments(self, table: Table) -> Array:
-        """A new observation's mean and sd at complete rows, closely enough to draw."""
+    def moments(self, table: Table, rough: bool = False) -> Array:
+        """A new observation's mean and sd at complete rows. `rough` ones will do for a plot."""
 
         def of_chunk(part: Table) -> Array:
-            predictive = self._rough_predictive(part, len(table))
+            predictive = (
+                self._rough_predictive(part, len(table)) if rough else self._predictive(part)
+            )
             return np.column_stack([predictive.mean, predictive.sd])
 
         return self._in_chunks(of_chunk, table, "Fitting", (2,)).T
@@ -395,12 +398,16 @@ class Fit(ABC):
     def _quantiles(self, table: Table, q: Array, many: bool) -> Array:
         """By row and q, those of a new observation."""
         predictive = self._thin_predictive(table)
+        close = condensation.quantiles(predictive, q)
         if many:
-            return condensation.quantiles(predictive, q)
-        return np.transpose([predictive.quantile(level) for level in q])
+            return close
+        # Few rows are finished with every component.
+        return np.transpose(list(map(predictive.quantile, q, close.T)))
 
-    def _score(self, table: Table, many: bool) -> Scores:
+    def _score(self, table: Table, many: bool, whole: bool) -> Scores:
         predictive = self._predictive(table)
+        if not whole:
+            return Scores(predictive.log_density(table.y), *np.full((3, len(table)), np.nan))
         return Scores.of(predictive, table.y, condensation.condensed(predictive) if many else None)
 
     def _smooth_between(self, table: Table) -> Array | None:

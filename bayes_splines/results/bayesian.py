@@ -61,7 +61,7 @@ MAX_REFITS = 20
 # A refit gives a few means, and no tails, so it is held to the usual limits for one chain.
 _REFIT_RHAT = 1.05
 _REFIT_ESS = 100
-_ROUGH_CELLS = 10_000_000
+_ROUGH_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -92,9 +92,9 @@ class ExactFit(BayesianFit):
         x, edges = table.values[pieces[0]], pieces[1]
         return subdivided(np.union1d(edges, [min(x.min(), edges[0]), max(x.max(), edges[-1])]))
 
-    def _score(self, table: Table, many: bool) -> Scores:
+    def _score(self, table: Table, many: bool, whole: bool) -> Scores:
         predictive = self._predictive(table)
-        scores = Scores.of(predictive, table.y)
+        scores = super()._score(table, many, whole)
         # A surprising y owes its density to values of λ that the posterior all but rules out.
         joint = predictive.component_log_densities(table.y) + predictive.log_weights
         surprising = np.flatnonzero(~self.exact.covers(scipy.special.softmax(joint, axis=1)))

@@ -82,9 +82,9 @@ class KernelFit(LinearSmoother):
         _warn_of_empty_windows(values[:, 0])
         return values
 
-    def score(self, table: Table) -> Scores:
-        scores = super().score(table)
-        _warn_of_empty_windows(scores.mean)
+    def score(self, table: Table, whole: bool = True) -> Scores:
+        scores = super().score(table, whole)
+        _warn_of_empty_windows(scores.log_density)
         return scores
 
     def with_smoothing(self, value: float) -> "KernelFit":

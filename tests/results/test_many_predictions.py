@@ -56,6 +56,20 @@ def test_a_response_that_single_precision_cannot_hold(factor, shift):
     assert_as_if_alone(bayes("y ~ s(x, k=8)", data, sigma="x"), data)
 
 
+def test_an_exact_fit_with_several_predictors():
+    fit = bayes("additive ~ s(x) + z + g", SIMULATED)
+    assert fit.sampler == "exact"
+    assert_as_if_alone(fit, SIMULATED)
+
+
+def test_a_new_observations_sd_does_not_depend_on_the_number_of_rows():
+    fit = fitted("varying").posterior
+    table = fit.training.table
+    among = fitted("varying").moments(table.take(np.arange(3000) % FEW))[1, :FEW]
+    at = fit.parameters(table.take(slice(FEW)))
+    assert_allclose(among**2, at["mu"].var(axis=1) + (at["sigma"] ** 2).mean(axis=1))
+
+
 def test_many_groups_with_slopes_and_an_offset():
     data = sine(600).assign(g=np.arange(600) % 120)
     data["y"] += np.sin(data["g"]) + np.cos(data["g"]) * data["x"]
