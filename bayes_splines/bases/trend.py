@@ -4,9 +4,11 @@ Let m be the mean slope of the curve f over the data. Its bends have a size and 
 
     s² = the mean of (f′ − m)²        T = s / √(the mean of f″²)
 
-At a time h past the end b, the slope has fallen back from f′(b) to m by the share 1 − exp(−h/T):
+At a time h past the end b, the slope has fallen back from f′(b) to m by the share 1 − exp(−h/F):
 
-    f(b + h) = f(b) + f′(b) h + (m − f′(b)) T ramp(h/T)        ramp(u) = u − 1 + exp(−u)
+    f(b + h) = f(b) + f′(b) h + (m − f′(b)) F ramp(h/F)        ramp(u) = u − 1 + exp(−u)
+
+F is T, but for an end so steep that it would carry the curve further than `STEEPEST` × s T.
 
 New bends add a slope that starts at 0 and then wanders as an Ornstein–Uhlenbeck process, with the
 sd `SHARPER` × s and the time scale T / `SHARPER`. Their sum has a variance that grows as D h,
@@ -27,10 +29,15 @@ from bayes_splines.support.arrays import Array
 # A fitted curve shows a series' turns smoothed. Each new bend moves the curve as far as an old one,
 # in a sixth of the time. With 1, the 95% band held 83% of the forecasts of real series.
 SHARPER = 6.0
+# An end slope further than this many s from the mean is likely a last wiggle, and fades sooner.
+STEEPEST = 2.0
 # The white noise that drives the bends is constant between these times, in units of their time
 # scale. The steps lengthen, so that few reach very far.
 _STEPS = 8 * np.expm1(np.arange(225) / 32)
 SHOCKS = len(_STEPS) - 1
+
+# A spline's columns at some times, or their derivative of some order.
+type Columns = Callable[[Array, int], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,9 @@ class Trend:
     ends
         The first and last times of the data.
     duration
-        T, the time over which the end slope fades.
+        T, the time that a bend lasts.
+    fading
+        F at each end, the time over which its slope fades.
     horizon
         H, the time over which the new bends' variance levels off.
     sizes
@@ -51,16 +60,18 @@ class Trend:
 
     ends: Array
     duration: float
+    fading: Array
     horizon: float
     sizes: Array
 
     @classmethod
-    def of(cls, times: Array, values: Array, mean_square: Callable[[Array], Array]) -> "Trend":
-        """From the columns' `values` at some rising times that run from end to end.
+    def of(cls, times: Array, columns: Columns, mean_square: Callable[[Array], Array]) -> "Trend":
+        """From the curve's `columns`, measured at some rising times that run from end to end.
 
         `mean_square` takes rows of columns, and gives the expected square of each row's product
         with the coefficients, in the shape (curves, rows).
         """
+        values = columns(times, 0)
         steps = np.diff(times)
         span = steps.sum()
         slopes = np.diff(values, axis=0) / steps[:, None]
@@ -70,17 +81,22 @@ class Trend:
         between = (steps[1:] + steps[:-1]) / 2
         roughness = mean_square(np.diff(slopes, axis=0)) @ (1 / between) / span
         if not (variances.any() and roughness.any()):
-            return cls(times[[0, -1]], float(span), float(span), np.sqrt(variances))
+            return cls(
+                times[[0, -1]], float(span), np.full(2, span), float(span), np.sqrt(variances)
+            )
         duration = np.sqrt(variances.sum() / roughness.sum())
+        end_slopes = columns(times[[0, -1]], 1)
+        steepness = np.sqrt(mean_square(end_slopes - mean_slope).sum(axis=0) / variances.sum())
+        fading = duration / np.maximum(steepness / STEEPEST, 1)
         middles = (values[1:] + values[:-1]) / 2
         spreads = mean_square(middles - steps @ middles / span) @ steps / span
         horizon = spreads.sum() / (SHARPER * variances.sum() * duration)
-        return cls(times[[0, -1]], float(duration), float(horizon), np.sqrt(variances))
+        return cls(times[[0, -1]], float(duration), fading, float(horizon), np.sqrt(variances))
 
-    def continued(self, columns: Callable[[Array, int], Array], times: Array, deriv: int) -> Array:
+    def continued(self, columns: Columns, times: Array, deriv: int) -> Array:
         """Some columns, or their derivative, with the damped line in their place past the ends."""
         values = columns(times, deriv)
-        for end, sign in zip(self.ends, (-1, 1), strict=True):
+        for end, fading, sign in zip(self.ends, self.fading, (-1, 1), strict=True):
             rows = np.flatnonzero(sign * (times - end) > 0)
             if not len(rows):
                 continue
@@ -88,9 +104,8 @@ class Trend:
             end_slope = columns(np.array([end]), 1)
             elapsed = (times[rows] - end)[:, None]
             line = columns(np.array([end]), 0) + elapsed * end_slope, end_slope, 0.0
-            fading = _ramp(np.abs(elapsed) / self.duration, deriv)
-            fading *= (sign * self.duration) ** (1 - deriv)
-            values[rows] = line[deriv] + fading * (mean_slope - end_slope)
+            faded = _ramp(np.abs(elapsed) / fading, deriv) * (sign * fading) ** (1 - deriv)
+            values[rows] = line[deriv] + faded * (mean_slope - end_slope)
         return values
 
     def bends(self, times: Array, deriv: int) -> Array:

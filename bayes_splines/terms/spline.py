@@ -13,7 +13,7 @@ from bayes_splines.bases.basis import DEFAULT_K
 from bayes_splines.bases.bsplines import BSplines
 from bayes_splines.bases.mixed import mixed_model_form
 from bayes_splines.bases.spots import Spot
-from bayes_splines.bases.trend import Trend
+from bayes_splines.bases.trend import Columns, Trend
 from bayes_splines.errors import InputError, require_choice, require_finite
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
@@ -150,7 +150,7 @@ class Spline:
         # Each piece is measured in as many steps as its degree, and the whole in at least two.
         count = max(self.basis.splines.degree * (len(edges) - 1), 2)
         times = np.interp(np.linspace(1, len(edges), count + 1), np.arange(len(edges)) + 1, edges)
-        return replace(self, trend=Trend.of(times, self._on_axis(times, 0), mean_square))
+        return replace(self, trend=Trend.of(times, self._on_axis, mean_square))
 
     def bends(self, x: Array, deriv: int) -> tuple[Array, Array]:
         """Which x lie past the ends of its trend, and `Trend.bends` at those."""
@@ -161,7 +161,7 @@ class Spline:
     def _to_axis(self, x: Array) -> Array:
         return self.axis.forward(x) if self.axis else self.clock(x)
 
-    def _through_axis(self, columns: Callable[[Array, int], Array], x: Array, deriv: int) -> Array:
+    def _through_axis(self, columns: Columns, x: Array, deriv: int) -> Array:
         """Columns that are functions of the axis, or by the chain rule their derivative in x."""
         u = self._to_axis(x)
         if self.axis is None:

@@ -65,14 +65,29 @@ def test_a_saved_fit_forecasts_alike(fit, tmp_path):
 
 def test_a_waves_size_and_duration_are_those_of_calculus():
     times = np.linspace(0, 8 * np.pi, 2000)
-    values = (3 * np.sin(2 * times) + times)[:, None]
-    trend = Trend.of(times, values, lambda rows: rows.T**2)
+
+    def columns(at, deriv):
+        return (6 * np.cos(2 * at) + 1 if deriv else 3 * np.sin(2 * at) + at)[:, None]
+
+    trend = Trend.of(times, columns, lambda rows: rows.T**2)
     assert trend.sizes == pytest.approx([6 / np.sqrt(2)], rel=1e-3)
     assert trend.duration == pytest.approx(0.5, rel=1e-3)
 
 
+def test_a_last_plunge_carries_the_curve_no_further_than_two_usual_bends():
+    times = np.linspace(0, 100, 4000)
+
+    def columns(at, deriv):
+        return (np.sin(at + deriv * np.pi / 2) - 2.0**deriv * 3 * np.exp(2 * (at - 100)))[:, None]
+
+    trend = Trend.of(times, columns, lambda rows: rows.T**2)
+    first, last, far = trend.continued(columns, np.array([0.0, 100, 200]), 0).ravel()
+    carried = far - last - (last - first)
+    assert carried == pytest.approx(-2 * trend.sizes[0] * trend.duration, rel=0.05)
+
+
 def test_new_bends_have_the_variance_of_an_integrated_ornstein_uhlenbeck_process():
-    trend = Trend(np.array([0.0, 10.0]), 2.0, 30.0, np.ones(1))
+    trend = Trend(np.array([0.0, 10.0]), 2.0, np.ones(2), 30.0, np.ones(1))
     ahead = np.array([1.0, 5.0, 100.0])
     u = ahead * SHARPER / 2.0
     variance = 2.0**2 * (2 * u - 3 + 4 * np.exp(-u) - np.exp(-2 * u)) / (1 + ahead / 30)
