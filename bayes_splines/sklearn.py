@@ -76,7 +76,7 @@ class _Estimator(BaseEstimator):
             column.key: column.encode(frame[column.source.name], average_unseen=True)
             for column in schema.predictors
         }
-        return Table.of(values, len(frame)).knowing("last")
+        return self.fit_.training.informing(Table.of(values, len(frame)))
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if not hasattr(X, "columns"):
@@ -130,7 +130,7 @@ class SplineRegressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The mean and, with `return_std`, the standard deviation of a new observation.
+        """The mean of a new observation, `pred_mean`, and with `return_std` its sd.
 
         For a transformed response they are the median, and half of the central 68% interval.
         """

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_splines.support.arrays import Array, row_chunks
 
-type Given = Literal["nothing", "last", "before", "neighbours", "own"]
+type Given = Literal["nothing", "level", "last", "before", "neighbours", "own"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,9 @@ class Table:
     censoring
         −1 for a row whose value lies below its y, 1 for one above it, or 0. None where not given.
     given
-        Under ar(), which training rows inform these: "nothing", the "last" for rows that come after
-        them all, the one "before" each, its two "neighbours", or for a latent state its "own".
+        Under ar(), which training rows inform these: "nothing", their series' "level", that or the
+        "last" for rows that come after them all, the one "before" each, its two "neighbours", or
+        for a latent state its "own".
     """
 
     values: dict[str, Array]

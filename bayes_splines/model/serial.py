@@ -107,7 +107,7 @@ def carried_to(
         back, ahead = (np.where(alone, np.inf, each) for each in (back, ahead))
     if table.given != "neighbours":
         ahead = np.full(len(table), np.inf)
-    if table.given == "nothing":
+    if table.given in ("nothing", "level"):
         back = ahead
     if table.given == "last":
         back = np.where(np.isinf(later.gap), back, np.inf)

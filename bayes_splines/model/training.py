@@ -39,6 +39,9 @@ class Training:
         Percentiles 0 to 100 of each numeric predictor.
     periodic
         Predictors that enter through `cyclic` alone, and so have no edge to pass.
+    informs
+        Under ar(), whether a series' rows inform predictions within it, by their level and as
+        neighbours. In fits saved before format 3 they inform only forecasts.
     """
 
     formula: str
@@ -48,6 +51,7 @@ class Training:
     typical_weight: float
     percentiles: dict[str, Array]
     periodic: tuple[str, ...]
+    informs: bool = True
 
     @property
     def stored(self) -> Table | None:
@@ -193,6 +197,10 @@ class Training:
             key: np.where(table.values[key] < 0, POPULATION, table.values[key]) for key in keys
         }
         return table.with_values(table.values | known)
+
+    def informing(self, table: Table) -> Table:
+        """New observations, which under ar() know the training rows on either side of them."""
+        return table.knowing("neighbours" if self.informs else "last")
 
     def beyond(self, table: Table) -> Array:
         """Whether each row lies outside the training range of some numeric predictor."""

@@ -26,7 +26,8 @@ class Points(NamedTuple):
 def band(fit: Fit, x: Column, held: Mapping[str, float], prob: float) -> pd.DataFrame:
     """The columns of `predict`, by encoded x."""
     points = fit.grid(x, 300)
-    return pd.DataFrame(fit.bands(fit.training.along(x, points, held), prob), points, BAND_COLUMNS)
+    rows = fit.training.along(x, points, held).knowing("level")
+    return pd.DataFrame(fit.bands(rows, prob), points, BAND_COLUMNS)
 
 
 def mean_curve(fit: Fit, name: str | None) -> tuple[Array, Array]:

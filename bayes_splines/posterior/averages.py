@@ -137,7 +137,8 @@ class _Average:
         cells = self.rows.iloc[sample[firsts]]
         levels = {}
         for name in self._names:
-            whole = posterior.predictor(self._table(self.rows.iloc[sample], middle), name)
+            table = self._table(self.rows.iloc[sample], middle)
+            whole = posterior.predictor(table, name) + posterior.level(table, name)
             curves = self._in_x.predictor(self._table(cells, middle), name)
             levels[name] = whole - curves[cell] + shifts.get(name, 0)
 
@@ -188,6 +189,8 @@ class _Average:
             missed = mean_row - design.sparse(some).mean(axis=0)
             shifts[name] = posterior.coefficients(name) @ missed
             shifts[name] += design.offset(table).mean() - design.offset(some).mean()
+        if "mu" in shifts and posterior.noise and (levels := posterior.noise.levels):
+            shifts["mu"] += levels.at(table)["mean"].mean() - levels.at(some)["mean"].mean()
         return sample, np.full(MOST_ROWS, 1 / MOST_ROWS), shifts
 
     @cached_property

@@ -110,3 +110,10 @@ def tabulated(function: Callable[[Array], Array], edges: Array) -> Callable[[Arr
     powers[:, -1:] += level
     powers /= widths[:, None, None] ** np.arange(len(nodes))[::-1, None]
     return scipy.interpolate.PPoly(powers.transpose(1, 0, 2), edges)
+
+
+def normal_scores(count: int, seed: int) -> Array:
+    """Evenly spaced normal quantiles, in an order that the seed fixes."""
+    return np.random.default_rng(seed).permutation(
+        scipy.special.ndtri((np.arange(count) + 0.5) / count)
+    )

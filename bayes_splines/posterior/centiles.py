@@ -15,7 +15,7 @@ _SCORES = np.linspace(-4, 4, 41)
 
 def centile_bands(posterior: Posterior, table: Table, q: Array, prob: float) -> Array:
     """`lower` and `upper` by row and q. A new group's centiles are over all the new groups."""
-    at = posterior.without_noise(posterior.training.of_population(table))
+    at = posterior.parameters(posterior.training.of_population(table), expected=True)
     spread, shape = posterior.spread_between(table), at.linear["mu"].shape
 
     def column(values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,12 @@ class Slice:
 
     def evaluate(self, posterior: Posterior, table: Table, paired: bool) -> Array:
         """It at some rows in any draws or, if `paired`, at each draw's own row."""
-        return self.combined(partial(predictor_along, posterior, table, None, paired), None, 0)
+
+        def eta(name: str, _: int) -> Array:
+            values = posterior.predictor(table, name, paired=paired)
+            return values + posterior.level(table, name, paired)
+
+        return self.combined(eta, None, 0)
 
     def combined(self, eta: Callable[[str, int], Array], x: Column | None, order: int) -> Array:
         """It or its derivative, given a function from a predictor's name and order to values."""
@@ -205,15 +210,16 @@ class _Along:
 
     @cached_property
     def _levels(self) -> dict[str, Array]:
-        """What the other terms add to each predictor, in each draw."""
+        """What the other terms, and any series' level, add to each predictor, in each draw."""
         whole = self.held.posterior
         row = whole.training.along(
             self.x, np.array([self.held.values[self.x.key]]), self.held.values
         )
-        names = whole.regression.designs
-        return {
-            name: whole.predictor(row, name) - self._in_x.predictor(row, name) for name in names
-        }
+        levels = {}
+        for name in whole.regression.designs:
+            others = whole.predictor(row, name) - self._in_x.predictor(row, name)
+            levels[name] = others + whole.level(row, name)
+        return levels
 
 
 def predictor_along(

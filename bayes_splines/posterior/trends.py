@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
-import scipy
 
 from bayes_splines.bases.trend import SHOCKS
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
 from bayes_splines.model.training import Training
+from bayes_splines.posterior.bands import normal_scores
 from bayes_splines.support.arrays import Array, row_chunks
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import Clock, Term
@@ -98,5 +98,5 @@ def add_bends(
 @lru_cache(maxsize=2)
 def _fixed_shocks(width: int, count: int, seed: tuple[int, ...]) -> Array:
     """Rows of normal scores, each with a mean of exactly 0, so that bends never move the mean."""
-    scores = np.tile(scipy.special.ndtri((np.arange(count) + 0.5) / count), (width, 1))
+    scores = np.tile(normal_scores(count, 0), (width, 1))
     return np.random.default_rng(seed).permuted(scores, axis=1)

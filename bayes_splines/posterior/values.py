@@ -6,7 +6,6 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy
 
 from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.table import Table
@@ -14,6 +13,7 @@ from bayes_splines.latent.groups import Grouped
 from bayes_splines.latent.reduction import Reduced
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
+from bayes_splines.posterior.bands import normal_scores
 from bayes_splines.posterior.carried import Noise
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.posterior.trends import add_bends
@@ -76,12 +76,16 @@ class Posterior:
                 values += (feature[None] if paired else feature[:, None]) * own
         return values
 
+    def level(self, table: Table, name: str, paired: bool = False) -> Any:
+        """What a curve adds to a `predictor`: under ar(), the level of each row's series."""
+        return self.noise.level(table, paired) if self.noise and name == "mu" else 0.0
+
     def parameters(self, table: Table, expected: bool = False) -> Parameters:
         """Those of new observations or, if `expected`, with a latent state at its mean."""
         at = self.without_noise(table)
         if self.noise is None:
             return at
-        scores = None if expected else _normal_scores(self.draws.count, len(self.regression.labels))
+        scores = None if expected else normal_scores(self.draws.count, len(self.regression.labels))
         return self.noise.added_to(at, table, scores)
 
     def simulated(self, table: Table, rng: np.random.Generator) -> Array:
@@ -113,7 +117,7 @@ class Posterior:
                 linear[name] = self.coefficients(name).T
             elif name == "mu" and rng is None and any(design.unseen(table)):
                 # For one row, all its new effects sum to one normal, which is easier to cover.
-                scores = _normal_scores(self.draws.count, 0)
+                scores = normal_scores(self.draws.count, 0)
                 linear[name] = (
                     self.predictor(table, seen_only=True)
                     + np.sqrt(self._new_variance(table)) * scores
@@ -127,7 +131,9 @@ class Posterior:
 
     def spread_between(self, table: Table) -> Array:
         """The sd of what new groups, and any latent series, add to the mean's predictor."""
-        series = self.draws["ar_tau"] ** 2 if "ar_tau" in self.draws else 0
+        series = 0
+        if self.noise and self.noise.latent:
+            series = self.draws["ar_tau"] ** 2 * self.noise.expected(table)[1]
         return np.sqrt(self._new_variance(table) + series)
 
     def _new_variance(self, table: Table) -> Array:
@@ -170,7 +176,7 @@ class Posterior:
         first = sum(len(designs[each].penalty) for each in takewhile(name.__ne__, designs))
         for n, position in enumerate(first + positions):
             if rng is None:
-                effects.append(_normal_scores(self.draws.count, position + 1000 * n))
+                effects.append(normal_scores(self.draws.count, position + 1000 * n))
             else:
                 effects.append(rng.standard_normal((count, self.draws.count)))
         if len(effects) > 1:
@@ -180,10 +186,3 @@ class Posterior:
             self.draws["tau"][:, first + n] * each
             for n, each in zip(positions, effects, strict=True)
         ]
-
-
-def _normal_scores(count: int, seed: int) -> Array:
-    """Evenly spaced normal quantiles, in an order that the seed fixes."""
-    return np.random.default_rng(seed).permutation(
-        scipy.special.ndtri((np.arange(count) + 0.5) / count)
-    )

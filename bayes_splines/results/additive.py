@@ -109,6 +109,10 @@ class AdditiveFit(Fit):
     ) -> Array:
         """The mean and interval of `columns` times a term's coefficients, and of any extra part."""
 
+    @property
+    def _has_series(self) -> bool:
+        return self.design.clock is not None
+
     def _extrapolated(self, table: Table) -> Array:
         beyond = self.training.beyond(table)
         for _, design in self.modelled:

@@ -34,7 +34,7 @@ from bayes_splines.support.threads import in_parallel, single_threaded
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BAND_COLUMNS = ["mean", "lower", "upper", "pred_lower", "pred_upper"]
+BAND_COLUMNS = ["mean", "lower", "upper", "pred_lower", "pred_upper", "pred_mean"]
 # More rows than this take shortcuts, whose errors are far below the Monte Carlo error of the draws.
 MANY_ROWS = 400
 CENTILES = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97
@@ -83,25 +83,27 @@ class Fit(ABC):
         prob
             The probability of each interval.
         predictive
-            Whether to give `pred_lower` and `pred_upper`, which take most of the time.
+            Whether to give the columns of a new observation, which take most of the time.
 
         Returns
         -------
         DataFrame
             On the index of `new`: `mean`, `lower` and `upper` for the curve, `pred_lower` and
-            `pred_upper` for a new observation, and `extrapolated`. Incomplete rows are NaN.
-            With `log(y) ~ ...` all are in the units of y, and the curve is y's median.
+            `pred_upper` for a new observation, `extrapolated`, and the new observation's mean
+            `pred_mean`. That differs from `mean` only under ar(), where the three predictive
+            columns use the training rows on either side. Incomplete rows are NaN.
+            With `log(y) ~ ...` all are in the units of y, and both means are y's median.
 
         Examples
         --------
         >>> fit = bs.fit("accel ~ s(times)", bs.datasets.motorcycle(), seed=1)
         >>> fit.predict({"times": [20]}).round()
-            mean  lower  upper  pred_lower  pred_upper  extrapolated
-        0 -112.0 -125.0  -99.0      -159.0       -65.0         False
+            mean  lower  upper  pred_lower  pred_upper  extrapolated  pred_mean
+        0 -112.0 -125.0  -99.0      -159.0       -65.0         False     -112.0
         """
         require_fraction("prob", prob)
         table, complete, beyond = self.read(new, response=False)
-        table = table.knowing("last")
+        table = self.training.informing(table)
         columns = BAND_COLUMNS if predictive else BAND_COLUMNS[:3]
         if complete.all():
             values = self.bands(table, prob, predictive)
@@ -109,7 +111,8 @@ class Fit(ABC):
             values = np.full((len(table), len(columns)), np.nan)
             values[complete] = self.bands(table.take(complete), prob, predictive)
         result = pd.DataFrame(values, table.index, columns, copy=False)
-        return result.assign(extrapolated=beyond)
+        result.insert(min(len(columns), 5), "extrapolated", beyond)
+        return result
 
     def log_density(self, new: Data) -> pd.Series:
         """The log predictive density of each held-out row, or for counts its log probability."""
@@ -138,7 +141,7 @@ class Fit(ABC):
         0 -159.0  -65.0
         """
         levels, (table, complete, _) = checked_levels(q), self.read(new, response=False)
-        found = self.centiles(table.take(complete).knowing("last"), levels, prob)
+        found = self.centiles(self.training.informing(table.take(complete)), levels, prob)
         return self._by_row(table, complete, found, pd.Index(levels), "centile")
 
     def zscores(self, new: Data | None = None) -> pd.Series:
@@ -172,7 +175,9 @@ class Fit(ABC):
     def residuals(self) -> pd.Series:
         """The response less the fitted mean, for each training row, after any transform."""
         table = self.training.table
-        return pd.Series(table.y - self.fitted(table), table.index, name="residual")
+        return pd.Series(
+            table.y - self.fitted(table.knowing("level")), table.index, name="residual"
+        )
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """The data, the curve and both bands. The options are those of `plots.bands`."""
@@ -287,13 +292,17 @@ class Fit(ABC):
         many = edges is None and len(table) > MANY_ROWS
 
         def of_chunk(part: Table) -> Array:
-            values = self._band(part, prob, many)
-            if predictive:
-                values = np.hstack([values, self._quantiles(part, np.array(tails(prob)), many)])
-            return values
+            # Neighbours inform a new observation, and not the curve.
+            informed = part.given == "neighbours"
+            curve = self._band(part.knowing("last") if informed else part, prob, many)
+            if not predictive:
+                return curve
+            ends = self._quantiles(part, np.array(tails(prob)), many)
+            centre = self._fitted(part, many) if self._has_series else curve[:, 0]
+            return np.column_stack([curve, ends, centre])
 
         def compute(rows: Table) -> Array:
-            return self._in_chunks(of_chunk, rows, "Predicting", (5 if predictive else 3,))
+            return self._in_chunks(of_chunk, rows, "Predicting", (6 if predictive else 3,))
 
         if edges is None:
             return self._in_units_of_y(compute(table))
@@ -332,6 +341,11 @@ class Fit(ABC):
     @abstractmethod
     def _centile_bands(self, table: Table, q: Array, prob: float) -> Array:
         """`lower` and `upper` by row and q."""
+
+    @property
+    def _has_series(self) -> bool:
+        """Whether the model has ar()."""
+        return False
 
     @property
     def _draw_count(self) -> int:
@@ -388,7 +402,7 @@ class Fit(ABC):
         if self.family.link is LOG or transform is not IDENTITY:
             values[values >= 0.99 * LOG.inverse(np.inf)] = np.inf
         if self.family.discrete:
-            counts = values[:, 3:]
+            counts = values[:, 3:5]
             counts[counts >= LARGEST_QUANTILE] = np.inf
         return values
 

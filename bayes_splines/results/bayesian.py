@@ -235,12 +235,17 @@ class BayesianFit(AdditiveFit):
     def posterior_predictive(
         self, new: Data | None = None, seed: int | None = None
     ) -> "xr.DataArray":
-        """One simulated observation for each draw and row, with dimensions (chain, draw, obs)."""
+        """One simulated observation for each draw and row, with dimensions (chain, draw, obs).
+
+        Under ar(), `new` rows know the training rows on either side, as in `predict`. Without
+        `new`, the training rows are simulated with a fresh series, to check the model against.
+        """
         table, complete, _ = self.read(new, response=False)
         limits.check_draw_cells(self.draws.count, len(table))
         rng = np.random.default_rng(self.settings.seed if seed is None else seed)
         simulated = np.full((len(table), self.draws.count), np.nan)
-        simulated[complete] = self.posterior.simulated(table.take(complete).knowing("last"), rng)
+        rows = table if new is None else self.training.informing(table)
+        simulated[complete] = self.posterior.simulated(rows.take(complete), rng)
         return self._by_draw(self.training.schema.link.inverse(simulated), table)
 
     def probabilities(self, new: Data | None = None, prob: float | None = None) -> pd.DataFrame:
@@ -249,7 +254,7 @@ class BayesianFit(AdditiveFit):
         With `prob`, each level has the columns `mean`, `lower` and `upper`.
         """
         levels, (table, complete, _) = pd.Index(self.levels), self.read(new, response=False)
-        found = self.chances(table.take(complete).knowing("last"), prob)
+        found = self.chances(self.training.informing(table.take(complete)), prob)
         return self._by_row(table, complete, found, levels, "mean")
 
     @property

@@ -118,6 +118,7 @@ def _data(training: Training) -> Document:
         "predictors": [_part(column, _COLUMN) for column in schema.predictors],
         "percentiles": training.percentiles,
         "periodic": training.periodic,
+        "informs": training.informs,
         "count": training.count,
         "mean_weight": training.typical_weight,
         "rows": rows,
@@ -139,7 +140,7 @@ def _training(formula: str, data: Document) -> Training:
         Table, data["rows"], ("predictors", "labels", "response", "weights", "size", "censoring")
     )
     summary = _values(data, ("count", "mean_weight", "percentiles"))
-    return Training(formula, schema, table, *summary, tuple(data["periodic"]))  # type: ignore[call-arg]
+    return Training(formula, schema, table, *summary, tuple(data["periodic"]), data["informs"])  # type: ignore[call-arg]
 
 
 def _terms(design: Design) -> list[Document]:

@@ -144,7 +144,7 @@ def _from_2(document: Document) -> Document:
         # Every spline went on as a straight line.
         term.get("spline", term).setdefault("trend", None)
     loo = document.get("loo")
-    data = document["data"] | {"scale": document["data"]["levels"]}
+    data = document["data"] | {"scale": document["data"]["levels"], "informs": False}
     document = _with_series_and_route(document)
     return document | {"data": data, "loo": loo and loo | {"faults": ""}}
 

@@ -31,7 +31,8 @@ def in_sample(kind):
 @every_fit
 def test_bands_are_ordered_and_cover_the_data(kind):
     fit, table = fitted(kind), in_sample(kind)
-    assert list(table) == ["mean", "lower", "upper", "pred_lower", "pred_upper", "extrapolated"]
+    bands = ["mean", "lower", "upper", "pred_lower", "pred_upper"]
+    assert list(table) == [*bands, "extrapolated", "pred_mean"]
     assert ((table["lower"] < table["mean"]) & (table["mean"] < table["upper"])).all()
     assert not table["extrapolated"].any()
     y = SIMULATED[fit.training.schema.response]
@@ -44,7 +45,7 @@ def test_rows_are_predicted_by_name_and_on_their_own(kind):
     together = fit.predict(NEW.iloc[:, ::-1], prob=0.9)
     assert_frame_equal(together, in_sample(kind).iloc[[7, 3, 250, 99]].set_axis(NEW.index))
     assert_frame_equal(fit.predict(NEW.iloc[:1], prob=0.9), together.iloc[:1])
-    assert fit.predict(NEW.iloc[:0]).shape == (0, 6)
+    assert fit.predict(NEW.iloc[:0]).shape == (0, 7)
     assert fit.log_density(NEW.iloc[:0]).empty
 
 
@@ -74,7 +75,7 @@ def test_density_integrates_to_one_and_matches_the_band(kind):
     rows = SIMULATED.iloc[[7] * len(y)].assign(**{fit.training.schema.response: y})
     mass = np.exp(fit.log_density(rows).to_numpy()) * step
     assert mass.sum() == pytest.approx(1, abs=2e-3)
-    assert mass @ y == pytest.approx(row["mean"], abs=0.02 * width)
+    assert mass @ y == pytest.approx(row["pred_mean"], abs=0.02 * width)
     assert y[np.searchsorted(mass.cumsum(), 0.95)] == pytest.approx(
         row["pred_upper"], abs=0.03 * width
     )
