@@ -2,6 +2,7 @@
 
 from bayes_splines.plots.classical import basis, equivalent_kernels, residuals, smoothness, tuning
 from bayes_splines.plots.fits import bands, elpd, overlay, terms
+from bayes_splines.plots.forecasts import forecast
 from bayes_splines.plots.posterior import curve, diagnostics, draws, feature, smoothing
 from bayes_splines.plots.responses import centiles, probabilities
 from bayes_splines.plots.subjects import each_group, groups
@@ -18,6 +19,7 @@ __all__ = [
     "elpd",
     "equivalent_kernels",
     "feature",
+    "forecast",
     "groups",
     "overlay",
     "probabilities",

@@ -13,6 +13,7 @@ from bayes_splines.support.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.legend import Legend
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -212,14 +213,14 @@ def reference_line(ax: "Axes", level: float) -> None:
     ax.axhline(level, color=GREY, linewidth=0.8, linestyle=":", zorder=1)
 
 
-def legend(ax: "Axes") -> None:
+def legend(ax: "Axes") -> "Legend":
     """A legend above the panel, where it can hide no data."""
     labels = ax.get_legend_handles_labels()[1]
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     # An entry takes about 0.06 inches a letter, and half an inch for its sample.
     widths = sorted((0.06 * len(label) + 0.5 for label in labels), reverse=True)
     columns = max(int(np.searchsorted(np.cumsum(widths), 1.05 * inches)), 1)
-    ax.legend(
+    drawn = ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=columns,
@@ -231,6 +232,7 @@ def legend(ax: "Axes") -> None:
     # A title, even one that is set later, clears any inset. So an empty one keeps this room.
     tall = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
     ax.inset_axes((0, 1, 1, (0.05 + 0.19 * ceil(len(labels) / columns)) / tall)).set_axis_off()
+    return drawn
 
 
 def percent(prob: float) -> str:

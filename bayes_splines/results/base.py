@@ -185,6 +185,12 @@ class Fit(ABC):
 
         return plots.bands(self, ax, **options)
 
+    def plot_forecast(self, new: Data, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The series, and its forecast at `new` rows. The options are those of `plots.forecast`."""
+        from bayes_splines import plots
+
+        return plots.forecast(self, new, ax, **options)
+
     def plot_centiles(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """A centile chart. The options are those of `plots.centiles`."""
         from bayes_splines import plots
