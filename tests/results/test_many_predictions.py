@@ -18,7 +18,7 @@ from tests.cases import KINDS, SIMULATED, bayes, fitted, series, sine
 
 FEW = 25
 CURVE = ["mean", "lower", "upper"]
-NEW = ["pred_lower", "pred_upper"]
+NEW = ["pred_lower", "pred_upper", "pred_mean"]
 
 
 def assert_as_if_alone(fit, rows):
