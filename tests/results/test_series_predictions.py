@@ -121,3 +121,12 @@ def test_a_level_follows_from_the_dense_correlations():
     share = r**2 / (r**2 + (1 - r) ** 2)
     assert_allclose(found["mean"], share * [1.5, 5])
     assert_allclose(found["variance"], share * (1 - share) * [4 * dense.mean(), 4])
+
+
+def test_a_subject_pools_the_levels_of_its_trials():
+    data = DATA.assign(subject=DATA.index // 36, trial=DATA.index // 12 % 3)
+    fit = bs.fit("y ~ t + ar(t, by=subject:trial)", data, **QUICK)
+    for at in ({"subject": 4}, {"subject": 4, "trial": 1}):
+        rows = data[(data[list(at)] == list(at.values())).all(axis=1)]
+        curve = fit.curve("t", at=at, grid=range(12)).band()["mean"]
+        assert curve.mean() == pytest.approx(rows["y"].mean(), abs=0.03)
