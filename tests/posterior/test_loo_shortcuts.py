@@ -39,10 +39,12 @@ def test_sure_events_take_no_refit_and_score_as_if_they_had():
     assert found.elpd_i[0] == pytest.approx(refitted[0], abs=1e-3)
 
 
-def test_checks_and_loo_agree_in_either_order():
-    data = SIMULATED.copy()
-    data.loc[5, "additive"] += 40
-    first, second = (bayes("additive ~ s(x) + s(z)", data) for _ in range(2))
+def test_checks_and_loo_agree_in_either_order(monkeypatch):
+    def with_a_doubtful_row(posterior):
+        return downdates.given_variances(posterior)[0], np.array([5])
+
+    monkeypatch.setattr("bayes_splines.results.bayesian.given_variances", with_a_doubtful_row)
+    first, second = (bayes("additive ~ s(x, k=8) + s(z, k=8)", SIMULATED) for _ in range(2))
     assert "refitted" in first.loo().method
     np.testing.assert_array_equal(first.check().residuals, second.check().residuals)
     assert first.loo().elpd == second.loo().elpd
