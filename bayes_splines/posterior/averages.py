@@ -23,7 +23,7 @@ from bayes_splines.posterior.moving import TermsInX, terms_in
 from bayes_splines.posterior.slices import Slice, curve_through, predictor_along
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.support.arrays import Array, row_chunks
-from bayes_splines.support.links import IDENTITY, LOG
+from bayes_splines.support.links import IDENTITY, LOG, Link
 from bayes_splines.support.quadrature import gaussian_rule
 from bayes_splines.support.threads import in_parallel, single_threaded
 
@@ -162,7 +162,7 @@ class _Average:
         return level[None], np.full((1, len(level)), shares.sum())
 
     def _sample(self) -> tuple[Array, Array, dict[str, Array]]:
-        """Some rows, their weights, and shifts that give each predictor its mean over all rows."""
+        """Some rows, their weights, and shifts to each predictor that make up for the others."""
         if not self.own:
             return np.zeros(1, dtype=int), np.ones(1), {}
         kinds = self.rows.groupby(list(self.rows)).ngroup().to_numpy()
@@ -176,22 +176,23 @@ class _Average:
         fitted = {}
         for name in self._names:
             mean_rows[name], fitted[name] = _mean_row_and_fit(posterior, name, table)
-        # Evenly through the rows in order of their fitted values, which leaves little to chance.
-        # Large cells are gone through one by one, so that each has its share.
         cell = self._cell_of_row
-        large = np.bincount(cell)[cell] * MOST_ROWS > _NODES * len(cell)
-        order = np.lexsort([fitted[self._names[0]], np.where(large, cell, -1)])
-        sample = order[((np.arange(MOST_ROWS) + 0.5) * len(table) / MOST_ROWS).astype(int)]
-        some = table.take(sample)
+        strata = cell if cell.max() < MOST_ROWS else np.zeros_like(cell)
+        sample, shares = _stratified(fitted[self._names[0]], strata)
         shifts = {}
         for name, mean_row in mean_rows.items():
+            # At the mean draw each stratum's average is made that of all its rows. About that draw,
+            # so is the whole sample's mean predictor.
+            link = self.held.link if name == self.held.name else IDENTITY
+            whole = _typical(fitted[name], strata, link)
+            part = _typical(fitted[name][sample], strata[sample], link)
+            theta = posterior.coefficients(name)
             design = posterior.regression.designs[name]
-            missed = mean_row - design.sparse(some).mean(axis=0)
-            shifts[name] = posterior.coefficients(name) @ missed
-            shifts[name] += design.offset(table).mean() - design.offset(some).mean()
-        if "mu" in shifts and posterior.noise and (levels := posterior.noise.levels):
-            shifts["mu"] += levels.at(table)["mean"].mean() - levels.at(some)["mean"].mean()
-        return sample, np.full(MOST_ROWS, 1 / MOST_ROWS), shifts
+            missed = mean_row - shares @ design.sparse(table.take(sample))
+            shifts[name] = (whole - part)[strata[sample], None] + (
+                theta - theta.mean(axis=0)
+            ) @ missed
+        return sample, shares, shifts
 
     @cached_property
     def _spline(self) -> Any:
@@ -208,6 +209,27 @@ class _Average:
         return np.polynomial.polynomial.polyval(points - self.dense[piece], powers, tensor=False)[
             None
         ]
+
+
+def _typical(predictor: Array, strata: Array, link: Link) -> Array:
+    """In each stratum, the predictor whose response is the average of its rows' responses."""
+    mean = np.bincount(strata, link.inverse(predictor)) / np.bincount(strata)
+    return np.clip(link.forward(mean), predictor.min(), predictor.max())
+
+
+def _stratified(fitted: Array, strata: Array) -> tuple[Array, Array]:
+    """About `MOST_ROWS` rows, evenly through their fitted values, and the share of each.
+
+    Each stratum has at least one of them, and its exact share.
+    """
+    order = np.lexsort([fitted, strata])
+    sample = order[((np.arange(MOST_ROWS) + 0.5) * len(order) / MOST_ROWS).astype(int)]
+    sizes = np.bincount(strata)
+    middles = order[np.cumsum(sizes) - sizes // 2 - 1]
+    missed = np.setdiff1d(strata, strata[sample])
+    sample = np.append(sample, middles[missed])
+    shares = sizes / np.bincount(strata[sample]) / len(order)
+    return sample, shares[strata[sample]]
 
 
 def _mean_row_and_fit(posterior: Posterior, name: str, table: Table) -> tuple[Array, Array]:

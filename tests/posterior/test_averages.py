@@ -45,8 +45,7 @@ def row_by_row(fit, x):
 @pytest.mark.filterwarnings("ignore::bayes_splines.FitWarning")
 @pytest.mark.parametrize(
     ("name", "rows", "tolerance"),
-    [(name, 300, 0.002) for name in MODELS]
-    + [(name, 1500, 0.5 if name == "groups" else 0.15) for name in MODELS],
+    [(name, 300, 0.002) for name in MODELS] + [(name, 1500, 0.15) for name in MODELS],
 )
 def test_each_draw_is_the_mean_over_the_rows(name, rows, tolerance):
     """The tolerance is in posterior sds. Past 500 distinct rows, a sample stands for them."""
