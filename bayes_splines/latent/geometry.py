@@ -35,8 +35,11 @@ class Geometry:
         The penalty's weights on w, and each λ's unpenalized degrees of freedom.
     information, score
         For each w, the curvature and the slope at zero of the working log likelihood.
+    pull, ends
+        How the later blocks' w lower each score, and where each block ends.
     coupling
-        How the later blocks lower each score. It is strictly upper triangular.
+        The same in terms of the values that those blocks would have alone, so that one product
+        applies it. That is exact at the mode.
     own_information
         The curvatures with all other blocks integrated out, which give each block's edf.
     """
@@ -49,6 +52,8 @@ class Geometry:
     free_edf: Array
     information: Array
     score: Array
+    pull: Array
+    ends: Array
     coupling: Array
     own_information: Array
 
@@ -92,7 +97,6 @@ class Geometry:
             spread = np.sqrt(precision[block])[:, None] * solution.root[block]
             shrinkage = np.linalg.svd(spread, compute_uv=False)[::-1] ** 2
             own_information[own] = level[own] * np.maximum(1 / shrinkage - 1, 0)
-        # Written in terms of the blocks' unconditional values, so that one product applies it.
         direct = pull[:, :-1] @ axes
         feedback = np.eye(count) + direct / (information + level)[:, None]
 
@@ -108,6 +112,8 @@ class Geometry:
             free_edf=np.array(penalty.free, dtype=float),
             information=information,
             score=pull[:, -1],
+            pull=direct,
+            ends=np.cumsum([block.sum() for block in blocks], dtype=int),
             coupling=direct @ scipy.linalg.solve_triangular(feedback, np.eye(count)),
             own_information=own_information,
         )

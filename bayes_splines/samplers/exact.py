@@ -19,7 +19,7 @@ from bayes_splines.support.arrays import Array
 
 _LARGEST_SHARE = 0.06
 # Past so many columns, with those of any groups, Markov chains are quicker.
-_WIDEST, _WIDEST_WITH_SERIES = 320, 100
+_WIDEST = 330
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -41,7 +41,7 @@ def slow(problem: Problem) -> bool:
     """The cost grows as the cube of the columns, and under ar() is paid at each of many ρ."""
     mean = problem.mean
     width = mean.matrix.shape[1] + (mean.groups.width if mean.groups else 0)
-    return width > _WIDEST_WITH_SERIES if problem.series else bool(mean.groups) and width > _WIDEST
+    return bool(problem.series or mean.groups) and width > _WIDEST
 
 
 def sample(problem: Problem, settings: Settings) -> Draws:

@@ -82,6 +82,10 @@ MODELS = {
     "groups with a break": ("gaussian ~ breaks(x) + re(subject)", {}),
     "groups in the noise": ("varying ~ x + re(subject)", {"sigma": "s(x, k=5) + re(subject)"}),
     "noise at far rows": ("varying ~ s(far, k=6, axis='linear')", {"sigma": "far"}),
+    "latent series with a break": (
+        "poisson ~ breaks(x) + re(subject) + ar(day, by=subject)",
+        {"family": "poisson"},
+    ),
     "crossed groups": ("additive ~ x + re(subject) + re(rater)", {}),
     "crossed groups of counts": (
         "poisson ~ re(subject, slope=x) + re(rater)",

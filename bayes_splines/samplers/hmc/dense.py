@@ -6,6 +6,7 @@ gradients along its own arguments.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class StandardizedDense:
 
     With the gain g, the information I and score s of each coordinate, and its prior precision p,
 
-        v = 1/(gI + p)        alone = vgs + √v z        w = alone − vg (coupling @ alone)
+        v = 1/(gI + p)        w = vg(s − the later blocks' pull) + √v z
         θ = origin + w @ axes
     """
 
@@ -47,14 +48,16 @@ class StandardizedDense:
         self.weights = np.pad(geometry.weights, ((0, 0), (free, 0)))
         self.unpenalized = (~penalized).astype(float)
 
-        # Only later blocks pull on earlier ones, so most of the coupling is zero.
-        pulled, pulling = np.nonzero(geometry.coupling)
-        rows, columns = pulled.max(initial=-1) + 1, pulling.min(initial=self.size)
-        self.coupling = geometry.coupling[:rows, columns:].copy()
-        self.pulled, self.pulling = slice(free, free + rows), slice(free + columns, None)
-        modal_variance = 1 / (self.information + fit.solution.lam @ self.weights)
+        # Each block but the last, with the pull of those after it.
+        self.blocks = [
+            (slice(free + start, free + end), np.ascontiguousarray(geometry.pull[start:end, end:]))
+            for start, end in pairwise([0, *geometry.ends[:-1]])
+        ]
+        self.modal_precision = self.information + fit.solution.lam @ self.weights
         self.lone = (
-            LoneRows.of(fit, noise, self.origin, self.axes, modal_variance) if noise else None
+            LoneRows.of(fit, noise, self.origin, self.axes, 1 / self.modal_precision)
+            if noise
+            else None
         )
         self.pairs = _Pairs(fit) if fit.predictor.penalty.has_dense_pairs else None
 
@@ -74,11 +77,10 @@ class StandardizedDense:
         variance = 1 / (information + lam @ self.weights)
         sd = np.sqrt(variance)
         trust = variance * gain
-        alone = trust * self.score + sd * z
-        rotated, pull = alone, np.zeros((len(z), 0))
-        if self.coupling.size:
-            pull = alone[:, self.pulling] @ self.coupling.T
-            rotated[:, self.pulled] -= trust[:, self.pulled] * pull
+        rotated = trust * self.score + sd * z
+        for own, pull in reversed(self.blocks):
+            rotated[:, own] -= trust[:, own] * (rotated[:, own.stop :] @ pull.T)
+        mean = rotated - sd * z
         log_density: Array | float = 0.0
         if self.lone and lone_log_gains is not None:
             rotated, log_density, through_lone = self.lone.forward(
@@ -114,15 +116,12 @@ class StandardizedDense:
             else:
                 gradient -= precision * centred
 
-            along_alone = gradient @ self.axes.T
-            along_lone, along_log_variance = through_lone(along_alone) if self.lone else (None, 0.0)
-            along_log_trust = np.zeros(z.shape)
-            if self.coupling.size:
-                along_pull = -along_alone[:, self.pulled] * trust[:, self.pulled]
-                along_log_trust[:, self.pulled] = along_pull * pull
-                along_alone[:, self.pulling] += along_pull @ self.coupling
-            along_z = along_alone * sd
-            along_log_trust += along_alone * trust * self.score
+            along_rotated = gradient @ self.axes.T
+            along_lone, along_log_variance = through_lone(along_rotated) if self.lone else (None,
+            0.0) for own, pull in self.blocks:
+                along_rotated[:, own.stop :] -= (along_rotated[:, own] * trust[:, own]) @ pull
+            along_z = along_rotated * sd
+            along_log_trust = along_rotated * mean
             # gI + p enters through the trust, through √v, and through the Jacobian ½ log v.
             along_total = -(along_log_trust + along_log_variance + (along_z * z + 1) / 2) * variance
             along_lam = along_total @ self.weights.T + along_precision @ penalty.weights.T
@@ -175,37 +174,3 @@ class _Pairs:
             return gradient
 
         return with_slopes_restored(moved, self.penalty, self.modal), centred, backward
-
-
-class StandardizedStick:
-    """A broken stick's changes of slope, as whitened departures from their least-squares values.
-
-    In these coordinates Jeffreys' prior is flat, and the positions can jump between their modes
-    while everything else stays where it is.
-    """
-
-    def __init__(self, fit: Working, bounded: bool) -> None:
-        assert fit.predictor.stick is not None
-        self.stick = fit.predictor.stick
-        self.plain = fit.predictor.plain
-        self.hinges = fit.hinges()[0]
-        self.size = self.stick.count
-        # Under a log or logit link, a wide prior keeps counts that separate finite.
-        self.precision = 30.0**-2 if bounded else 0.0
-
-    def forward(self, z: Array, positions: Array) -> Forward:
-        """The changes of slope, the free coefficients' shift, and what is added to each row."""
-        lower, scores, overlap, _ = self.hinges.solve(positions)
-        whitening = np.linalg.inv(lower)
-        changes = np.vecmat(scores + z, whitening)
-        # The free columns give up what the hinges could have fitted in their place.
-        shifts = np.zeros((*positions.shape, len(self.plain)))
-        shifts[..., self.plain] = -overlap @ self.hinges.to_coefficients.T
-        hinges = np.maximum(self.stick.x - positions[..., None], 0)
-
-        def backward(along_shift: Array, along_bend: Array) -> Array:
-            along_changes = np.matvec(hinges, along_bend) + np.matvec(shifts, along_shift)
-            return np.matvec(whitening, along_changes) - self.precision * z
-
-        found = changes, np.vecmat(changes, shifts), np.vecmat(changes, hinges)
-        return found, -self.precision * np.vecdot(z, z) / 2, backward

@@ -11,6 +11,7 @@ the gradient back through it, and those are called last to first.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -23,11 +24,13 @@ from bayes_splines.latent.marginal import Eliminated
 from bayes_splines.latent.problem import Problem
 from bayes_splines.latent.working import information_slope
 from bayes_splines.priors import series as ar
-from bayes_splines.samplers.hmc.dense import StandardizedDense, StandardizedStick
+from bayes_splines.samplers.hmc.dense import StandardizedDense
 from bayes_splines.samplers.hmc.gains import Gain, Named, Probes
 from bayes_splines.samplers.hmc.groups import StandardizedGroups
 from bayes_splines.samplers.hmc.lone import LoneRows
+from bayes_splines.samplers.hmc.scales import SeriesScales
 from bayes_splines.samplers.hmc.states import StandardizedStates
+from bayes_splines.samplers.hmc.stick import StandardizedStick
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Members
 
@@ -40,29 +43,36 @@ class Trace:
     ----------
     values
         Those that a `Likelihood` takes.
-    points
-        The hyperparameters of all the predictors, side by side.
+    coordinates, points
+        The hyperparameters of all the predictors side by side, as they are sampled and as they are.
     log_prior
         The log prior density of the states, with all Jacobians, if its `value` is wanted.
     steps
-        Functions that add to `along_state` and `along_points`, given the gradients by name.
+        Functions that add to the gradients `along_` those, given the gradients by name.
     """
 
     state: Array
     value: bool
+    coordinates: Array
     points: Array
     log_prior: Array
     along_state: Array
+    along_coordinates: Array
     along_points: Array
     values: Named = field(default_factory=dict)
     changes: Array | None = None
     steps: list[Callable[[Named], None]] = field(default_factory=list)
 
+    def conditions(self, name: str) -> Array:
+        """What a predictor's groups and states are standardized given: θ, and any stick's hats."""
+        bent = name == "mu" and "hats" in self.values
+        return np.hstack([self.values[name], self.values["hats"]]) if bent else self.values[name]
+
     def backward(self, gradients: Named) -> Array:
         """The log posterior's gradient along the states, from the log likelihood's by name."""
         for step in reversed(self.steps):
             step(gradients)
-        self.along_state[:, : self.points.shape[1]] = self.along_points
+        self.along_state[:, : self.points.shape[1]] = self.along_coordinates
         return self.along_state
 
 
@@ -84,13 +94,19 @@ class Density:
         self.dense = {name: StandardizedDense(fits[name]) for name in problem.varying}
         self.dense["mu"] = StandardizedDense(fits["mu"], fits.get("sigma"))
         self.lone = self.dense["mu"].lone
-        self.groups = {name: StandardizedGroups(fit) for name, fit in fits.items() if fit.grouped}
-        self.stick = None
-        if problem.mean.stick:
-            self.stick = StandardizedStick(fits["mu"], bounded=not problem.family.scale)
-        self.states = (
-            None if problem.moments is None else StandardizedStates(problem, approximation)
-        )
+        self.stick = StandardizedStick(problem, fits["mu"]) if problem.mean.stick else None
+        self.groups = {}
+        for name, fit in fits.items():
+            if fit.grouped:
+                bent = name == "mu" and self.stick
+                model = bent.with_hats(problem, fit) if bent else fit.conditional.model
+                self.groups[name] = StandardizedGroups(
+                    fit, model.eliminated(fit.mode.point).whitened
+                )
+        self.states = None
+        if problem.moments is not None:
+            hats = self.stick.hats if self.stick else np.empty((len(problem.y), 0))
+            self.states = StandardizedStates(problem, approximation, hats)
 
         sizes = {f"{name} hyperparameters": len(fit.hyper) for name, fit in fits.items()}
         sizes["stick"] = self.stick.size if self.stick else 0
@@ -104,10 +120,8 @@ class Density:
 
         self.mode = np.concatenate([fit.mode.point for fit in fits.values()])
         curvature = scipy.linalg.block_diag(*(fit.mode.curvature for fit in fits.values()))
-        change = np.eye(len(self.mode))
-        if problem.series and (inflated := self._inflated) is not None:
-            rho = self._position("rho")
-            change[inflated, rho] = ar.log_inflation(self.mode[rho])[1]
+        self.scales = self._series_scales() if problem.series else None
+        change = self.scales.jacobian() if self.scales else np.eye(len(self.mode))
         self.covariance = np.linalg.inv(change.T @ curvature @ change)
         self.gains = self._gains()
 
@@ -120,11 +134,19 @@ class Density:
 
     def forward(self, state: Array, positions: Any, value: bool) -> Trace:
         """What states stand for. `positions` are those of any broken stick."""
-        points = state[:, : len(self.mode)].astype(float)
+        coordinates = state[:, : len(self.mode)].astype(float)
+        along = np.zeros(coordinates.shape)
         trace = Trace(
-            state, value, points, np.zeros(len(state)), np.empty_like(state), np.zeros(points.shape)
+            state,
+            value,
+            coordinates,
+            coordinates,
+            np.zeros(len(state)),
+            np.empty_like(state),
+            along,
+            along,
         )
-        shifts = self._series_scale(trace) if self.problem.series else {}
+        shifts = self._series(trace, self.scales) if self.scales else {}
         self._constants(trace)
         for name in self.fits:
             self._predictor(trace, name, shifts.get(name, 0.0), positions)
@@ -148,29 +170,22 @@ class Density:
 
     # The steps forward.
 
-    def _series_scale(self, trace: Trace) -> Named:
-        """Turn the log sd of a series' innovations, which the data pin down, into the series' own.
-
-        Returns any shift that this makes in the coefficients of a noise curve.
-        """
-        rho, inflated = self._position("rho"), self._inflated
-        inflation, rate = ar.log_inflation(trace.points[:, rho])
-        inflation = inflation - ar.log_inflation(self.mode[rho])[0]
+    def _series(self, trace: Trace, scales: SeriesScales) -> Named:
+        """Make the points. Returns any shift that ρ makes in the coefficients of a noise curve."""
+        trace.points, inflation, through = scales.forward(trace.coordinates)
+        trace.along_points = np.zeros(trace.points.shape)
 
         def backward(gradients: Named) -> None:
-            along = (
-                gradients["sigma"][:, 0] if inflated is None else trace.along_points[:, inflated]
-            )
-            trace.along_points[:, rho] += rate * along
             if "rho" in gradients:
-                trace.along_points[:, rho] += gradients["rho"][:, 0]
+                trace.along_points[:, scales.rho] += gradients["rho"][:, 0]
+            along_inflation = gradients["sigma"][:, 0] if scales.sd is None else inflation
+            trace.along_coordinates += through(trace.along_points, along_inflation)
 
         trace.steps.append(backward)
         if self.states is None:
-            trace.values["rho"] = trace.points[:, rho : rho + 1]
-        if inflated is None:
+            trace.values["rho"] = trace.points[:, [scales.rho]]
+        if scales.sd is None:
             return {"sigma": np.outer(inflation, np.arange(self.dense["sigma"].size) == 0)}
-        trace.points[:, inflated] += inflation
         return {}
 
     def _constants(self, trace: Trace) -> None:
@@ -215,7 +230,14 @@ class Density:
             along_points[:, hyper.place["tau"]] += along_log_tau
 
         trace.steps.append(backward)
-        prior = _Prior(points, lam, regression, along_points, along_lam, along_regression)
+        prior = _Prior(
+            trace.coordinates[:, place],
+            lam,
+            regression,
+            trace.along_coordinates[:, place],
+            along_lam,
+            along_regression,
+        )
         if name == "mu" and self.stick:
             shift = self._stick(trace, self.stick, positions)
         self._dense(trace, name, prior, shift)
@@ -224,23 +246,26 @@ class Density:
 
     def _stick(self, trace: Trace, stick: StandardizedStick, positions: Array) -> Array:
         z = trace.state[:, self.place["stick"]].astype(float)
-        (trace.changes, shift, trace.values["bend"]), log_density, through = stick.forward(
-            z, positions
-        )
+        found, log_density, through = stick.forward(z, positions)
+        trace.changes, shift, trace.values["bend"], trace.values["hats"] = found
         trace.log_prior += log_density
 
         def backward(gradients: Named) -> None:
-            trace.along_state[:, self.place["stick"]] = through(gradients["mu"], gradients["bend"])
+            trace.along_state[:, self.place["stick"]] = through(
+                gradients["mu"], gradients["bend"], gradients["hats"]
+            )
 
         trace.steps.append(backward)
         return shift
 
     def _dense(self, trace: Trace, name: str, prior: "_Prior", shift: Array | float) -> None:
         gain, typical = self.gains.get(name), self.problem.predictors[name].prior
-        log_gain, through_gain = gain.forward(prior.points, trace.values) if gain else (0.0, None)
+        log_gain, through_gain = (
+            gain.forward(prior.coordinates, trace.values) if gain else (0.0, None)
+        )
         lone = self.gains.get(f"{name} lone rows")
         lone_gains, through_lone = (
-            lone.forward(prior.points, trace.values) if lone else (None, None)
+            lone.forward(prior.coordinates, trace.values) if lone else (None, None)
         )
         z = trace.state[:, self.place[name]].astype(float, copy=False)
         theta, log_density, through = self.dense[name].forward(
@@ -261,21 +286,21 @@ class Density:
             prior.along_lam[:] += along_lam
             prior.along_regression[:] += along_regression
             if through_gain:
-                through_gain(along_gain, prior.along_points, gradients)
+                through_gain(along_gain, prior.along_coordinates, gradients)
             if through_lone:
-                through_lone(along_lone, prior.along_points, gradients)
+                through_lone(along_lone, prior.along_coordinates, gradients)
 
         trace.steps.append(backward)
 
     def _groups(self, trace: Trace, name: str, prior: "_Prior") -> None:
         groups, key = self.groups[name], f"{name} groups"
-        log_gain, through_gain = self.gains[key].forward(prior.points, trace.values)
+        log_gain, through_gain = self.gains[key].forward(prior.coordinates, trace.values)
         trace.values[key], log_density, through = groups.forward(
             trace.state[:, self.place[key]],
             prior.lam[:, groups.taus],
             prior.regression[:, groups.pair],
             log_gain,
-            trace.values[name],
+            trace.conditions(name),
             trace.value,
         )
         trace.log_prior += log_density
@@ -285,8 +310,8 @@ class Density:
             trace.along_state[:, self.place[key]] = along_z
             prior.along_lam[:, groups.taus] += along_lam
             prior.along_regression[:, groups.pair] += along_regression
-            gradients[name] += along_theta
-            through_gain(along_gain, prior.along_points, gradients)
+            _add_to_conditions(gradients, name, along_theta)
+            through_gain(along_gain, prior.along_coordinates, gradients)
 
         trace.steps.append(backward)
 
@@ -298,7 +323,7 @@ class Density:
             trace.state[:, self.place["states"]],
             trace.points[:, series],
             log_noise,
-            trace.values["mu"],
+            trace.conditions("mu"),
             trace.values.get("mu groups", np.empty(0)),
             trace.value,
         )
@@ -310,7 +335,7 @@ class Density:
             )
             trace.along_state[:, self.place["states"]] = along_z
             trace.along_points[:, series] += along_series
-            gradients["mu"] += along_theta
+            _add_to_conditions(gradients, "mu", along_theta)
             if "mu groups" in gradients:
                 gradients["mu groups"] += along_effects
             through_noise(along_noise, trace.along_points[:, own], gradients)
@@ -323,44 +348,64 @@ class Density:
         """That of one of the mean's hyperparameters among all the coordinates."""
         return self.place["mu hyperparameters"].start + self.fits["mu"].hyper.place[name].start
 
-    @property
-    def _inflated(self) -> int | None:
-        """The position of a series' log sd. None if that is the intercept of a noise curve."""
-        if self.states:
-            return self._position("state")
-        return None if "sigma" in self.fits else self._position("sigma")
+    def _series_scales(self) -> SeriesScales:
+        rho = self._position("rho")
+        sigma = self._position("sigma") if "sigma" in self.fits["mu"].hyper.constants else None
+        if self.states is None:
+            return SeriesScales(self.mode, rho, sigma)
+        state = self._position("state")
+        log_innovation = self.mode[state] - ar.log_inflation(self.mode[rho])[0]
+        log_noise = np.log(np.median(self.states.noise_variance) + 1e-300) / 2
+        return SeriesScales(self.mode, rho, state, sigma, log_innovation - log_noise)
 
     def _gains(self) -> dict[str, Gain]:
         """The gains of each block. That of the states is instead the log of σ/σ̂ at each moment."""
         gains = {}
         for name, fit in self.fits.items():
-            probes, axes = Probes(fit), self.dense[name].axes.T
-            floor = 1e-9 * fit.solution.precision.max(initial=0) + 1e-300
-
-            def of_dense(eliminated: Eliminated, axes: Array = axes, floor: float = floor) -> Array:
-                return ((eliminated.with_priors.root @ axes) ** 2).sum(axis=0) + floor
-
-            curves = {}
-            if name == "mu" and self.problem.varying:
-                reach = (fit.predictor.matrix @ axes) ** 2
-                if self.lone:
-                    reach[self.lone.rows] *= 1e-6
-                curves = self._curves(reach)
-                if self.lone:
-                    gains["mu lone rows"] = self._of_lone_rows(self.lone, curves)
-            if curves or len(probes.positions):
-                gains[name] = probes.gain(of_dense, curves)
-            if fit.grouped and fit.predictor.members is not None:
-                codes = fit.predictor.members.codes
-                rows = Members(codes, np.ones((len(codes), 1))).block(
-                    fit.grouped.statistics.groups.count
-                )
-                gains[f"{name} groups"] = probes.gain(
-                    _of_groups, self._curves(rows) if curves else {}
-                )
+            place = self.place[f"{name} hyperparameters"]
+            covariance = self.covariance[place, place]
+            probes = Probes(
+                fit, covariance, partial(self._point, place), partial(self._information, name)
+            )
+            of_dense, of_groups = self._mean_curves() if name == "mu" else ({}, {})
+            if of_dense or len(probes.positions):
+                gains[name] = probes.gain("dense", of_dense)
+            if fit.grouped:
+                gains[f"{name} groups"] = probes.gain("groups", of_groups)
+            if name == "mu" and self.lone:
+                gains["mu lone rows"] = self._of_lone_rows(self.lone, of_dense)
         if self.states:
             gains["states"] = self._noise_at_moments(self.states.size)
         return gains
+
+    def _point(self, place: slice, coordinates: Array) -> Array:
+        """One predictor's point, from its coordinates."""
+        whole = self.mode.copy()
+        whole[place] = coordinates
+        return self.scales.forward(whole[None])[0][0, place] if self.scales else coordinates
+
+    def _information(self, name: str, eliminated: Eliminated) -> Named:
+        """The information about each dense coordinate, and about a typical group's level."""
+        along_axes = eliminated.with_priors.root @ self.dense[name].axes.T
+        floor = 1e-9 * self.dense[name].modal_precision
+        found = {"dense": (along_axes**2).sum(axis=0) + floor}
+        if isinstance(eliminated.whitened, Grouped):
+            levels = eliminated.whitened.information[:, 0, 0]
+            found["groups"] = np.exp(np.log(levels + 1e-300).mean(keepdims=True))
+        return found
+
+    def _mean_curves(self) -> tuple[dict[str, tuple[Array, Array]], ...]:
+        """`Gain.curves` for the mean's dense coordinates, and for its groups."""
+        mean = self.problem.mean
+        if not self.problem.varying:
+            return {}, {}
+        reach = (mean.matrix @ self.dense["mu"].axes.T) ** 2
+        if self.lone:
+            reach[self.lone.rows] *= 1e-6
+        if mean.members is None or mean.groups is None:
+            return self._curves(reach), {}
+        in_groups = Members(mean.members.codes, np.ones((len(reach), 1))).block(mean.groups.count)
+        return self._curves(reach), self._curves(in_groups)
 
     def _curves(self, reach: Any) -> dict[str, tuple[Array, Array]]:
         """For `Gain.curves`, given how far each row (rows) informs each coordinate (columns)."""
@@ -381,37 +426,39 @@ class Density:
             name: (centre, slopes - of_dense[name][1] @ shares.T)
             for name, (centre, slopes) in own.items()
         }
-        return Gain(np.empty(0, int), np.empty(0), np.empty((0, len(lone.rows))), curves)
+        return Gain.of_curves(curves)
 
     def _noise_at_moments(self, count: int) -> Gain:
         mean, moments = self.fits["mu"], self.problem.moments
         if "sigma" in mean.hyper.constants:
-            position = [mean.hyper.place["sigma"].start]
-            return Gain(np.array(position), mean.mode.point[position], np.array([[1.0], [0]]), {})
+            position = mean.hyper.place["sigma"].start
+            return Gain.of_distance(position, mean.mode.point[position])
         curves = {}
         if "sigma" in self.fits and moments is not None:
             shares = Members(moments, 1 / np.bincount(moments)[moments, None]).block(count)
             means = _dense_array(shares.T @ self.problem.predictors["sigma"].matrix)
             curves["sigma"] = self.fits["sigma"].theta, means.T
-        return Gain(np.empty(0, int), np.empty(0), np.empty((0, 1)), curves)
+        return Gain.of_curves(curves)
 
 
 @dataclass(frozen=True, eq=False)
 class _Prior:
-    """A predictor's points, the λ and γ that they give its blocks, and the gradient along each."""
+    """A predictor's hyperparameters as sampled, their λ and γ, and the gradient along each."""
 
-    points: Array
+    coordinates: Array
     lam: Array
     regression: Array
-    along_points: Array
+    along_coordinates: Array
     along_lam: Array
     along_regression: Array
 
 
-def _of_groups(eliminated: Eliminated) -> float:
-    """The groups' information about their levels, as a geometric mean."""
-    assert isinstance(eliminated.whitened, Grouped)
-    return float(np.exp(np.log(eliminated.whitened.information[:, 0, 0] + 1e-300).mean()))
+def _add_to_conditions(gradients: Named, name: str, along: Array) -> None:
+    """Add a gradient along `Trace.conditions` to those along its parts."""
+    width = gradients[name].shape[1]
+    gradients[name] += along[:, :width]
+    if along.shape[1] > width:
+        gradients["hats"] += along[:, width:]
 
 
 def _dense_array(matrix: Any) -> Array:

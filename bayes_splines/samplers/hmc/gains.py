@@ -4,17 +4,16 @@ Lower noise pins a curve down more tightly, and so does a smaller spread between
 correlation in time. Coefficients that were standardized by their information at the mode alone
 would lie in a funnel. So that information is multiplied by a *gain*, whose log is
 
-    Σₖ aₖΔₖ + bₖ(√(1 + Δₖ²) − 1)  +  Σ (θ − θ̂)ᵀc
+    Σₖ fₖ(Δₖ)  +  Σ (θ − θ̂)ᵀc
 
-Here Δₖ is a hyperparameter's distance from its mode. The hyperbola passes through the true values a
-little way to either side, and goes on straight. The second sum is over the coefficients of any
-other parameter that has terms, such as a noise curve. A gain is only a choice of coordinates: a
-poor one would slow the chains, and never change the posterior.
+Here Δₖ is a hyperparameter's distance from its mode. Each fₖ is a line plus three hyperbolas, which
+passes through the true values at two points on either side, and goes on straight. The second sum is
+over the coefficients of any other parameter that has terms, such as a noise curve. A gain is only a
+choice of coordinates: a poor one would slow the chains, and never change the posterior.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,10 @@ from bayes_splines.support.arrays import Array
 # Arrays with a row for each chain, by name: values, or the gradient along each of them.
 type Named = dict[str, Array]
 
+# In units of two standard deviations: where the hyperbolas bend, and where the truth is probed.
+_BENDS = np.array([-1.0, 0.0, 1.0])[:, None]
+_PROBED = np.array([-1.8, -0.8, 0.8, 1.8])
+
 
 @dataclass(frozen=True, eq=False)
 class Gain:
@@ -32,67 +35,92 @@ class Gain:
 
     Attributes
     ----------
-    positions, mode
-        The hyperparameters that matter, and their modal values.
+    positions, mode, units
+        The hyperparameters that matter, their modal values, and the unit of each one's Δ.
     shape
-        The rows aₖ, and then the rows bₖ.
+        The coefficients of `_features`: the lines' rows, and then those of each hyperbola.
     curves
         For each other parameter that has terms, its θ̂ and its matrix c.
     """
 
     positions: Array
     mode: Array
+    units: Array
     shape: Array
     curves: Mapping[str, tuple[Array, Array]]
 
+    @classmethod
+    def of_curves(cls, curves: Mapping[str, tuple[Array, Array]]) -> "Gain":
+        return cls(np.empty(0, int), np.empty(0), np.empty(0), np.empty((0, 1)), curves)
+
+    @classmethod
+    def of_distance(cls, position: int, mode: float) -> "Gain":
+        """The log gain that is one hyperparameter's distance from its mode."""
+        return cls(np.array([position]), np.array([mode]), np.ones(1), np.eye(len(_PROBED), 1), {})
+
     def forward(self, points: Array, values: Named) -> tuple[Array, Callable[..., None]]:
         """The log gains, and a function that passes the gradient along them back, in place."""
-        distance = points[:, self.positions] - self.mode
-        hyperbola = np.sqrt(1 + distance * distance)
-        log_gain = np.concatenate([distance, hyperbola - 1], axis=1) @ self.shape
-        for name, (centre, slopes) in self.curves.items():
-            log_gain = log_gain + (values[name] - centre) @ slopes
+        features, slopes = _features((points[:, self.positions] - self.mode) / self.units)
+        log_gain = features.reshape(len(points), -1) @ self.shape
+        for name, (centre, matrix) in self.curves.items():
+            log_gain = log_gain + (values[name] - centre) @ matrix
 
         def backward(along_gain: Array, along_points: Array, gradients: Named) -> None:
-            for name, (_, slopes) in self.curves.items():
-                gradients[name] += along_gain @ slopes.T
+            for name, (_, matrix) in self.curves.items():
+                gradients[name] += along_gain @ matrix.T
             if self.shape.shape[1] < along_gain.shape[1]:
                 along_gain = along_gain.sum(axis=1, keepdims=True)
-            along_shape = along_gain @ self.shape.T
-            count = len(self.positions)
-            bending = along_shape[:, count:] * distance / hyperbola
-            along_points[:, self.positions] += along_shape[:, :count] + bending
+            along_features = (along_gain @ self.shape.T).reshape(slopes.shape)
+            along_points[:, self.positions] += (along_features * slopes).sum(axis=1) / self.units
 
         return log_gain, backward
 
 
-class Probes:
-    """A fit's statistics at its mode, and two sds to either side along each hyperparameter."""
+def _features(distances: Array) -> tuple[Array, Array]:
+    """Δ and each hyperbola, zero at Δ = 0, and their slopes: (chain, feature, hyperparameter)."""
+    offsets = distances[:, None] - _BENDS
+    hyperbolas = np.sqrt(0.25 + offsets * offsets)
+    features = np.concatenate([distances[:, None], hyperbolas - np.sqrt(0.25 + _BENDS**2)], axis=1)
+    return features, np.concatenate([np.ones_like(features[:, :1]), offsets / hyperbolas], axis=1)
 
-    def __init__(self, fit: Working) -> None:
+
+class Probes:
+    """What some measures of information come to, at a fit's mode and along each hyperparameter.
+
+    `to_point` takes the coordinates in which they are sampled, which have this `covariance`, to a
+    point. `measure` returns an array for each thing that it measures in the model's statistics
+    there.
+    """
+
+    def __init__(
+        self,
+        fit: Working,
+        covariance: Array,
+        to_point: Callable[[Array], Array],
+        measure: Callable[[Eliminated], Named],
+    ) -> None:
         model, point = fit.conditional.model, fit.mode.point
         self.positions = np.flatnonzero(~fit.hyper.diagonal & ~_of_dense_pairs(fit))
         self.mode = point[self.positions]
-        sds = np.sqrt(np.diag(np.linalg.inv(fit.mode.curvature)))[self.positions]
-        self.reach = np.clip(2 * sds, 0.05, 1.5)
-        self.centre = fit.conditional.eliminated
-        steps = np.eye(len(point))[self.positions] * self.reach[:, None]
-        self.below = [model.eliminated(point - step) for step in steps]
-        self.above = [model.eliminated(point + step) for step in steps]
-
-    def gain(
-        self, information: Callable[[Eliminated], Any], curves: Mapping[str, tuple[Array, Array]]
-    ) -> Gain:
-        """The gain of whatever `information` measures in a model's statistics."""
-        centre = np.atleast_1d(information(self.centre))
-        below, above = (
-            np.log(np.reshape([information(each) for each in side], (-1, len(centre))) / centre)
-            for side in (self.below, self.above)
+        self.units = np.clip(2 * np.sqrt(np.diag(covariance)[self.positions]), 0.05, 2.5)
+        self.centre = measure(fit.conditional.eliminated)
+        steps = np.eye(len(point))[self.positions] * self.units[:, None]
+        probed = (
+            np.clip(to_point(point + reach * step), *fit.hyper.bounds)
+            for reach in _PROBED
+            for step in steps
         )
-        reach = self.reach[:, None]
-        slope = (above - below) / (2 * reach)
-        bend = (above + below) / (2 * (np.sqrt(1 + reach**2) - 1))
-        return Gain(self.positions, self.mode, np.vstack([slope, bend]), curves)
+        self.probed = [measure(model.eliminated(each)) for each in probed]
+
+    def gain(self, name: str, curves: Mapping[str, tuple[Array, Array]]) -> Gain:
+        """The gain of one of the things measured."""
+        centre = self.centre[name]
+        log_gains = np.log(
+            np.reshape([each[name] for each in self.probed], (-1, len(centre))) / centre
+        )
+        at_probes = _features(_PROBED[:, None])[0][..., 0]
+        shape = np.linalg.solve(at_probes, log_gains.reshape(len(_PROBED), -1))
+        return Gain(self.positions, self.mode, self.units, shape.reshape(log_gains.shape), curves)
 
 
 def _of_dense_pairs(fit: Working) -> Array:

@@ -11,21 +11,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_splines.latent.groups import Grouped
+from bayes_splines.latent.groups import Grouped, Statistics
 from bayes_splines.latent.working import Working
 from bayes_splines.samplers.hmc.dense import Forward
 from bayes_splines.support.arrays import Array
 
 
 class StandardizedGroups:
-    """The effects of the groups that have no columns, in the order of `Groups`."""
+    """The effects of the groups that have no columns, in the order of `Groups`.
 
-    def __init__(self, fit: Working) -> None:
-        statistics = fit.conditional.eliminated.whitened
+    The `statistics` are the fit's without any series. They may have further dense columns, whose
+    modal coefficients are zero.
+    """
+
+    def __init__(self, fit: Working, statistics: Statistics) -> None:
         assert isinstance(statistics, Grouped)
         self.groups = groups = statistics.groups
         self.size = groups.width
-        self.theta = fit.theta
+        self.theta = np.pad(fit.theta, (0, len(statistics.within.root) - len(fit.theta)))
         self.taus = np.unique(groups.positions)
         self.pair = [n for n, each in enumerate(fit.hyper.penalty.pairs) if each == groups.position]
         self.counts = np.bincount(groups.positions - groups.position) * groups.count

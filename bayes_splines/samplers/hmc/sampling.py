@@ -23,10 +23,12 @@ from bayes_splines.support.threads import in_parallel
 
 # In log density. A Metropolis test that is wrong by this much changes no digit that is printed.
 ROUNDING = 0.01
-_ACCEPTANCE = 0.88
+# The share of transitions that may be rejected, by which the step is tuned.
+_REJECTIONS = 0.12
 # The draws from which each stage of the warm-up learns, and the transitions that settle it first.
 _TAUGHT_BY, _SETTLING = 320, 3
-_MOST_THINNING = 24
+# A run is not lengthened once each draw that it keeps costs so many steps.
+_MOST_WORK = 40
 # From so many cells in a step's arrays, a second core repays the handing over.
 _SHARED_FROM = 200_000
 _JUMPS = 3
@@ -59,6 +61,7 @@ class Run:
         self.length = max(-(-settings.chains * settings.draws // self.count), 12)
         self.kept: Named = {}
         self.step = 0.5
+        self.rejections = _REJECTIONS
         self.warming_up = True
         self.preconditioner = Preconditioner.of(
             density.mode, density.covariance, density.size, density.dense_size
@@ -90,9 +93,11 @@ class Run:
         self._learn(_TAUGHT_BY)
         thinning = 1.0
         draws = self._fill(0, thinning)
-        while (
-            self.settings.thorough and thinning < _MOST_THINNING and (factor := _shortfall(draws))
-        ):
+        while self.settings.thorough and (factor := _shortfall(draws)):
+            if thinning * self.kept["n_steps"].mean() > _MOST_WORK:
+                break
+            # Chains mix slowly where they stick, and shorter steps let them through.
+            self.rejections = 0.6 * _REJECTIONS
             self._learn(3 * _TAUGHT_BY)
             survivors = (np.arange(1, self.length // factor + 1) * factor).astype(int) - 1
             for values in self.kept.values():
@@ -154,7 +159,7 @@ class Run:
             chances = np.concatenate([stats["acceptance_rate"] for stats in found])
             # A bad miss counts for more: it marks a narrow place, in which chains would stick.
             rejection = 1 - chances.mean() + 2 * (chances < 0.02).mean()
-            ratio = np.clip((1 - _ACCEPTANCE) / max(rejection, 0.01), 0.1, 3)
+            ratio = np.clip(self.rejections / max(rejection, 0.01), 0.1, 3)
             taken = np.median([stats["step_size"] for stats in found])
             self.step = min(
                 min(self.step, 1.15 * taken) * ratio ** (0.5 / (1 + number / 3)), QUARTER_TURN

@@ -36,20 +36,24 @@ class StandardizedStates:
         What the modal fit of the other terms leaves of each moment's working response.
     """
 
-    def __init__(self, problem: Problem, approximation: Approximation) -> None:
+    def __init__(self, problem: Problem, approximation: Approximation, further: Array) -> None:
+        """`further` are dense columns beside the mean's own, whose modal coefficients are zero."""
         series, moments, mean = problem.series, problem.moments, problem.mean
         assert series is not None and moments is not None
         fit, at = approximation.fits["mu"], approximation.at
         response, weights, _ = rows_of_mean(problem, at, robustly=True)
         if not problem.family.discrete:
             response, weights = _through_own_estimates(problem, at, response, weights)
-        rows = Stacked.of(mean.matrix, response - fit.fitted(), mean.members, mean.groups)
+        rows = Stacked.of(
+            np.hstack([mean.matrix, further]), response - fit.fitted(), mean.members, mean.groups
+        )
         states = States.of(rows, weights, moments, series)
 
         self.size = len(series)
         self.gaps, self.kinds = series.distinct_gaps
         self.counts = np.bincount(self.kinds)
-        self.theta, self.effects = fit.theta, fit.effects
+        self.theta = np.pad(fit.theta, (0, further.shape[1]))
+        self.effects = fit.effects
         own = mean.groups.size if mean.groups else 0
         self.residuals = states.means.values[:, -1]
         self.columns = np.ascontiguousarray(states.means.values[:, own:-1].T)
