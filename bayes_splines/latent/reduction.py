@@ -38,11 +38,20 @@ class Reduced:
     @classmethod
     def of(cls, matrix: Any, y: Array, w: Array) -> "Reduced":
         if scipy.sparse.issparse(matrix):
-            matrix = matrix.toarray()
+            return cls._of_sparse(matrix, y, w)
         scaled = np.empty((len(y), matrix.shape[1] + 1), order="F")
         scaled[:, :-1], scaled[:, -1] = matrix, y
         scaled *= np.sqrt(w)[:, None]
         return cls(triangular(scaled), len(y), float(w.sum()), float(np.log(w).sum()))
+
+    @classmethod
+    def _of_sparse(cls, matrix: Any, y: Array, w: Array) -> "Reduced":
+        """From cross-products. The first column is the intercept, which takes the level of y."""
+        level = float(np.average(y, weights=w))
+        gram = sparse_gram(matrix, y - level, w)[1]
+        triangle = root_of_gram(gram, gram.diagonal())
+        triangle[:, -1] += level * triangle[:, 0]
+        return cls(triangle, len(y), float(w.sum()), float(np.log(w).sum()))
 
     @property
     def root(self) -> Array:
@@ -130,15 +139,19 @@ def sparse_gram(matrix: Any, y: Array, w: Array) -> tuple[Any, Array]:
 
 
 def root_of_gram(gram: Array, squared_lengths: Array) -> Array:
-    """An upper triangle R with RᵀR = gram, which may be singular.
+    """An upper triangle R with RᵀR = gram, for the cross-products of [C y]. C may be singular.
 
     What is within the rounding of columns with these squared lengths is taken for zero.
     """
     lengths = np.sqrt(squared_lengths) + 1e-300
-    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram / lengths / lengths[:, None], 1e-13)
+    scaled = gram / lengths / lengths[:, None]
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(scaled[:-1, :-1], 1e-13)
     rows = np.zeros((max(rank, 1), len(gram)))
     rows[:rank, order - 1] = np.triu(factor[:rank])
-    return triangular(rows * lengths)
+    independent = order[:rank] - 1
+    rows[:rank, -1] = scipy.linalg.solve_triangular(factor[:rank, :rank], scaled[independent, -1],
+    "T") triangle = triangular(rows) triangle[-1, -1] = np.sqrt(max(scaled[-1, -1] - rows[:, -1] @
+    rows[:, -1], 0)) return triangle * lengths
 
 
 def merge[T: Any](parts: Iterable[T]) -> T:

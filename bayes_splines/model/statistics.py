@@ -11,6 +11,7 @@ from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.latent.groups import Grouped, Statistics, pooled, statistics_of, with_rss
 from bayes_splines.latent.reduction import Reduced, merge, rounding_noise
 from bayes_splines.model.serial import serial_errors
+from bayes_splines.model.tabulation import Tabulation
 from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array, row_chunks, subdivided
 from bayes_splines.support.threads import in_parallel
@@ -35,12 +36,35 @@ def reduce_rows(rows: Rows, design: Design) -> Statistics:
         from bayes_splines.latent.condensation import condense
 
         condensed = condense(rows, pieces[0], subdivided(pieces[1]))
-    if condensed is None:
+    if condensed is None and (tabulation := tabulated(rows, design)):
+        reduced = tabulation.reduced(design)
+    elif condensed is None:
         reduced = merge(rows.map(lambda table: _reduce_table(table, design)))
     else:
         reduced = _reduce_table(condensed.table, design).with_rss(condensed.rss)
         reduced = replace(reduced, rows=len(rows), log_weight=condensed.log_weight)
     return with_rss(reduced, rounding_rss(pooled(reduced)))
+
+
+def tabulated(rows: Rows, design: Design) -> Tabulation | None:
+    """The rows by their distinct values, if they are in memory and that saves work."""
+    return (
+        Tabulation.of(rows, design)
+        if isinstance(rows, Table) and len(rows) >= CONDENSE_FROM
+        else None
+    )
+
+
+def fitted_values(table: Table, design: Design, coefficients: Array) -> Array:
+    """The predictor at each row, for one vector of coefficients."""
+    if (tabulation := tabulated(table, design)) is None:
+        parts = table.chunks(len(design.ungrouped_penalty.penalized))
+        return np.concatenate([design.times(part, coefficients[None])[:, 0] for part in parts])
+    groups, own = design.groups, design.group_term
+    if groups is None or own is None:
+        return tabulation.times(design, coefficients) + design.offset(table)
+    effects = own.members(table).block(groups.count) @ coefficients[groups.columns]
+    return tabulation.times(design, groups.others(coefficients)) + effects + design.offset(table)
 
 
 def reduce_checked(rows: Rows, design: Design, unpenalized: Array | None = None) -> Statistics:

@@ -12,6 +12,7 @@ from bayes_splines.latent.laplace import Approximation, approximate
 from bayes_splines.latent.problem import Problem
 from bayes_splines.latent.working import rows_of_mean
 from bayes_splines.model.regression import Regression
+from bayes_splines.model.statistics import fitted_values
 from bayes_splines.model.training import Training
 from bayes_splines.search.cells import Cells
 from bayes_splines.search.moves import Move
@@ -161,8 +162,7 @@ class Candidate:
 
 
 def _of_gaussian(design: Design, theta: Array, log_sigma: float, table: Table) -> Table:
-    parts = table.chunks(len(design.ungrouped_penalty.penalized))
-    fitted = np.concatenate([design.times(part, theta[None])[:, 0] for part in parts])
+    fitted = fitted_values(table, design, theta)
     return table.with_response(table.y - fitted, table.w * np.exp(-2 * log_sigma))
 
 

@@ -79,6 +79,13 @@ class Design:
         return largest
 
     @cached_property
+    def group_term(self) -> Term | None:
+        """The term whose columns those `groups` are."""
+        return next(
+            (term for term, at in self.places() if self.groups and at == self.groups.columns), None
+        )
+
+    @cached_property
     def ungrouped_penalty(self) -> Penalty:
         """The penalty without their columns. It keeps their λ."""
         return (
@@ -173,19 +180,19 @@ class Design:
 
     def split(self, table: Table, along: str = "", deriv: int = 0) -> tuple[Array, Any]:
         """C without the columns of any `groups`, and each row's part in those."""
-        own = [term for term, at in self.places() if self.groups and at == self.groups.columns]
+        own = self.group_term
         matrix = self._matrix(
-            tuple(term for term in self.terms if term not in own), table, along, deriv
+            tuple(term for term in self.terms if term is not own), table, along, deriv
         )
-        return matrix, own[0].members(table, along, deriv) if own else None
+        return matrix, own.members(table, along, deriv) if own else None
 
     def compact(self, table: Table) -> tuple[Any, Any]:
         """As `split`, but the matrix is sparse if a second large grouping has columns in it."""
         if not self.has_sparse_columns:
             return self.split(table)
         blocks, members = [scipy.sparse.csr_array(np.ones((len(table), 1)))], None
-        for term, columns in self.places():
-            if self.groups and columns == self.groups.columns:
+        for term in self.terms:
+            if term is self.group_term:
                 members = term.members(table)
             elif term.grouping:
                 blocks.append(term.members(table).block(len(term.grouping.levels)))
@@ -211,8 +218,8 @@ class Design:
     def dense_places(self) -> Iterator[tuple[Term, slice]]:
         """Each term that has columns, with their slice among those that remain without `groups`."""
         start = 1
-        for term, columns in self.places():
-            if not (self.groups and columns == self.groups.columns):
+        for term in self.terms:
+            if term is not self.group_term:
                 yield term, slice(start, start + term.width)
                 start += term.width
 
