@@ -110,8 +110,8 @@ def _with_sigma_integrated(problem: Problem, start: Approximation | None) -> App
     assert problem.sufficient is not None
     observations = Observations(problem.sufficient, problem.log_weight / 2)
     model = GaussianModel(hyper, lambda: observations)
-    point, new = _starting_point(hyper, start.fits["mu"] if start else None, {}, hyper.log_unit)
-    mode = find_mode(model, best_start(model, point, new | hyper.diagonal))
+    point, _ = _starting_point(hyper, start.fits["mu"] if start else None, {}, hyper.log_unit)
+    mode = find_mode(model, best_start(model, point))
     solution = mode.conditional.solution
     fit = Working(problem.mean, mode, mode.conditional.coefficients)
     log_sigma = np.log(solution.penalized_rss / solution.dof) / 2

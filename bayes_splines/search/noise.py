@@ -22,6 +22,9 @@ from bayes_splines.terms.term import Term
 FEWEST = 20
 # Outside the Gaussian family, both forms put every row into every step of the sampler.
 MOST_LATENT_ROWS = 20_000
+# Shared noise that multiplies the variance of the tied rows' means by less would hardly widen a
+# band.
+_MATTERS = 1.5
 _OVERRIDE = "errors='independent'"
 
 
@@ -61,7 +64,7 @@ def to_shared_noise(candidate: Candidate, name: str, term: Term) -> Move | None:
         return None
     spread = max(cells.dispersion * (cells.rows - len(cells)) / cells.rss, 1)
     promise = len(cells) * (spread - 1 - np.log(spread)) / 2 + moves.SHARED_NOISE
-    if promise < 0:
+    if promise < 0 or spread < _MATTERS:
         return None
     shared = RandomIntercepts(Grouping((training.as_groups(x),)))
     if not _stays_narrow(design, shared):

@@ -48,22 +48,26 @@ def to_larger_basis(
     if term.grouping or not term.size:
         return None
     ladder = _splines if term.basis else _surfaces
-    best, first, misses = None, None, 0
-    for larger in ladder(candidate, name, term, even_if_given):
+    label = candidate.regression.family.parameter(name).qualified(term.label)
+    best, first = None, None
+    offered = list(ladder(candidate, name, term, even_if_given))
+    while offered:
         cells, log_unit = candidate.cells(name, term).discounted, candidate.log_unit(name)
         if not cells.determine(term):
             return None
         first = first or cells.fit(term, log_unit)
-        log_odds = moves.EACH_DOUBLING * np.log2(larger.width / term.width)
-        promise = cells.fit(larger, log_unit).log_evidence - first.log_evidence + log_odds
-        if best is None or promise > best.promise:
-            label = candidate.regression.family.parameter(name).qualified(term.label)
+        found = []
+        for larger in offered:
+            log_odds = moves.EACH_DOUBLING * np.log2(larger.width / term.width)
+            promise = cells.fit(larger, log_unit).log_evidence - first.log_evidence + log_odds
             meaning = f"{label} has grown to k = {stated_size(larger)}"
-            best = Move(
-                "size", name, term, larger, log_odds, promise, meaning, f"k={stated_size(term)}"
-            )
-        elif (misses := misses + 1) > 1:
+            override = f"k={stated_size(term)}"
+            found.append(Move("size", name, term, larger, log_odds, promise, meaning, override))
+        step = max(found, key=lambda move: move.promise)
+        if step.promise <= (best.promise if best else 0):
             break
+        # A surface grows a little at a time, so it goes on for as long as that pays.
+        best, offered = step, _enlarged(candidate, step.new, even_if_given)
     return best
 
 
@@ -90,8 +94,12 @@ def _splines(candidate: Candidate, name: str, term: Term, even_if_given: bool) -
 def _surfaces(candidate: Candidate, name: str, term: Term, even_if_given: bool) -> Iterator[Term]:
     """The surface at each next larger size, if it is crowded."""
     if candidate.edf(name, term) > _CROWDED * term.width:
-        larger = term.enlarged(candidate.training.profiles, even_if_given)
-        yield from (each for each in larger if each.width <= _WIDEST_SURFACE)
+        yield from _enlarged(candidate, term, even_if_given)
+
+
+def _enlarged(candidate: Candidate, term: Term, even_if_given: bool) -> list[Term]:
+    larger = term.enlarged(candidate.training.profiles, even_if_given)
+    return [each for each in larger if each.width <= _WIDEST_SURFACE]
 
 
 def _promise_of_band(cells: Cells, k: int, serial: bool) -> float:

@@ -18,6 +18,9 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.terms.term import Term
 
 MOST_SPOTS = 4
+import os
+
+OV = float(os.environ.get("OV", 1))
 _FEWEST_CELLS, _CELLS = 20, 400
 # The mixtures of a spot's columns that stand for it, and their table's steps to a knot spacing.
 _RANK, _STEPS = 5, 512
@@ -34,6 +37,10 @@ def to_rough_spot(candidate: Candidate, name: str, term: Term, forced: bool = Fa
     ours = key in candidate.choices or term.setting("adaptive") in ("auto", True)
     if name != "mu" or not ours or len(taken) == MOST_SPOTS:
         return None
+    # Along the time of an ar(), a sharp feature is a large innovation, which noise could explain.
+    clock = candidate.regression.design.clock
+    if clock and clock.t == term.predictors[0] and not forced:
+        return None
     cells = candidate.cells(name, term).discounted.coarsened(_CELLS)
     if len(cells) < _FEWEST_CELLS and not forced:
         return None
@@ -42,6 +49,14 @@ def to_rough_spot(candidate: Candidate, name: str, term: Term, forced: bool = Fa
     span = term.along_axis(np.array([profiles[term.keys[0]].lower, profiles[term.keys[0]].upper]))
     ends, columns = _every_spot(term.along_axis(cells.table.values[term.keys[0]]), span)
     gains = _log_bayes_factors(columns, cells.table, cells.fit(term, log_unit))
+    # Spots that shared a place could stand in for each other. Their middle halves hold their
+    # variance.
+    for stretch in taken:
+        other = term.along_axis(term.predictors[0].positions(stretch))
+        apart = np.abs(ends.mean(axis=1) - other.mean())
+        gains[apart < OV * (np.ptp(ends, axis=1) + np.ptp(other)) / 4] = -np.inf
+    if not np.isfinite(gains.max()):
+        return None
     rough = term.rebuilt(profiles, adaptive=[*taken, term.stretch(ends[gains.argmax()])])
 
     first = rough.penalty.labels[1].removeprefix(f"{term.label} ")
