@@ -149,9 +149,11 @@ def root_of_gram(gram: Array, squared_lengths: Array) -> Array:
     rows = np.zeros((max(rank, 1), len(gram)))
     rows[:rank, order - 1] = np.triu(factor[:rank])
     independent = order[:rank] - 1
-    rows[:rank, -1] = scipy.linalg.solve_triangular(factor[:rank, :rank], scaled[independent, -1],
-    "T") triangle = triangular(rows) triangle[-1, -1] = np.sqrt(max(scaled[-1, -1] - rows[:, -1] @
-    rows[:, -1], 0)) return triangle * lengths
+    of_y = scaled[independent, -1]
+    rows[:rank, -1] = scipy.linalg.solve_triangular(factor[:rank, :rank], of_y, "T")
+    triangle = triangular(rows)
+    triangle[-1, -1] = np.sqrt(max(scaled[-1, -1] - rows[:, -1] @ rows[:, -1], 0))
+    return triangle * lengths
 
 
 def merge[T: Any](parts: Iterable[T]) -> T:

@@ -117,8 +117,10 @@ class StandardizedDense:
                 gradient -= precision * centred
 
             along_rotated = gradient @ self.axes.T
-            along_lone, along_log_variance = through_lone(along_rotated) if self.lone else (None,
-            0.0) for own, pull in self.blocks:
+            along_lone, along_log_variance = (
+                through_lone(along_rotated) if self.lone else (None, 0.0)
+            )
+            for own, pull in self.blocks:
                 along_rotated[:, own.stop :] -= (along_rotated[:, own] * trust[:, own]) @ pull
             along_z = along_rotated * sd
             along_log_trust = along_rotated * mean
