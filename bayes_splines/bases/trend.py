@@ -27,8 +27,8 @@ import numpy as np
 from bayes_splines.support.arrays import Array
 
 # A fitted curve shows a series' turns smoothed. Each new bend moves the curve as far as an old one,
-# in a sixth of the time. With 1, the 95% band held 83% of the forecasts of real series.
-SHARPER = 6.0
+# in an eighth of the time. With 1, 95% bands held about 83% of the later values of real series.
+SHARPER = 8.0
 # An end slope further than this many s from the mean is likely a last wiggle, and fades sooner.
 STEEPEST = 2.0
 # The white noise that drives the bends is constant between these times, in units of their time
