@@ -131,7 +131,13 @@ class Gamma(Family):
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         shape, residual = at["sigma"] ** -2, np.log(y) - at.linear["mu"]
-        excess, gap = np.exp(residual) - 1, np.log(shape) - scipy.special.digamma(shape)
+        excess = np.exp(residual) - 1
+        # log(shape) − ψ(shape) cancels too, and is the derivative of the same series.
+        gap = np.where(
+            shape < 1e4,
+            np.log(shape) - scipy.special.digamma(shape),
+            (1 + 1 / (6 * shape)) / (2 * shape),
+        )
         return {"mu": shape * excess, "sigma": 2 * shape * (excess - residual - gap)}
 
     def information(self, name: str, at: Parameters) -> Any:
