@@ -84,7 +84,8 @@ def partitioned(tmp_path_factory):
 
 
 @pytest.mark.parametrize("formula", ["y ~ s(x)", "y ~ s(x) + g"])
-def test_dask_gives_the_same_posterior(partitioned, formula, tmp_path):
+def test_dask_gives_the_same_posterior(partitioned, formula, tmp_path, monkeypatch):
+    monkeypatch.setattr("bayes_splines.search.partitions.COLLECTED_ROWS", 0)
     bayes(formula, partitioned, weights="w").save(tmp_path / "fit.nc")
     fit, expected = bs.load(tmp_path / "fit.nc"), bayes(formula, DATA, weights="w")
     assert_allclose(fit.draws["lam"], expected.draws["lam"], rtol=1e-6)

@@ -6,7 +6,9 @@ import scipy
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.latent.penalized import reml
+from bayes_splines.latent.hyperparameters import Hyperparameters
+from bayes_splines.latent.marginal import GaussianModel, Observations
+from bayes_splines.latent.mode import restricted_mode
 from bayes_splines.latent.reduction import Reduced
 from bayes_splines.priors.penalties import Penalty
 from tests.cases import PENALTIES
@@ -51,6 +53,9 @@ def test_reml_maximizes_the_marginal_likelihood(penalty: Penalty):
             y, cov=np.eye(40) + matrix * variance @ matrix.T
         )
 
-    found = reml(Reduced.of(matrix, y, np.ones(40)), penalty, known_scale=True).lam
+    rows = Observations(Reduced.of(matrix, y, np.ones(40)))
+    model = GaussianModel(Hyperparameters(penalty), lambda: rows, known_scale=True)
+    held = np.zeros(len(penalty), dtype=bool)
+    found = restricted_mode(model, np.zeros(len(penalty)), held).solution.lam
     best = scipy.optimize.minimize(deviance, np.zeros(len(penalty)), method="Nelder-Mead")
     assert deviance(np.log(found)) == pytest.approx(best.fun, abs=1e-3)

@@ -1,4 +1,4 @@
-"""Every engine in the table samples the posterior of `fit.model`, which a reader can follow."""
+"""Every route in the table samples the posterior of `fit.model`, which a reader can follow."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,7 +10,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 from bayes_splines.latent.reduction import Reduced
-from bayes_splines.samplers import ENGINES
+from bayes_splines.samplers import ROUTES
 from bayes_splines.samplers.draws import Settings
 from tests.cases import MOTORCYCLE, PENALTIES, bayes, fitted, monte_carlo_gap, motorcycle_fit, sine
 
@@ -30,7 +30,11 @@ def small_problem(name):
         Reduced.of(matrix, y, np.ones(60)),
     )
     mean = replace(
-        problem.mean, matrix=reduced.root, penalty=penalty, prior_rows=np.empty((0, width + 1))
+        problem.mean,
+        matrix=reduced.root,
+        penalty=penalty,
+        prior_rows=np.empty((0, width + 1)),
+        terms=(slice(1, width),),
     )
     sigma = replace(problem.predictors["sigma"], matrix=np.ones((width, 1)))
     problem = replace(
@@ -42,6 +46,19 @@ def small_problem(name):
         extra_rss=reduced.rss,
     )
 
+    # The surrogate is built from the rows themselves.
+    by_row = replace(
+        problem,
+        y=y,
+        predictors={
+            "mu": replace(mean, matrix=matrix),
+            "sigma": replace(sigma, matrix=np.ones((60, 1))),
+        },
+        reduced=None,
+        extra_rows=0,
+        extra_rss=0.0,
+    )
+
     axes = np.meshgrid(*[np.linspace(-10, 25, 100)] * len(penalty))
     log_lam = np.column_stack([each.ravel() for each in axes])
     precision = matrix.T @ matrix + penalty.precision(np.exp(log_lam))[:, None] * np.eye(width)
@@ -49,18 +66,20 @@ def small_problem(name):
     determinants = penalty.log_determinant(np.exp(log_lam)) - np.linalg.slogdet(precision)[1]
     prior = scipy.stats.halfcauchy.logpdf(np.exp(-log_lam / 2)) - log_lam / 2
     density = (determinants - (60 - free.sum()) * np.log(squares)) / 2 + prior.sum(axis=1)
-    return problem, log_lam, scipy.special.softmax(density)
+    return problem, by_row, log_lam, scipy.special.softmax(density)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("engine", ENGINES)
-def test_an_engine_samples_the_posterior_or_says_what_stops_it(engine, penalty):
-    problem, log_lam, weights = small_problem(penalty)
-    if obstacle := ENGINES[engine].obstacle(problem):
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_route_samples_the_posterior_or_says_what_stops_it(name, penalty):
+    reduced, by_row, log_lam, weights = small_problem(penalty)
+    problem = by_row if name == "surrogate" else reduced
+    route = ROUTES[name]
+    if obstacle := route.obstacle(problem):
         assert len(problem.labels) > 1
-        assert obstacle == "more than one smooth"
+        assert (name, obstacle) == ("quadrature", "more than one smooth")
         return
-    draws, again = (ENGINES[engine].sample(problem, Settings(1000, 4, 1, False)) for _ in "12")
+    draws, again = (route.sample(problem, Settings(1000, 4, 1, False)) for _ in "12")
     assert set(draws.variables) == set(problem.reported)
     assert (draws["coef"] == again["coef"]).all()
     expected = np.random.default_rng(0).choice(log_lam, (4, 10_000), p=weights)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayes_splines as bs
-from bayes_splines.samplers.hmc import chains, guide, sampling
+from bayes_splines.samplers.hmc import chains, sampling
 from bayes_splines.support import arrays
 from bayes_splines.terms import design
 from tests.cases import assert_same_draws, bayes, sine
@@ -78,36 +78,29 @@ def test_posteriors(formula, options, monkeypatch):
     assert fit.edf == pytest.approx(plain.edf, rel=0.01)
 
 
-def test_a_guide_for_the_steps_changes_nothing(monkeypatch):
-    def fit():
-        return bayes("n ~ s(x, k=8) + re(g)", subjects(5000, 200), family="poisson")
-
-    guided = fit()
-    monkeypatch.setattr(guide, "suits", lambda problem: False)
-    plain = fit()
-    assert (guided.draws["coef"] != plain.draws["coef"]).any()
-    assert_same_draws(guided, plain)
-
-
-def test_a_guide_that_misleads_is_dropped():
+def test_small_groups_of_binary_rows_take_few_steps():
     rng, g = np.random.default_rng(0), np.repeat(np.arange(1000), 5)
     x = rng.uniform(size=len(g))
     y = rng.logistic(np.sin(6 * x) + rng.normal(size=1000)[g]) > 0
-    fit = bayes("y ~ s(x, k=8) + re(g)", {"x": x, "g": g, "y": y}, family="binomial", sampler="hmc")
+    fit = bayes(
+        "y ~ s(x, k=8) + re(g)", {"x": x, "g": g, "y": y}, family="binomial", sampler="split hmc"
+    )
     assert not fit.draws.health.faults()
     assert fit.draws.stats["n_steps"].mean() < 6
     assert fit.draws["tau"][:, 1].mean() == pytest.approx(1, abs=3 * fit.draws["tau"][:, 1].std())
 
 
-def test_orbits_in_single_precision_change_nothing(monkeypatch):
+def test_steps_in_single_precision_change_nothing(monkeypatch):
     def fit():
-        return bayes("n ~ s(x, k=8) + re(g)", subjects(5000, 1000), family="poisson")
+        return bayes(
+            "n ~ s(x, k=8) + re(g)", subjects(5000, 1000), family="poisson", sampler="split hmc"
+        )
 
     kinds, advance = set(), chains.Chains.advance
 
-    def watched(self, careful):
-        kinds.add(self.state.dtype.name)
-        return advance(self, careful)
+    def watched(self, step, careful):
+        kinds.add(self.place.q.dtype.name)
+        return advance(self, step, careful)
 
     monkeypatch.setattr(chains.Chains, "advance", watched)
     single = fit()
