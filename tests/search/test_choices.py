@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.model import correlation
+from bayes_splines.search.candidates import Candidate
 from tests.cases import MOTORCYCLE, bayes, lidar, public, series, sine
 
 
@@ -204,13 +204,16 @@ def test_a_series_does_not_stand_in_for_the_knots_of_a_wave(seed):
 
 
 def test_a_long_series_spends_no_time_on_a_basis_that_would_follow_the_noise(monkeypatch):
-    data, sizes, best_with = series(0.7, 3000), set(), correlation.best_with
+    data = series(0.7, 3000)
+    sizes = set()
+    after = Candidate.after
 
-    def watched(clock, candidates, **options):
-        sizes.update(each.regression.design.terms[0].size for each in candidates)
-        return best_with(clock, candidates, **options)
+    def watched(candidate, move):
+        moved = after(candidate, move)
+        sizes.add(moved.regression.design.terms[0].size)
+        return moved
 
-    monkeypatch.setattr(correlation, "best_with", watched)
+    monkeypatch.setattr(Candidate, "after", watched)
     data["x"] = np.random.default_rng(1).normal(size=len(data))
     assert bayes("y ~ s(t) + s(x)", data).full_formula.endswith("ar(t)")
     assert sizes == {(20,)}
