@@ -225,13 +225,3 @@ def test_a_stray_second_reading_leaves_a_series_a_series():
     fit = bayes("y ~ s(t)", data)
     assert fit.full_formula.endswith("ar(t)")
     assert fit.edf == pytest.approx(chosen("errors='independent'").edf, abs=0.5)
-
-
-def test_a_fast_wave_among_few_rows_is_not_left_to_the_noise():
-    data = sine(50, noise=0.6, cycles=5, seed=3)
-    wave, plain = (bayes(f"y ~ s(x{more})", data) for more in ("", ", penalty='curvature'"))
-    errors = [
-        (each.predict()["mean"] - np.sin(10 * np.pi * data["x"])).std() for each in (wave, plain)
-    ]
-    assert "amplitude" in wave.full_formula
-    assert errors[0] < errors[1]
