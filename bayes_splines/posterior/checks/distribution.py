@@ -14,11 +14,17 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.support.links import IDENTITY
 from bayes_splines.terms.term import quote
 
+# A band is at fault if its coverage differs by so much between two thirds of a predictor, and is so
+# far from its level in one of them.
+_UNEVEN_COVERAGE = 0.06
+_WRONG_COVERAGE = 0.05
+
 
 def coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
-    """Are the residuals as large in each third of each predictor?"""
+    """Are the residuals as large in each third of each predictor? The clearest fault is first."""
     training = posterior.training
     inside = np.abs(residuals) < scipy.special.ndtri((1 + BAND) / 2)
+    faults = []
     for column in training.numeric:
         x = training.table.values[column.key]
         cuts = np.quantile(x, [1 / 3, 2 / 3])
@@ -27,16 +33,23 @@ def coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
         if len(parts) < 2:
             continue
         chance = scipy.stats.kruskal(*(np.abs(residuals[third == part]) for part in parts)).pvalue
-        coverage = {part: inside[third == part].mean() for part in parts}
-        if chance < ALPHA / len(training.numeric) and np.ptp(list(coverage.values())) > 0.06:
-            worst = min(coverage, key=coverage.__getitem__)
-            low, high = (column.show(cut, np.ptp(x) / 20) for cut in cuts)
-            where = (f"up to {low}", f"between {low} and {high}", f"above {high}")[worst]
-            problem = (
-                f"The {BAND:.0%} band covers {coverage[worst]:.0%} for {column.name} {where}, "
-                f"and up to {max(coverage.values()):.0%} elsewhere"
-            )
-            yield Finding("coverage", problem, _for_uneven_noise(posterior, column))
+        if not chance < ALPHA / len(training.numeric):
+            continue
+
+        # The fault lies where the band is furthest from its level, whether too narrow or too wide.
+        shares = np.array([inside[third == part].mean() for part in parts])
+        worst = np.abs(shares - BAND).argmax()
+        if np.ptp(shares) <= _UNEVEN_COVERAGE or abs(shares[worst] - BAND) <= _WRONG_COVERAGE:
+            continue
+        low, high = (column.show(cut, np.ptp(x) / 20) for cut in cuts)
+        where = (f"up to {low}", f"between {low} and {high}", f"above {high}")[parts[worst]]
+        fault = "narrow" if shares[worst] < BAND else "wide"
+        problem = (
+            f"The {BAND:.0%} band is too {fault} for {column.name} {where}, where it covers "
+            f"{shares[worst]:.0%}, against {inside[third != parts[worst]].mean():.0%} elsewhere"
+        )
+        faults.append((chance, Finding("coverage", problem, _for_uneven_noise(posterior, column))))
+    yield from (finding for _, finding in sorted(faults))
 
 
 def _for_uneven_noise(posterior: Posterior, column: Column) -> str:
