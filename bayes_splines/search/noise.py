@@ -56,13 +56,19 @@ def to_shared_noise(candidate: Candidate, name: str, term: Term) -> Move | None:
     training, design, x = candidate.training, candidate.regression.design, term.predictors[0]
     distinct = training.profiles[x.key].distinct
     grouped = any(each.name == x.name and each.categorical for each in training.schema.predictors)
-    if grouped or x != x.source or not FEWEST <= distinct <= training.count / 2:
+    # A binomial's trials are tied rows, whether they come one by one or in totals.
+    binomial = candidate.regression.family.column == "trials"
+    rows = training.table.sizes.sum() if binomial else training.count
+    if grouped or x != x.source or not FEWEST <= distinct <= rows / 2:
         return None
     cells = candidate.cells(name, term)
-    # If tied rows agree exactly, their shared noise would leave σ at zero.
-    if cells.rss < 1e-3 * cells.rows:
+    if binomial:
+        spread = max(cells.dispersion, 1)
+    elif cells.rss < 1e-3 * cells.rows:
+        # If tied rows agree exactly, their shared noise would leave σ at zero.
         return None
-    spread = max(cells.dispersion * (cells.rows - len(cells)) / cells.rss, 1)
+    else:
+        spread = max(cells.dispersion * (cells.rows - len(cells)) / cells.rss, 1)
     promise = len(cells) * (spread - 1 - np.log(spread)) / 2 + moves.SHARED_NOISE
     if promise < 0 or spread < _MATTERS:
         return None
