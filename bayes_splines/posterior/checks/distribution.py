@@ -18,6 +18,7 @@ from bayes_splines.terms.term import quote
 # far from its level in one of them.
 _UNEVEN_COVERAGE = 0.06
 _WRONG_COVERAGE = 0.05
+_MOST_NAMED = 6
 
 
 def coverage(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
@@ -104,6 +105,10 @@ def skewness(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
         return
     lower, middle, upper = np.quantile(residuals, [0.05, 0.5, 0.95])
     lean = (upper + lower - 2 * middle) / (upper - lower)
+    # A gross outlier pulls the curve towards it, which leaves its neighbours far on the other side.
+    furthest = residuals[np.abs(residuals).argmax()]
+    if abs(furthest) > _gross(len(residuals)) and furthest * lean < 0:
+        return
     # Under normality, that ratio has a standard error of 1.07/√n.
     if abs(lean) > max(0.12, -scipy.special.ndtri(ALPHA / 4) * 1.07 / np.sqrt(len(residuals))):
         remedy, plain = "try family='shash'", posterior.training.schema.link is IDENTITY
@@ -141,24 +146,28 @@ def overdispersion(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
 
 
 def outliers(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
-    gross = np.abs(residuals) > -scipy.special.ndtri(ALPHA / 10 / len(residuals))
-    if not gross.any():
+    """Are any residuals too large for so many rows? The worst rows are named."""
+    rows = np.flatnonzero(np.abs(residuals) > _gross(len(residuals)))
+    if not len(rows):
         return
-    table, rows = posterior.training.table, np.flatnonzero(gross)
+    table = posterior.training.table
     predictive = posterior.thinned(200).predictive(table.take(rows))
-    worst = predictive.log_density(table.y[rows]).argmin()
-    ends = (each[0] for each in predictive.take(np.array([worst])).interval(0.95))
-    y, lower, upper = posterior.training.schema.link.inverse(
-        np.array([table.y[rows[worst]], *ends])
-    )
-    some = f"{len(rows)} rows are gross outliers" if len(rows) > 1 else "One row is a gross outlier"
-    problem = (
-        f"{some} (row {table.index[rows[worst]]} holds {y:g}, against a 95% "
-        f"band of {lower:.3g} to {upper:.3g})"
-    )
-    yield Finding(
-        "outliers", problem, "correct any error, or add a 0/1 column that marks the event"
-    )
+    order = predictive.log_density(table.y[rows]).argsort()
+    worst, *others = rows[order[:_MOST_NAMED]]
+    ends = (each[0] for each in predictive.take(order[:1]).interval(0.95))
+    y, lower, upper = posterior.training.schema.link.inverse(np.array([table.y[worst], *ends]))
+    some = f"{len(rows)} rows are gross outliers" if others else "One row is a gross outlier"
+    band = " to ".join(f"{float(f'{end:.3g}'):g}" for end in (lower, upper))
+    detail = f"row {table.index[worst]} holds {y:g}, against a 95% band of {band}"
+    if others:
+        detail += f"; next worst: {', '.join(str(table.index[row]) for row in others)}"
+    remedy = "correct any error, or add a 0/1 column that marks the event"
+    yield Finding("outliers", f"{some} ({detail})", remedy)
+
+
+def _gross(rows: int) -> float:
+    """The size of residual that hardly any of so many rows would reach by chance."""
+    return float(-scipy.special.ndtri(ALPHA / 10 / rows))
 
 
 def zeros(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
