@@ -5,6 +5,7 @@ import pytest
 import scipy
 
 import bayes_splines as bs
+from benchmarks.real_models import dataset
 from tests.cases import SIMULATED, bayes, lidar, public, series, sine
 
 X = np.linspace(0, 1, 400)
@@ -109,3 +110,51 @@ def test_a_growing_season_gets_advice_that_mends_it():
     (finding,) = bayes(formula, data).check().findings
     assert finding.remedy == "add cyclic(month, k=12, period=12, by=date)"
     assert bayes(f"{formula} + {finding.remedy[4:]}", data).check().passed
+
+
+def test_a_band_that_is_too_wide_is_named_where_it_is():
+    found = findings(bayes("y ~ x", {"x": X, "y": X + NOISE * np.where(X < 1 / 3, 0.3, 1)}))
+    assert "too wide for x up to 0.333, where it covers 100%" in found["coverage"]
+
+
+def test_the_clearest_uneven_noise_comes_first():
+    z = np.random.default_rng(1).uniform(size=400)
+    check = bayes("y ~ x + z", {"x": X, "z": z, "y": NOISE * np.exp(1.5 * X + 3 * z)}).check()
+    remedies = [each.remedy for each in check.findings if each.topic == "coverage"]
+    assert remedies == ["try sigma='s(z)'", "try sigma='s(x)'"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ s(east, north)", "y ~ s(east) + s(north)"])
+def test_a_map_is_not_told_to_add_a_series(formula):
+    """Each site has two rows, a hair apart, which share its noise."""
+    rng = np.random.default_rng(0)
+    east, north, shared = np.repeat(rng.uniform(size=(3, 750)), 2, axis=1)
+    jitter = rng.normal(0, 1e-6, (2, 1500))
+    data = {"east": east + jitter[0], "north": north + jitter[1]}
+    data["y"] = shared + rng.normal(0, 0.2, 1500)
+    advice = findings(bayes(formula, data))["autocorrelation"]
+    assert "re(" in advice
+    assert "ar(" not in advice
+
+
+def test_a_series_is_advised_at_uneven_times_which_the_fit_does_not_weigh():
+    data = series(0.5, 1500)
+    uneven = data.assign(t=np.cumsum(np.random.default_rng(0).exponential(size=1500)))
+    assert "ar(t)" in findings(bayes("y ~ s(t, k=10)", uneven))["autocorrelation"]
+
+
+def test_the_sunspots_get_advice_that_mends_them():
+    data = dataset("datasets::sunspot.year")
+    with_series = bayes("value ~ s(time, k=40) + ar(time)", data)
+    assert "errors='independent' and no ar()" in findings(with_series)["autocorrelation"]
+    followed = bayes("value ~ s(time)", data, errors="independent")
+    assert followed.loo().elpd > with_series.loo().elpd
+    assert "ar(" not in repr(followed.check())
+
+
+def test_each_of_a_few_outliers_is_named():
+    y = np.random.default_rng(0).poisson(2000, 400)
+    y[[7, 200, 311]] = 2300, 2400, 2350
+    found = findings(bayes("y ~ x", {"x": X, "y": y}, family="negative_binomial"))["outliers"]
+    assert "row 200 holds 2400, against a 95% band of 19" in found
+    assert "next worst: 311, 7" in found

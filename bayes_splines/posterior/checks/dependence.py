@@ -10,9 +10,9 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.timeline import Timeline
 from bayes_splines.posterior.checks.findings import ALPHA, Finding, term_for
 from bayes_splines.posterior.values import Posterior
+from bayes_splines.search.noise import MOST_LATENT_ROWS, series_term
 from bayes_splines.search.procedure import best_withheld
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.design import Design
 from bayes_splines.terms.term import quote, stated_size, written_column
 
 _STRONG_EVIDENCE = 4.0
@@ -40,7 +40,8 @@ def basis_or_series(posterior: Posterior) -> Iterator[Finding]:
 
 
 def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
-    training, design = posterior.training, posterior.regression.design
+    """Are residuals that are neighbours along a predictor alike?"""
+    training = posterior.training
     for column in training.numeric:
         (lag_one,) = correlations(training.table.values[column.key], residuals, np.ones(1, int))
         chance = scipy.special.ndtr(-lag_one * np.sqrt(len(residuals)))
@@ -49,30 +50,75 @@ def autocorrelation(posterior: Posterior, residuals: Array) -> Iterator[Finding]
                 f"Neighbouring residuals along {column.name} are correlated ({lag_one:.2f}), so "
                 "the bands are too narrow and LOO is too kind"
             )
-            remedy = "add the missing term, such as cyclic() or re()"
-            if not any(
-                column == x.source for term in design.terms if term.penalty for x in term.predictors
-            ):
-                remedy = f"try {term_for(column, training.table)}"
-            errors = posterior.regression.family.conjugate
-            if errors and Timeline.of(training.table, column).replicated:
-                remedy += f", or re({quote(column.name)}) if rows at one value share their noise"
-            elif not design.clock:
-                remedy += f", or for a time ar({quote(column.name)})"
-            yield Finding("autocorrelation", problem, remedy)
+            yield Finding("autocorrelation", problem, _for_correlation(posterior, column))
+
+
+def _for_correlation(posterior: Posterior, column: Column) -> str:
+    """What would take up the correlation along a column, of what the fit has not itself weighed."""
+    regression, table = posterior.regression, posterior.training.table
+    design, name = regression.design, quote(column.name)
+    smooths = [
+        term
+        for term in design.terms
+        if term.penalty and term.size and any(column == x.source for x in term.predictors)
+    ]
+    if surfaces := [term for term in smooths if len(term.axes) > 1]:
+        return (
+            f"try a larger k in {surfaces[0].label}, or add re(g), where g marks the rows that "
+            "share a site"
+        )
+    if not smooths:
+        remedy = f"try {term_for(column, table)}"
+    elif design.clock and design.clock.t == column:
+        return (
+            "the noise is smoother than ar() allows, as a cycle is, so let the curve follow it "
+            "with errors='independent' and no ar(), or add cyclic() if its period is fixed"
+        )
+    else:
+        remedy = "add the missing term, such as cyclic() or re()"
+
+    if Timeline.of(table, column).replicated:
+        if not (smooths and regression.noise_weighed):
+            remedy += f", or re({name}) if rows at one value share their noise"
+    elif _may_be_time(column, table) and _series_is_open(posterior, column, ()):
+        remedy += f", or ar({name}) if that is a time"
+    return remedy
+
+
+def _may_be_time(column: Column, table: Table) -> bool:
+    """Whether a column holds dates, or the rows came in its order, as those of a series do."""
+    steps = np.diff(table.values[column.key])
+    return column.kind == "time" or bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _series_is_open(posterior: Posterior, t: Column, by: tuple[Column, ...]) -> bool:
+    """Whether the model has no ar(), and the search has not weighed and declined this one."""
+    regression, training = posterior.regression, posterior.training
+    if regression.design.clock:
+        return False
+    affordable = regression.family.conjugate or training.count <= MOST_LATENT_ROWS
+    if not (regression.noise_weighed and affordable):
+        return True
+    weighed = series_term(regression.design, training)
+    if weighed is None or weighed.clock is None:
+        return True
+    return (weighed.clock.t, weighed.clock.by) != (t, by)
 
 
 def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
-    """Do a subject's residuals drift with a predictor, or follow each other along it?"""
-    training, design = posterior.training, posterior.regression.design
-    table, factors = (
-        training.table,
-        [x for x in training.schema.predictors if len(x.levels) >= _FEWEST_GROUPS],
-    )
+    """Do a subject's residuals drift with a predictor, or follow each other along it?
+
+    For each factor, the predictor along which they do so most clearly is named.
+    """
+    training = posterior.training
+    table = training.table
+    factors = [x for x in training.schema.predictors if len(x.levels) >= _FEWEST_GROUPS]
     for group in factors:
+        faults = []
         for x in training.numeric:
             chance, excess = _drift(table, group, x, residuals)
-            timeline, drifts = Timeline.of(table, x, (group,)), chance < ALPHA
+            drifts = chance < ALPHA
+            timeline = Timeline.of(table, x, (group,))
             pairs = np.isfinite(timeline.gaps) & (not timeline.replicated)
             if pairs.sum() >= 20:
                 ordered = residuals[timeline.rows] / residuals.std()
@@ -84,23 +130,30 @@ def within_groups(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
                     f"The rows of one {group.name} depend on each other along {x.name}, so the "
                     "bands are too narrow"
                 )
-                remedy = _for_dependence(design, group, x, bool(timeline.replicated), drifts)
-                yield Finding("groups", problem, remedy)
-                break
+                remedy = _for_dependence(posterior, group, x, drifts)
+                faults.append((chance, Finding("groups", problem, remedy)))
+        if faults:
+            yield min(faults)[1]
 
 
-def _for_dependence(design: Design, group: Column, x: Column, tied: bool, drifts: bool) -> str:
+def _for_dependence(posterior: Posterior, group: Column, x: Column, drifts: bool) -> str:
+    """The next richer term for a group's rows along x: a slope, a series or a curve."""
     g, along = quote(group.name), quote(x.name)
-    own = [t for t in design.terms if t.grouping and t.grouping.columns == (group,)]
+    tied = Timeline.of(posterior.training.table, x, (group,)).replicated
+    terms = posterior.regression.design.terms
+    own = [term for term in terms if term.grouping and term.grouping.columns == (group,)]
     instead = f" in place of {own[0].written}" if own else ""
     if group.kind != "group":
         remedy = f"give each its own slope with {along}:{written_column(group)}"
     elif not any(x == each.source for term in own for each in term.axes) and (drifts or tied):
         return f"give each its own slope with re({g}, slope={along}){instead}"
+    elif own and own[0].size:
+        remedy = f"try a larger k in {own[0].written}"
     else:
         remedy = f"give each its own curve with s({along}, group={g}){instead}"
-        remedy = f"try a larger k in {own[0].written}" if own and own[0].size else remedy
-    return remedy if tied or design.clock else f"add ar({along}, by={g}), or {remedy}"
+    if not tied and _series_is_open(posterior, x, (group,)):
+        return f"add ar({along}, by={g}), or {remedy}"
+    return remedy
 
 
 def _drift(table: Table, group: Column, x: Column, residuals: Array) -> tuple[float, float]:
