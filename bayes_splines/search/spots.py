@@ -18,9 +18,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.terms.term import Term
 
 MOST_SPOTS = 4
-import os
 
-OV = float(os.environ.get("OV", 1))
 _FEWEST_CELLS, _CELLS = 20, 400
 # The mixtures of a spot's columns that stand for it, and their table's steps to a knot spacing.
 _RANK, _STEPS = 5, 512
@@ -54,7 +52,7 @@ def to_rough_spot(candidate: Candidate, name: str, term: Term, forced: bool = Fa
     for stretch in taken:
         other = term.along_axis(term.predictors[0].positions(stretch))
         apart = np.abs(ends.mean(axis=1) - other.mean())
-        gains[apart < OV * (np.ptp(ends, axis=1) + np.ptp(other)) / 4] = -np.inf
+        gains[apart < (np.ptp(ends, axis=1) + np.ptp(other)) / 4] = -np.inf
     if not np.isfinite(gains.max()):
         return None
     rough = term.rebuilt(profiles, adaptive=[*taken, term.stretch(ends[gains.argmax()])])
