@@ -14,6 +14,8 @@ EACH_DOUBLING = -1.0
 OTHER_PENALTY = -1.0
 # A spot's place is the best of a few hundred.
 EACH_SPOT = -4.0
+# As a rival to ar(), which must leave no doubt that it is not smoothing a spike away.
+EACH_RIVAL_SPOT = -1.0
 SHARED_NOISE = -2.0
 SERIES = -1.0
 
@@ -25,7 +27,7 @@ class Move:
     Attributes
     ----------
     kind
-        "axis", "size", "penalty", "spot", "shared noise" or "series".
+        "axis", "size", "penalty", "wave", "spot", "shared noise" or "series".
     old, new
         The term that goes and the one that comes. `old` is None for a term that is added.
     promise

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from bayes_splines.model.regression import Regression
@@ -21,6 +22,10 @@ FOR_ONE_LAMBDA: tuple[Proposer, ...] = (
     axes.to_log_axis,
     sizes.to_larger_basis,
 )
+
+
+# In log evidence, about the most that a run of moves gains beyond what the first ones promise.
+_WITHIN_REACH = 40.0
 
 
 class _Option(NamedTuple):
@@ -46,7 +51,7 @@ def best_model(regression: Regression, training: Training, *, noise_too: bool) -
         ):
             first = first.after(move)
 
-    proposers = (
+    proposers: tuple[Proposer, ...] = (
         *FOR_ONE_LAMBDA,
         spots.to_rough_spot,
         *([noise.to_shared_noise] if noise_too else []),
@@ -56,9 +61,26 @@ def best_model(regression: Regression, training: Training, *, noise_too: bool) -
         return _finished(climb(first, proposers), regression)
     # A large basis or a rough spot can absorb correlated noise, and ρ near 1 can absorb a sharp
     # feature. So neither is added on top of the other's results: each has a climb of its own.
+    # A regular wave is what ar() most easily swallows, so here it is offered a prior of its own.
+    proposers = *proposers, sizes.to_wave
     correlated = climb(first.after(series), proposers)
+    modest = partial(sizes.to_larger_basis, largest=sizes.LARGEST_K_AGAINST_SERIES)
+    proposers = tuple(modest if each is sizes.to_larger_basis else each for each in proposers)
     independent = climb(first, proposers, to_beat=correlated.score)
-    return _finished(max(correlated, independent, key=lambda each: each.score), regression)
+    clear = correlated.score > _boldest_curve(independent, correlated.score).score
+    return _finished(correlated if clear else independent, regression)
+
+
+def _boldest_curve(independent: Candidate, to_beat: float) -> Candidate:
+    """The best curve with independent noise, if it may take any spike for real.
+
+    The fit never adopts it. But where it explains the rows better than ar() does, what ar() has
+    found is a feature of the curve, and adding ar() would smooth that feature away.
+    """
+    if not 0 < to_beat - independent.score < _WITHIN_REACH:
+        return independent
+    bold = partial(spots.to_rough_spot, discounted=False)
+    return climb(independent, [bold], to_beat)
 
 
 def best_closed_form(regression: Regression, training: Training) -> Regression:
@@ -100,7 +122,8 @@ def climb(
     """
     options = list(_options(current, proposers))
     while offers := {option: move for option in options if (move := option.of(current))}:
-        if current.score + 2 * sum(move.promise for move in offers.values()) < to_beat:
+        promised = sum(move.promise for move in offers.values())
+        if current.score + 2 * promised + _WITHIN_REACH < to_beat:
             break
         before = current
         for option in sorted(offers, key=lambda option: -offers[option].promise):

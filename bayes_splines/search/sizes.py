@@ -5,6 +5,7 @@ that is shorter than its knot spacing. The second shows in the spectrum of its r
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import scipy
@@ -17,16 +18,24 @@ from bayes_splines.search import moves
 from bayes_splines.search.candidates import Candidate
 from bayes_splines.search.cells import Cells
 from bayes_splines.search.moves import Move
+from bayes_splines.support.arrays import Array
 from bayes_splines.terms.term import Term, stated_size
 
 # Coefficients cost little where one λ and sufficient statistics are all there is.
 FIRST_K_ALONE, LARGEST_K_ALONE = 40, 640
 LARGEST_K = 320
+# Where ar() fits too, a still larger basis would be correlated noise by another name.
+LARGEST_K_AGAINST_SERIES = 160
 _WIDEST_SURFACE = 1_000
 # A term with a smaller edf, as a share of its columns, has room to spare.
 _CROWDED = 0.4
 # In log likelihood, what a band of the spectrum must promise for a basis that holds it to be tried.
 _WORTH_A_TRY = 3.0
+# In half cycles over the data. The penalty on curvature serves slower waves well.
+_SLOWEST_WAVE = 5
+_KNOTS_A_CYCLE = 3.3
+# In log likelihood. AR noise has a higher peak in about one series in a hundred.
+_CLEAR_PEAK = 5.0
 
 
 def at_first_sizes(regression: Regression, training: Training) -> Regression:
@@ -42,12 +51,16 @@ def at_first_sizes(regression: Regression, training: Training) -> Regression:
 
 
 def to_larger_basis(
-    candidate: Candidate, name: str, term: Term, even_if_given: bool = False
+    candidate: Candidate,
+    name: str,
+    term: Term,
+    even_if_given: bool = False,
+    largest: int = LARGEST_K_ALONE,
 ) -> Move | None:
     """The move to the larger basis that does best on what noise could not explain."""
     if term.grouping or not term.size:
         return None
-    ladder = _splines if term.basis else _surfaces
+    ladder = partial(_splines, largest=largest) if term.basis else _surfaces
     label = candidate.regression.family.parameter(name).qualified(term.label)
     best, first = None, None
     offered = list(ladder(candidate, name, term, even_if_given))
@@ -71,10 +84,42 @@ def to_larger_basis(
     return best
 
 
-def _splines(candidate: Candidate, name: str, term: Term, even_if_given: bool) -> Iterator[Term]:
+def to_wave(candidate: Candidate, name: str, term: Term) -> Move | None:
+    """The move to a regular wave: the amplitude penalty, on a few even knots to a cycle.
+
+    A penalty on curvature expects slow wiggles to be far the largest, so it fits a fast wave
+    dearly, and would leave it to ar(). The wave is the highest peak of the whitened spectrum.
+    """
+    profiles = candidate.training.profiles
+    if term.setting("penalty") != "auto" or term.periodic or term.basis is None:
+        return None
+    # A k that the user gave is an upper limit.
+    largest = min(term.largest_size(profiles), LARGEST_K_AGAINST_SERIES) or term.size[0]
+    cells = candidate.cells(name, term)
+    order = np.arange(len(cells))
+    line = np.polyval(np.polyfit(order, cells.table.y, 1), order)
+    power = _spectrum(cells.table.y - line, whitened=True)
+    # The cosine transform has two terms to a cycle. By its phase, a wave spreads over three of
+    # them.
+    peaks = np.convolve(power, np.ones(3), "same")[_SLOWEST_WAVE : largest // 2] / _usual(power)
+    if not len(peaks):
+        return None
+    cycles = (_SLOWEST_WAVE + int(peaks.argmax()) + 0.5) / 2
+    k = min(round(_KNOTS_A_CYCLE * cycles) + 3, largest)
+    wave = term.rebuilt(profiles, k=k, penalty="amplitude", knots="even")
+    promise = _gain_of_peak(peaks) - _CLEAR_PEAK
+    meaning = f"{term.label} is a wave, so its amplitude is penalized"
+    return Move(
+        "wave", name, term, wave, moves.OTHER_PENALTY, promise, meaning, "penalty='curvature'"
+    )
+
+
+def _splines(
+    candidate: Candidate, name: str, term: Term, even_if_given: bool, largest: int
+) -> Iterator[Term]:
     """The term at the doubled sizes that its edf or its residuals ask for."""
     profiles, size = candidate.training.profiles, term.size[0]
-    largest = LARGEST_K_ALONE if _alone(candidate.regression) else LARGEST_K
+    largest = largest if _alone(candidate.regression) else min(largest, LARGEST_K)
     curves = max(round(term.width / size), 1)
     ceiling = min(largest // curves, term.largest_size(profiles, even_if_given))
     if ceiling <= size:
@@ -113,17 +158,29 @@ def _promise_of_band(cells: Cells, k: int, serial: bool) -> float:
     for residuals in cells.by_level(cells.residuals * np.sqrt(cells.table.w)):
         if len(residuals) < k / 2 + 4:
             continue
-        if serial:
-            lag_one = residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-300)
-            residuals = residuals[1:] - lag_one * residuals[:-1]
-        power = scipy.fft.dct(residuals, norm="ortho") ** 2
-        # The median of a χ² with one degree of freedom is 0.455.
-        usual = np.median(power[k // 4 :]) / 0.455 + 1e-300
-        band = power[int(0.35 * k) : int(0.8 * k)] / usual
+        power = _spectrum(residuals, serial)
+        band = power[int(0.35 * k) : int(0.8 * k)] / _usual(power[k // 4 :])
         excess = max(band.mean(), 1)
-        of_wave = (band.max() - np.log(band.max() + 1)) / 2 - np.log(len(band))
-        total += max(len(band) * (excess - 1 - np.log(excess)) / 2, of_wave)
+        total += max(len(band) * (excess - 1 - np.log(excess)) / 2, _gain_of_peak(band))
     return total
+
+
+def _spectrum(values: Array, whitened: bool) -> Array:
+    """The squared cosine transform of some values, or of what their lag-one correlation leaves."""
+    if whitened:
+        lag_one = values[1:] @ values[:-1] / (values @ values + 1e-300)
+        values = values[1:] - lag_one * values[:-1]
+    return scipy.fft.dct(values, norm="ortho") ** 2
+
+
+def _usual(power: Array) -> float:
+    """The level of a flat spectrum, unmoved by peaks. The median of a χ²₁ is 0.455."""
+    return float(np.median(power)) / 0.455 + 1e-300
+
+
+def _gain_of_peak(power: Array) -> float:
+    """The log likelihood that a variance of its own gains the highest of these terms."""
+    return float((power.max() - np.log(power.max() + 1)) / 2 - np.log(len(power)))
 
 
 def _alone(regression: Regression) -> bool:

@@ -28,8 +28,10 @@ _SMOOTHER = np.array([0.0, -1.0, -3.0])
 _LOG_TAUS = np.arange(-3.0, 9.0)
 
 
-def to_rough_spot(candidate: Candidate, name: str, term: Term, forced: bool = False) -> Move | None:
-    """The move that adds the likeliest spot, given what noise could not explain."""
+def to_rough_spot(
+    candidate: Candidate, name: str, term: Term, forced: bool = False, discounted: bool = True
+) -> Move | None:
+    """The move that adds the likeliest spot, by default in what noise could not explain."""
     key = "spot", name, term.label
     taken = term.setting("adaptive") if key in candidate.choices else []
     ours = key in candidate.choices or term.setting("adaptive") in ("auto", True)
@@ -39,7 +41,8 @@ def to_rough_spot(candidate: Candidate, name: str, term: Term, forced: bool = Fa
     clock = candidate.regression.design.clock
     if clock and clock.t == term.predictors[0] and not forced:
         return None
-    cells = candidate.cells(name, term).discounted.coarsened(_CELLS)
+    cells = candidate.cells(name, term)
+    cells = (cells.discounted if discounted else cells).coarsened(_CELLS)
     if len(cells) < _FEWEST_CELLS and not forced:
         return None
 
@@ -60,8 +63,9 @@ def to_rough_spot(candidate: Candidate, name: str, term: Term, forced: bool = Fa
     first = rough.penalty.labels[1].removeprefix(f"{term.label} ")
     meaning = f"{term.label} is rougher {first}"
     meaning += f", with {len(taken) + 1} spots in all" if taken else ""
-    promise = gains.max() + moves.EACH_SPOT
-    return Move("spot", name, term, rough, moves.EACH_SPOT, promise, meaning, "adaptive=False")
+    log_odds = moves.EACH_SPOT if discounted else moves.EACH_RIVAL_SPOT
+    promise = gains.max() + log_odds
+    return Move("spot", name, term, rough, log_odds, promise, meaning, "adaptive=False")
 
 
 def _every_spot(x: Array, span: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ from bayes_splines.terms.term import Alternative, Call, Cycle, Record, Term
 
 # By the number of margins: the first k of each.
 FIRST_K = {2: 10, 3: 5}
+_ROWS_A_COLUMN = 2.5
 LARGEST, DAMPED = 640, 0.2
 
 
@@ -96,15 +97,16 @@ class Tensor(Surface):
         sizes = _each("k", k if isinstance(k, list) else [k] * len(self.axes), len(self.axes))
         for n, size in enumerate(sizes):
             if size is None:
-                sizes[n] = min(
-                    7
-                    if len(sizes) == 2 and self.by and self.by.categorical
-                    else FIRST_K[len(sizes)],
-                    self._roomy(n, profiles),
-                )
+                sizes[n] = min(self._first_k(len(sizes), profiles), self._roomy(n, profiles))
             require_count("k", sizes[n], 3)
         limits.check_coefficients(int(np.prod(sizes, dtype=float)))
         return tuple(self._margin(n, size, profiles) for n, size in enumerate(sizes))
+
+    def _first_k(self, margins: int, profiles: Mapping[str, Profile]) -> int:
+        """Each margin's k at the start of the search: smaller for levels, or for few rows."""
+        most = 7 if margins == 2 and self.by and self.by.categorical else FIRST_K[margins]
+        rows = profiles[self.axes[0].key].counts.sum()
+        return int(np.clip((rows / _ROWS_A_COLUMN) ** (1 / margins), 5, most))
 
     def _margin(self, n: int, k: int, profiles: Mapping[str, Profile]) -> Margin:
         profile, period = self._profile(n, profiles), self._periods[n]

@@ -63,7 +63,7 @@ class Chains:
         If `careful`, paths that break down are followed again.
         """
         start, count = self.place, len(self.place.q)
-        steps = int(np.clip(QUARTER_TURN / step + self.rng.uniform(0.2, 0.8), 1, _MOST_STEPS))
+        steps = int(np.clip(QUARTER_TURN / step + self.rng.uniform(0.1, 0.6), 1, _MOST_STEPS))
         # Paths of random length cannot keep ending where they began.
         short = self.rng.uniform(size=count) < _SHORT_SHARE
         shares = np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.8, 1.2, count))

@@ -192,7 +192,8 @@ def _geometric_root(draws: Array, gradients: Array) -> Array:
     ridge = 1e-3 * np.eye(draws.shape[1])
     lower = np.linalg.cholesky(np.cov(draws.T) + ridge)
     sizes, axes = np.linalg.eigh(lower.T @ (np.cov(gradients.T) + ridge) @ lower)
-    return (lower @ axes * sizes**-0.25).T
+    # One wild gradient can leave the smallest eigenvalues to rounding.
+    return (lower @ axes * np.maximum(sizes, 1e-6 + 1e-12 * sizes[-1]) ** -0.25).T
 
 
 def _correlated(draws: Array, gradients: Array) -> Array:

@@ -24,7 +24,7 @@ from bayes_splines.support.threads import in_parallel
 # In log density. A Metropolis test that is wrong by this much changes no digit that is printed.
 ROUNDING = 0.01
 # The share of transitions that may be rejected, by which the step is tuned.
-_REJECTIONS = 0.12
+_REJECTIONS = 0.14
 # The draws from which each stage of the warm-up learns, and the transitions that settle it first.
 _TAUGHT_BY, _SETTLING = 320, 3
 # A run is not lengthened once each draw that it keeps costs so many steps.
@@ -90,7 +90,9 @@ class Run:
         """Draws. If they mix slowly, the chains learn more and go on, and all are thinned."""
         self._settle(2 * _SETTLING, rescuing=True)
         self._learn(_TAUGHT_BY)
-        self._learn(_TAUGHT_BY)
+        # Chains that needed short steps may not yet have shown the posterior's tails.
+        if self.step < QUARTER_TURN / 2:
+            self._learn(_TAUGHT_BY)
         thinning = 1.0
         draws = self._fill(0, thinning)
         while self.settings.thorough and (factor := _shortfall(draws)):
