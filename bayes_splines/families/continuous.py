@@ -115,7 +115,8 @@ class Gamma(Family):
     parameters = Parameter("mu", LOG, spread=5), SIGMA
     support, bounds = "positive numbers", (0, np.inf)
     if_invalid = "Correct that row or, if zeros are real, use family='hurdle_gamma'."
-    remedies, censorable = {"tails": "look for outliers"}, True
+    remedies = {"tails": "correct any error, or fit the response's log with family='student_t'"}
+    censorable = True
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         shape, log_y = at["sigma"] ** -2, np.log(np.maximum(y, 1e-300))
