@@ -158,3 +158,11 @@ def test_each_of_a_few_outliers_is_named():
     found = findings(bayes("y ~ x", {"x": X, "y": y}, family="negative_binomial"))["outliers"]
     assert "row 200 holds 2400, against a 95% band of 19" in found
     assert "next worst: 311, 7" in found
+
+
+def test_levels_that_have_slopes_are_advised_curves():
+    g = np.arange(400) % 8
+    data = {"x": X, "g": [f"g{each}" for each in g], "y": np.sin(14 * X + g) + NOISE}
+    advice = findings(bayes("y ~ s(x) + g + x:g", data, errors="independent"))["groups"]
+    assert "s(x, by=C(g)) in place of s(x) and x:g" in advice
+    assert "groups" not in findings(bayes("y ~ s(x, by=C(g))", data, errors="independent"))

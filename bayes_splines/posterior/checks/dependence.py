@@ -1,6 +1,6 @@
 """Checks that rows are independent, and that no basis is too small: each can pass for the other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy
@@ -13,7 +13,7 @@ from bayes_splines.posterior.values import Posterior
 from bayes_splines.search.noise import MOST_LATENT_ROWS, series_term
 from bayes_splines.search.procedure import best_withheld
 from bayes_splines.support.arrays import Array
-from bayes_splines.terms.term import quote, stated_size, written_column
+from bayes_splines.terms.term import Term, quote, stated_size, written_column
 
 _STRONG_EVIDENCE = 4.0
 _SHUFFLING_SEED = 0xC2B2AE3D27D4EB4F
@@ -144,7 +144,7 @@ def _for_dependence(posterior: Posterior, group: Column, x: Column, drifts: bool
     own = [term for term in terms if term.grouping and term.grouping.columns == (group,)]
     instead = f" in place of {own[0].written}" if own else ""
     if group.kind != "group":
-        remedy = f"give each its own slope with {along}:{written_column(group)}"
+        remedy = _for_levels(terms, group, x, drifts or tied)
     elif not any(x == each.source for term in own for each in term.axes) and (drifts or tied):
         return f"give each its own slope with re({g}, slope={along}){instead}"
     elif own and own[0].size:
@@ -154,6 +154,19 @@ def _for_dependence(posterior: Posterior, group: Column, x: Column, drifts: bool
     if not tied and _series_is_open(posterior, x, (group,)):
         return f"add ar({along}, by={g}), or {remedy}"
     return remedy
+
+
+def _for_levels(terms: Sequence[Term], factor: Column, x: Column, drifts: bool) -> str:
+    """The next richer term for a fixed factor's rows along x: a slope, or else a curve."""
+    along, levels = quote(x.name), written_column(factor)
+    crossed = [term for term in terms if {x, factor} <= {each.source for each in term.predictors}]
+    if smooths := [term for term in crossed if term.size]:
+        return f"try a larger k in {smooths[0].written}"
+    if drifts and not crossed:
+        return f"give each its own slope with {along}:{levels}"
+    replaced = [term for term in terms if term.size and term.predictors == (x,)] + crossed
+    instead = f" in place of {' and '.join(term.label for term in replaced)}" if replaced else ""
+    return f"give each its own curve with s({along}, by={levels}){instead}"
 
 
 def _drift(table: Table, group: Column, x: Column, residuals: Array) -> tuple[float, float]:
