@@ -15,10 +15,12 @@ import scipy
 
 from bayes_splines.families.family import Parameters
 from bayes_splines.latent.hyperparameters import Hyperparameters
-from bayes_splines.latent.marginal import Conditional, GaussianModel, Observations, Tangent
+from bayes_splines.latent.marginal import Conditional, GaussianModel, Observations
 from bayes_splines.latent.mode import Mode, best_start, find_mode
+from bayes_splines.latent.pairs import with_slopes_restored
 from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.latent.reduction import merge
+from bayes_splines.latent.tangent import Tangent, shaped_mode
 from bayes_splines.latent.working import (
     Working,
     WorkingRows,
@@ -196,12 +198,13 @@ class _Rounds:
         observe, rows_at, bend = self._observer(name)
         similar = last or (self.start.fits.get(name) if self.start else None)
         log_sigma = float(np.mean(self.at.linear["sigma"])) if hyper.relative else 0.0
-        tangent = _tangent(predictor, last.latent) if last and predictor.rectifiers else None
-        model = GaussianModel(hyper, observe, True, predictor.prior_rows, tangent, log_sigma)
+        model = GaussianModel(hyper, observe, True, predictor.prior_rows, log_sigma=log_sigma)
 
         point, new = _starting_point(hyper, similar, self._defaults(name), self._log_tau(name))
         for constant in hyper.constants:
             point[hyper.place[constant]] = self.at.linear[constant]
+        if predictor.rectifiers:
+            model = _at_tangent(model, predictor, point, last)
         if scan:
             point = best_start(model, point, new | hyper.diagonal)
         if climb:
@@ -211,8 +214,8 @@ class _Rounds:
             mode = Mode(model.given(point), np.eye(len(point)))
 
         latent = mode.conditional.coefficients
-        if last and predictor.rectifiers:
-            latent = _best_on_the_way(predictor, mode.conditional, last.latent)
+        if model.tangent is not None:
+            latent = _shaped_coefficients(mode.conditional, predictor, model.tangent.latent)
         constants = mode.point[hyper.place["state"].stop :]
         response, weights = rows_at(*constants)
         self.fits[name] = Working(predictor, mode, latent, response - bend, weights, bend)
@@ -352,18 +355,18 @@ def _observed_part(part: Problem, theta: Array | None) -> Observations:
     return observed(part, part.mean, rows_of_mean(part, at))
 
 
-def _tangent(predictor: Predictor, latent: Array) -> Tangent:
-    jacobian = np.eye(len(latent))
-    for each in predictor.rectifiers:
-        jacobian[each.columns, each.columns] = each.jacobian(latent[each.columns])
-    return Tangent(predictor.rectified(latent) - jacobian @ latent, jacobian)
+def _at_tangent(
+    model: GaussianModel, predictor: Predictor, point: Array, last: Working | None
+) -> GaussianModel:
+    """The model made linear about the mode, at this point, of coefficients that have a shape."""
+    unshaped = model.given(point)
+    dense, solution = unshaped.eliminated.dense, unshaped.solution
+    start = last.latent if last else solution.coefficients
+    latent = shaped_mode(start, predictor, dense, solution.lam)
+    return replace(model, tangent=Tangent.at(latent, predictor, dense))
 
 
-def _best_on_the_way(predictor: Predictor, conditional: Conditional, latent: Array) -> Array:
-    """The best of ever shorter Gauss–Newton steps, for coefficients that pass through a shape."""
-    dense, rows = conditional.eliminated.dense, predictor.prior_rows
-    trials = latent + (conditional.coefficients - latent) / 2.0 ** np.arange(10)[:, None]
-    misfit = dense.projection - predictor.rectified(trials) @ dense.root.T
-    surprise = trials @ rows[:, :-1].T - rows[:, -1]
-    roughness = trials**2 @ conditional.solution.precision
-    return trials[np.argmin(np.vecdot(misfit, misfit) + np.vecdot(surprise, surprise) + roughness)]
+def _shaped_coefficients(conditional: Conditional, predictor: Predictor, start: Array) -> Array:
+    """As `conditional.coefficients`, but for the shape itself and not for its tangent."""
+    latent = shaped_mode(start, predictor, conditional.eliminated.dense, conditional.solution.lam)
+    return with_slopes_restored(latent, predictor.penalty, conditional.regression)

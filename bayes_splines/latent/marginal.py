@@ -16,7 +16,7 @@ place of theirs. See `working`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import lgamma, log, pi
 from typing import NamedTuple
@@ -29,6 +29,7 @@ from bayes_splines.latent.pairs import decorrelated, with_slopes_restored
 from bayes_splines.latent.penalized import Solution, solve
 from bayes_splines.latent.reduction import Reduced
 from bayes_splines.latent.series import Errors, States
+from bayes_splines.latent.tangent import Tangent
 from bayes_splines.support.arrays import Array
 
 
@@ -37,13 +38,6 @@ class Observations(NamedTuple):
 
     rows: Statistics | Errors | States
     log_constant: float = 0.0
-
-
-class Tangent(NamedTuple):
-    """θ ≈ offset + jacobian @ latent, for coefficients that a shape makes nonlinear."""
-
-    offset: Array
-    jacobian: Array
 
 
 class Eliminated(NamedTuple):
@@ -158,7 +152,8 @@ class GaussianModel:
             log_constant -= log_determinant / 2
         else:
             dense = independent
-        with_priors = self._at_tangent(dense).with_rows(self.prior_rows)
+        linear = self.tangent.applied(dense) if self.tangent else dense
+        with_priors = linear.with_rows(self.prior_rows)
         self._recent.clear()
         self._recent[key] = Eliminated(whitened, independent, dense, with_priors, log_constant)
         return self._recent[key]
@@ -166,13 +161,6 @@ class GaussianModel:
     @cached_property
     def _recent(self) -> dict[tuple[float, ...], Eliminated]:
         return {}
-
-    def _at_tangent(self, dense: Reduced) -> Reduced:
-        if self.tangent is None:
-            return dense
-        target = dense.projection - dense.root @ self.tangent.offset
-        linear = Reduced.of(dense.root @ self.tangent.jacobian, target, np.ones(len(target)))
-        return replace(dense, triangle=linear.with_rss(dense.rss).triangle)
 
 
 @dataclass(frozen=True, eq=False)
