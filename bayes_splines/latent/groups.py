@@ -100,8 +100,14 @@ class Grouped:
 
     def precision(self, lam: Array) -> Array:
         """The λ of each of a group's columns, kept from where rounding would be all there is."""
-        least = 1e-200 if self.groups.size == 1 else 1e-13 * self.information.max()
-        return np.maximum(lam[self.groups.positions], least)
+        return np.maximum(lam[self.groups.positions], self._least_precision)
+
+    @cached_property
+    def _least_precision(self) -> Array | float:
+        """Each column has its own, since a decorrelated level's may be on any scale."""
+        if self.groups.size == 1:
+            return 1e-200
+        return 1e-13 * self.information.max(axis=0).diagonal() + 1e-200
 
     def given(self, lam: Array) -> tuple[Reduced, float]:
         """The statistics of the other columns, and Σ log |I + RΛ⁻¹Rᵀ|."""
