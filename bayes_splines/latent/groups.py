@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from bayes_splines.latent.penalized import Fitted, Solution, solve
-from bayes_splines.latent.reduction import Reduced, root_of_gram, sparse_gram
+from bayes_splines.latent.reduction import Reduced, root_of_gram, sparse_gram, triangular
 from bayes_splines.priors.penalties import Penalty
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Groups, Members
@@ -66,6 +66,23 @@ class Grouped:
             part[..., -1] += level * part[..., 0]
         within = Reduced(triangle, len(y), float(w.sum()), float(np.log(w).sum()))
         return cls(within, singular[..., None] * axes.mT, rows, groups)
+
+    @classmethod
+    def of_dense(cls, reduced: Reduced, groups: Groups) -> "Grouped":
+        """From statistics that have the groups' columns. This undoes `dense`.
+
+        The columns of two groups are orthogonal, so each group's can be split off by itself.
+        """
+        rest = groups.others(reduced.triangle)
+        own = reduced.triangle[:, groups.columns].reshape(-1, groups.size, groups.count)
+        axes, singular, right = np.linalg.svd(own.transpose(2, 0, 1), full_matrices=False)
+        # A group with fewer rows than columns has axes that are only rounding.
+        real = singular > 1e-10 * singular[:, :1]
+        axes = axes * real[:, None]
+        rows = axes.mT @ rest
+        within = triangular(rest - np.tensordot(axes, rows, ((0, 2), (0, 1))))
+        roots = (singular * real)[..., None] * right
+        return cls(replace(reduced, triangle=within), roots, rows, groups)
 
     def __add__(self, other: "Grouped") -> "Grouped":
         ours, theirs = (each.roots.any(axis=(1, 2)) for each in (self, other))

@@ -221,7 +221,7 @@ class Regression:
         rows, rss = reduced.triangle[:-1], reduced.rss
         if isinstance(statistics, Grouped):
             (rows, members), rss = statistics.as_rows(), 0.0
-        mean = self._predictor("mu", reduced, 0.0, indexed=isinstance(statistics, Grouped))
+        mean = self._predictor("mu", reduced, 0.0)
         predictors = {
             "mu": replace(mean, matrix=rows[:, :-1], members=members),
             "sigma": replace(self._predictor("sigma", None, 0.0), matrix=np.ones((len(rows), 1))),
@@ -276,16 +276,15 @@ class Regression:
         reduced: Reduced | None,
         level: float,
         table: Table | None = None,
-        indexed: bool = True,
     ) -> Predictor:
         """One parameter's priors, given its columns' statistics and the mean's `level`."""
         parameter, design, priors = self.family.parameter(name), self.designs[name], self.priors
-        groups = design.groups if indexed else None
-        penalty = design.ungrouped_penalty if groups else design.penalty
+        groups = design.groups
+        penalty = design.ungrouped_penalty
         width = len(penalty.penalized)
         scaled = name == "mu" and self.family.scale is not None
         spread = np.sqrt(reduced.total_squares / reduced.weight) if scaled and reduced else 1.0
-        places = list(design.dense_places() if groups else design.places())
+        places = list(design.dense_places())
         rectifiers = [r for term, at in places for r in term.rectifiers(at.start, spread)]
         prior = getattr(priors, name, None) or parameter.prior
         if name == "sigma" and self.design.clock and not self.family.scale:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from bayes_splines.inputs.table import Table
-from bayes_splines.latent.groups import Grouped, solve_any
+from bayes_splines.latent.groups import solve_any
 from bayes_splines.latent.pairs import decorrelated, decorrelated_columns, decorrelated_features
 from bayes_splines.latent.quadrature import Nodes, leave_one_out
 from bayes_splines.posterior.loo import Scores, Validation
@@ -57,7 +57,7 @@ def given_variances(posterior: Posterior) -> tuple[Validation, Array]:
     # Evenly through the draws in order of their total edf, on which the scores chiefly depend.
     order = np.argsort(posterior.draws["edf"].sum(axis=1))
     chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
-    penalty = design.ungrouped_penalty if isinstance(statistics, Grouped) else design.penalty
+    penalty = design.ungrouped_penalty
     lams, regressions = penalty.independent(
         posterior.draws["lam"][chosen], posterior.correlations("mu")[chosen]
     )

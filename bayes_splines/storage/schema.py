@@ -241,5 +241,8 @@ def _restore_bayesian(document: Document, training: Training) -> BayesianFit:
     draws = Draws(document["draws"], document["sample_stats"], health, exact, document["route"])
     settings = _whole(Settings, document["settings"], _SETTINGS)
     reduced = _restore_statistics(document["statistics"])
+    if isinstance(reduced, Reduced) and regression.design.groups:
+        # Version 1 gave every group a column, and so did version 2 beside shape=.
+        reduced = Grouped.of_dense(reduced, regression.design.groups)
     kind = ExactFit if exact else BayesianFit
     return kind(training, regression, settings, document["sampler"], draws, reduced)

@@ -51,6 +51,13 @@ def old_dates(data):
     return few("gaussian ~ s(x, k=6)", data.set_axis(years))
 
 
+def of_subjects(make, formula, **options):
+    """A case with 100 groups, which is enough for them to have no columns."""
+    rows = np.arange(len(SIMULATED))
+    data = SIMULATED.assign(subject=rows % 100, day=rows // 100).eval("y = additive + 7 * x")
+    return lambda _: make(formula, data, **options)
+
+
 def cases():
     """One fit of each kind in the contract suite, and some that store what those do not."""
     contract = {
@@ -59,6 +66,12 @@ def cases():
     }
     priors = {"tau": bs.priors.HalfNormal(2), "coefficients": {"z": bs.priors.Normal(0, 3)}}
     return contract | {
+        "groups and series": of_subjects(few, "y ~ x + re(subject) + ar(day, by=subject)"),
+        "groups and series reml": of_subjects(
+            bs.least_squares, "y ~ x + re(subject) + ar(day, by=subject)"
+        ),
+        "groups and shape": of_subjects(few, "y ~ re(subject) + s(x, k=5, shape='increasing')"),
+        "groups in the noise": of_subjects(few, "y ~ x", sigma="re(subject)"),
         "zoned cycle": zoned,
         "dask": partitioned,
         "old dates": old_dates,

@@ -4,13 +4,14 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_splines as bs
 from tests.cases import MOTORCYCLE, ROOT, motorcycle_fit
@@ -40,6 +41,30 @@ def test_an_upgraded_fit_saves_again(saved, path):
     fit = bs.load(saved)
     fit.save(path)
     assert answers(bs.load(path)) == answers(fit)
+
+
+@pytest.mark.filterwarnings("ignore:This fit kept no rows")
+@pytest.mark.parametrize("saved", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_an_old_fit_keeps_its_draws_and_its_methods(saved):
+    fit = bs.load(saved)
+    assert fit.formula in repr(fit.summary())
+    if not isinstance(fit, bs.BayesianFit):
+        return
+    with xr.open_dataset(saved, group="posterior") as written:
+        for name, values in fit.draws.variables.items():
+            assert_array_equal(values, written[name])
+    assert {each.name for each in fit.model.free_RVs} <= set(fit.idata["posterior"])
+    if fit.training.stored is not None:
+        assert repr(fit.check())
+        assert len(fit.loo().elpd_i) == fit.training.count
+
+
+def test_old_statistics_with_a_column_for_each_group_serve_without_the_rows():
+    old = bs.load(ROOT / "tests/references/format_2/groups_and_shape.nc")
+    as_from_dask = replace(old, training=replace(old.training, rows=None))
+    names = [{each.name for each in fit.model.free_RVs} for fit in (as_from_dask, old)]
+    assert names[0] == names[1]
+    assert "group_u" in names[0]
 
 
 def test_arviz_opens_it(path):
