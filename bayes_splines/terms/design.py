@@ -18,6 +18,7 @@ from bayes_splines.support import limits
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.indexed import Groups, Members
 from bayes_splines.terms import TERMS
+from bayes_splines.terms.sharing import with_shared_curves
 from bayes_splines.terms.term import Call, Clock, Cycle, Reading, Setting, Term, product_of
 
 # Fewer random effects than this are quicker as ordinary columns.
@@ -39,7 +40,8 @@ class Design:
     @classmethod
     def of(cls, calls: tuple[Call, ...], setting: Setting) -> "Design":
         """Bind simple terms first, so that each leaves out what those before it can already fit."""
-        calls, terms = _with_main_effects(calls, setting), {}
+        calls = _with_main_effects(with_shared_curves(calls, setting.schema), setting)
+        terms = {}
         held: set[Hashable] = {product_of()}
         for position in sorted(range(len(calls)), key=lambda n: _complexity(calls[n])):
             call, kind = calls[position], TERMS[calls[position].function]
@@ -343,8 +345,9 @@ def _forms(term: Term, x: Column) -> list[Column]:
     return [each for each in term.predictors if x in (each, each.source)]
 
 
-def _complexity(call: Call) -> tuple[int, int]:
-    return len(call.uses), TERMS[call.function].precedence
+def _complexity(call: Call) -> tuple[int, int, bool]:
+    """Among equals a term with a shape comes first, since it can give up no part of its curve."""
+    return len(call.uses), TERMS[call.function].precedence, not call.options.get("shape")
 
 
 def _with_main_effects(calls: tuple[Call, ...], setting: Setting) -> tuple[Call, ...]:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayes_splines as bs
 from tests.cases import bayes, public, sine
+from tests.latent.brute_force import bound
 
 DATA = sine(400).assign(g=list("abcd") * 100, h=list("uuuuvvvv") * 50)
 VEE = DATA.assign(y=8 * (DATA["x"] - 0.5).abs() + DATA["y"] - np.sin(2 * np.pi * DATA["x"]))
@@ -59,6 +60,39 @@ def test_curves_for_two_factors_converge_at_once(capsys):
     assert fit.draws.health.faults() == []
     band = fit.effects()["s(x):sex[f]"]
     assert (band["upper"] - band["lower"]).median() < 0.25
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("s(x, k=8, by=g)", "s(x, k=8, by=h)"),
+        ("s(x, k=5, by=g)", "s(x, k=9, by=h)"),
+        ("cyclic(x, period=0.9, k=6, by=g)", "cyclic(x, period=0.9, k=6, by=h)"),
+        ("te(x, z, k=3, by=g)", "te(x, z, k=3, by=h)"),
+        ("s(x, k=8, by=g)", "piecewise(x, knots=[0.5], by=h)"),
+    ],
+)
+def test_the_order_of_two_by_terms_does_not_matter(one, other):
+    data = DATA.eval("y = y + (g == 'a') * x**2 + (h == 'u') * sin(7 * x)")
+    data["z"] = np.random.default_rng(1).uniform(size=len(data))
+    first = bs.least_squares(f"y ~ {one} + {other}", data)
+    second = bs.least_squares(f"y ~ {other} + {one}", data)
+    assert_allclose(first.predict()["mean"], second.predict()["mean"], atol=1e-4)
+    assert first.edf == pytest.approx(second.edf, abs=1e-2)
+
+
+def test_two_by_terms_are_departures_from_a_shared_curve():
+    implied = bs.least_squares("y ~ s(x, k=5, by=g) + s(x, k=9, by=h)", DATA)
+    stated = bs.least_squares("y ~ s(x, k=9) + s(x, k=5, by=g) + s(x, k=9, by=h)", DATA)
+    pd.testing.assert_frame_equal(implied.coefficients, stated.coefficients)
+
+
+def test_curves_with_a_shape_keep_the_shared_curve_in_either_order():
+    terms = ["s(x, k=5, by=h, shape='increasing')", "s(x, k=5, by=g)"]
+    for order in (terms, terms[::-1]):
+        design = bound("y ~ " + " + ".join(order), DATA)[0].design
+        shared = {term.label: term.shared for term in design.smooths}
+        assert shared == {"s(x):h": "nothing", "s(x):g": "curve"}
 
 
 def least_squares_by_hand(columns, y):
