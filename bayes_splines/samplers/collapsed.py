@@ -6,7 +6,7 @@ arranged here for batches: the largest block is made diagonal, as random interce
 then costs no factorization. Given its λ, its row j has the weight λ/(nⱼ + λ) in a small problem.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -26,8 +26,9 @@ from bayes_splines.support.threads import in_parallel
 _WIDEST = 45
 # The edges of the proposal's cells, in log τ about its mode. Next to nothing lies beyond them.
 _EDGES = 0.01 * np.sinh(np.linspace(-7.8, 7.8, 121))
-# With a smaller effective share among a few trial proposals, the draws would be too few.
-_LEAST_EFFICIENCY, _TRIALS = 0.5, 200
+# The effective share of a few trial proposals, below which the chains are thinned, or not run at
+# all.
+_AMPLE_EFFICIENCY, _LEAST_EFFICIENCY, _TRIALS = 0.5, 0.15, 200
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -53,14 +54,10 @@ def sample(problem: Problem, settings: Settings) -> Draws | None:
         proposal = _Proposal.of(marginal, mode)
         points, log_proposal = proposal.draw(_TRIALS, rng)
         weights = scipy.special.softmax(marginal.log_density(points) - log_proposal)
-        if 1 / (weights @ weights) < _LEAST_EFFICIENCY * _TRIALS:
+        efficiency = 1 / (weights @ weights) / _TRIALS
+        if efficiency < _LEAST_EFFICIENCY:
             return None
-        points, log_proposal = proposal.draw(settings.chains * settings.draws, rng)
-        theta, sigma, log_density = marginal.draw(points, rng)
-        order, accepted = independence_chains(log_density - log_proposal, settings, rng)
-        points, stayed = points[order.ravel()], ~accepted.ravel()
-        # A chain that stays at its τ draws the rest afresh.
-        theta[stayed], sigma[stayed], _ = marginal.draw(points[stayed], rng)
+        points, theta, sigma, accepted = _chains(marginal, proposal, efficiency, settings, rng)
     except np.linalg.LinAlgError:
         return None
 
@@ -71,6 +68,32 @@ def sample(problem: Problem, settings: Settings) -> Draws | None:
     variables = Draws.in_chains(found, settings).variables
     stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}
     return Draws(variables, stats, Health.of(watched(problem, variables), 0))
+
+
+def _chains(
+    marginal: "BatchedMarginal",
+    proposal: "_Proposal",
+    efficiency: float,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> tuple[Array, Array, Array, Array]:
+    """The points, coefficients and σ of every draw, and whether it took its proposal."""
+    count = settings.chains * settings.draws
+    if efficiency > _AMPLE_EFFICIENCY:
+        # One factorization serves both the test and the draw. A chain that stays draws afresh.
+        points, log_proposal = proposal.draw(count, rng)
+        theta, sigma, log_density = marginal.draw(points, rng)
+        order, accepted = independence_chains(log_density - log_proposal, settings, rng)
+        points, stayed = points[order.ravel()], ~accepted.ravel()
+        theta[stayed], sigma[stayed], _ = marginal.draw(points[stayed], rng)
+        return points, theta, sigma, accepted
+
+    thinning = int(np.ceil(1 / efficiency))
+    points, log_proposal = proposal.draw(count * thinning, rng)
+    longer = replace(settings, draws=settings.draws * thinning)
+    order, accepted = independence_chains(marginal.log_density(points) - log_proposal, longer, rng)
+    points = points[order[:, ::thinning].ravel()]
+    return points, *marginal.draw(points, rng)[:2], accepted[:, ::thinning]
 
 
 @dataclass(frozen=True, eq=False)

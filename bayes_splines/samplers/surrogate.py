@@ -26,6 +26,8 @@ FROM_ROWS = 2_000
 _EXACT_ROWS = 1_000
 # A row is kept as it is if the cubic term of its log likelihood is typically larger than this.
 _CUBIC = 0.002
+# In log density. An error this small changes no digit that is printed.
+_NEGLIGIBLE = 0.01
 _DRAWS_AT_ONCE = 512
 _TRIED, _TRIED_FROM = 64, 500_000
 
@@ -127,9 +129,9 @@ def sample(problem: Problem, settings: Settings) -> Draws:
         true = problem.each_part(partial(_log_likelihood, theta=theta, rows=problem.count))
         return np.sum(true, axis=0) - rough(theta, True, False)[0]
 
-    # The error falls as the rows grow, until it is no more than that of rounding their sum.
+    # The error falls as the rows grow, until the pass would correct nothing.
     some = {name: each[:: max(len(each) // _TRIED, 1)] for name, each in theta.items()}
-    if problem.count >= _TRIED_FROM and errors(some).std() < ROUNDING:
+    if problem.count >= _TRIED_FROM and errors(some).std() < _NEGLIGIBLE:
         return draws
     order, _ = independence_chains(errors(theta), settings, run.rng, shuffled=True)
     return draws.reordered(problem, order)

@@ -13,7 +13,7 @@ OTHER_ORIGIN = -3.0
 EACH_DOUBLING = -1.0
 OTHER_PENALTY = -1.0
 # A spot's place is the best of a few hundred.
-EACH_SPOT = -4.0
+EACH_SPOT = -5.0
 # As a rival to ar(), which must leave no doubt that it is not smoothing a spike away.
 EACH_RIVAL_SPOT = -1.0
 SHARED_NOISE = -2.0

@@ -16,6 +16,8 @@ from bayes_splines.samplers.hmc.gains import Named
 from bayes_splines.support.arrays import Array
 
 QUARTER_TURN = np.pi / 2
+# After a turn through this angle, a draw has a correlation of 0.3 with the last.
+_SHORTEST_PATH = 1.25
 _MOST_STEPS = 32
 # A path whose energy errs by more than this has broken down, and is followed again more finely.
 _BREAKDOWN = 1000.0
@@ -63,7 +65,7 @@ class Chains:
         If `careful`, paths that break down are followed again.
         """
         start, count = self.place, len(self.place.q)
-        steps = int(np.clip(QUARTER_TURN / step + self.rng.uniform(0.1, 0.6), 1, _MOST_STEPS))
+        steps = min(int(np.ceil(_SHORTEST_PATH / step)), _MOST_STEPS)
         # Paths of random length cannot keep ending where they began.
         short = self.rng.uniform(size=count) < _SHORT_SHARE
         shares = np.where(short, self.rng.uniform(0.2, 0.6), self.rng.uniform(0.8, 1.2, count))

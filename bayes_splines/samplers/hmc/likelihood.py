@@ -201,8 +201,10 @@ class _SerialErrors:
         pull = innovations / row_share
         total: Array | float = 0.0
         if value:
-            log_sigmas = np.broadcast_to(linear["sigma"], errors.shape) @ self.row_counts
-            total = -(np.vecdot(pull, innovations) + np.log(share) @ self.counts) / 2 - log_sigmas
+            # Pairwise sums keep the digits that dot products in float32 would lose.
+            log_sigmas = (linear["sigma"] * self.row_counts).sum(axis=1)
+            squares = (pull * innovations).sum(axis=1)
+            total = -(squares + np.log(share) @ self.counts) / 2 - log_sigmas
 
         carried = row_phi * pull
         along_errors = carried.take(self.following, axis=1)

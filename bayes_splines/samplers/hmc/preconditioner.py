@@ -15,10 +15,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_splines.samplers.hmc.trailing import Trailing, geometric_scale
 from bayes_splines.samplers.hmc.warp import Warp
 from bayes_splines.support.arrays import Array
 
-# At most so many coordinates lead. The rest have only a centre and a scale.
+# At most so many coordinates lead. The rest are `Trailing`.
 _LEADING = 200
 _WIDEST = 1.5
 # What stands out among a warm-up's few hundred draws: a skewness, a correlation, and an F
@@ -92,7 +93,7 @@ class Preconditioner:
     """The map, whose arrays of states have a row for each chain.
 
     `root`, `curves` and `warp` act on the leading coordinates, the last only on those `warped`. The
-    other coordinates are multiplied by `scale`.
+    other coordinates are `trailing`.
     """
 
     centre: Array
@@ -100,7 +101,7 @@ class Preconditioner:
     curves: Curves
     warped: Array
     warp: Warp
-    scale: Array
+    trailing: "Trailing"
 
     @classmethod
     def of(cls, mode: Array, covariance: Array, size: int, dense_size: int) -> "Preconditioner":
@@ -110,36 +111,33 @@ class Preconditioner:
         root[:count, :count] = np.linalg.cholesky(covariance / np.outer(sd, sd)).T
         curves = Curves(np.zeros((2 * count, len(root))))
         warp = Warp.straight(mode, sd)
-        return cls(np.zeros(size), root, curves, np.arange(count), warp, np.ones(size - len(root)))
+        trailing = Trailing.standard(size - len(root))
+        return cls(np.zeros(len(root)), root, curves, np.arange(count), warp, trailing)
 
     def forward(self, q: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
         """The states, the log Jacobian but for a constant, and the chain rule for the gradient."""
-        leading, scale = len(self.root), self.scale.astype(q.dtype, copy=False)
-        xi, through_curves = self.curves.forward(self.centre[:leading] + q[:, :leading] @ self.root)
+        leading = len(self.root)
+        xi, through_curves = self.curves.forward(self.centre + q[:, :leading] @ self.root)
         xi[:, self.warped], slopes, bends = self.warp(xi[:, self.warped])
-        state = xi.astype(q.dtype, copy=False)
-        if len(scale):
-            state = np.empty_like(q)
-            state[:, :leading] = xi
-            np.multiply(q[:, leading:], scale, out=state[:, leading:])
-            state[:, leading:] += self.centre[leading:].astype(q.dtype, copy=False)
+        state = np.empty_like(q)
+        state[:, :leading] = xi
+        log_jacobian, through_trailing = self.trailing.forward(q[:, leading:], state[:, leading:])
 
         def backward(gradient: Array) -> Array:
             gradient[:, self.warped] = gradient[:, self.warped] * slopes + bends
             gradient[:, :leading] = through_curves(gradient[:, :leading]) @ self.root.T
-            gradient[:, leading:] *= scale
+            through_trailing(gradient[:, leading:])
             return gradient
 
-        return state, np.log(slopes).sum(axis=1), backward
+        return state, np.log(slopes).sum(axis=1) + log_jacobian, backward
 
     def whitened(self, state: Array) -> Array:
         """Nearly the q that give these states."""
         leading, xi = len(self.root), state.astype(float)
         xi[:, self.warped] = self.warp.inverse(xi[:, self.warped])
         xi[:, :leading] = self.curves.inverse(xi[:, :leading])
-        xi -= self.centre
-        xi[:, :leading] = np.linalg.solve(self.root.T, xi[:, :leading].T).T
-        xi[:, leading:] /= self.scale
+        xi[:, :leading] = np.linalg.solve(self.root.T, (xi[:, :leading] - self.centre).T).T
+        xi[:, leading:] = self.trailing.inverse(xi[:, leading:])
         return xi.astype(state.dtype)
 
     def learnt(self, draws: "WarmUpDraws") -> "Preconditioner":
@@ -166,7 +164,7 @@ class Preconditioner:
         xi = curves.inverse(xi)
         gradients = curves.forward(xi)[1](gradients)
 
-        root = np.diag(_geometric_scale(xi.var(axis=0), gradients.var(axis=0)))
+        root = np.diag(geometric_scale(xi.var(axis=0), gradients.var(axis=0)))
         for block in (np.arange(count), count + _correlated(xi[:, count:], gradients[:, count:])):
             if len(block) > 1:
                 root[np.ix_(block, block)] = _geometric_root(xi[:, block], gradients[:, block])
@@ -177,14 +175,8 @@ class Preconditioner:
         departure = (gradients @ root[warped].T).var(axis=0)
         root[warped] *= np.clip(1.1 * departure, 1, _WIDEST)[:, None]
 
-        place, place_square, gradient, gradient_square = draws.sums / len(xi)
-        scale = _geometric_scale(place_square - place**2, gradient_square - gradient**2)
-        centre = np.concatenate([centre, place + scale**2 * gradient])
-        return Preconditioner(centre, root, curves, warped, warp, scale)
-
-
-def _geometric_scale(variance: Array, gradient_variance: Array) -> Array:
-    return ((variance + 1e-3) / (gradient_variance + 1e-3)) ** 0.25
+        trailing = Trailing.fitted(draws.sums / len(xi))
+        return Preconditioner(centre, root, curves, warped, warp, trailing)
 
 
 def _geometric_root(draws: Array, gradients: Array) -> Array:
@@ -213,11 +205,9 @@ class WarmUpDraws:
         self.leading = len(preconditioner.root)
         self.states: list[Array] = []
         self.gradients: list[Array] = []
-        self.sums = np.zeros((4, len(preconditioner.scale)))
+        self.sums = np.zeros((Trailing.MOMENTS, len(preconditioner.trailing.scale)))
 
     def add(self, state: Array, gradient: Array) -> None:
         self.states.append(state[:, : self.leading].astype(float))
         self.gradients.append(gradient[:, : self.leading].astype(float))
-        for row, values in ((0, state[:, self.leading :]), (2, gradient[:, self.leading :])):
-            self.sums[row] += values.sum(axis=0)
-            self.sums[row + 1] += (values * values).sum(axis=0)
+        self.sums += Trailing.moments(state[:, self.leading :], gradient[:, self.leading :])

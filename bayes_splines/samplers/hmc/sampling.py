@@ -21,8 +21,8 @@ from bayes_splines.support.arrays import Array, keep_freed_memory, row_chunks
 from bayes_splines.support.progress import tracked
 from bayes_splines.support.threads import in_parallel
 
-# In log density. A Metropolis test that is wrong by this much changes no digit that is printed.
-ROUNDING = 0.01
+# In log density. Rounding errors are as good as random, so ones of this size move no expectation.
+ROUNDING = 0.05
 # The share of transitions that may be rejected, by which the step is tuned.
 _REJECTIONS = 0.14
 # The draws from which each stage of the warm-up learns, and the transitions that settle it first.
@@ -164,7 +164,7 @@ class Run:
             ratio = np.clip(self.rejections / max(rejection, 0.01), 0.1, 3)
             taken = np.median([stats["step_size"] for stats in found])
             self.step = min(
-                min(self.step, 1.15 * taken) * ratio ** (0.5 / (1 + number / 3)), QUARTER_TURN
+                min(self.step, 1.15 * taken) * ratio ** (0.5 / (1 + number / 2)), QUARTER_TURN
             )
             for batch, stats in zip(self.batches, found, strict=True):
                 if rescuing:
@@ -181,7 +181,7 @@ class Run:
         for batch in self.batches:
             q = self.preconditioner.whitened(batch.place.kept["state"])
             batch.place = self._target(q, batch.positions, True)
-        self._settle(_SETTLING - 1)
+        self._settle(max(_SETTLING - 1, _TAUGHT_BY // 2 // self.count))
 
     def _set_warming_up(self, warming_up: bool) -> None:
         """Have the chains keep what the warm-up learns from, or else what the draws are made of."""
