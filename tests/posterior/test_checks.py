@@ -166,3 +166,13 @@ def test_levels_that_have_slopes_are_advised_curves():
     advice = findings(bayes("y ~ s(x) + g + x:g", data, errors="independent"))["groups"]
     assert "s(x, by=C(g)) in place of s(x) and x:g" in advice
     assert "groups" not in findings(bayes("y ~ s(x, by=C(g))", data, errors="independent"))
+
+
+def test_a_skewed_series_is_advised_a_transform_that_mends_it():
+    data = dataset("datasets::sunspot.year")
+    formula = "value ~ s(time, k=93, penalty='amplitude') + ar(time)"
+    skewed = bayes(formula, data)
+    assert findings(skewed)["skew"].endswith("try sqrt(value) in the formula.")
+    transformed = bayes(formula.replace("value", "sqrt(value)"), data)
+    assert transformed.check().passed
+    assert transformed.loo().elpd > skewed.loo().elpd

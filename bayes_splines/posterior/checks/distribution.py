@@ -100,7 +100,7 @@ def kind_of_response(posterior: Posterior, residuals: Array) -> Iterator[Finding
 
 def skewness(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     """By the quantiles, which a few outliers cannot move."""
-    family, table = posterior.regression.family, posterior.training.table
+    family = posterior.regression.family
     if not family.scale or "skew" in family.keywords or len(residuals) < 40:
         return
     lower, middle, upper = np.quantile(residuals, [0.05, 0.5, 0.95])
@@ -111,16 +111,26 @@ def skewness(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
         return
     # Under normality, that ratio has a standard error of 1.07/√n.
     if abs(lean) > max(0.12, -scipy.special.ndtri(ALPHA / 4) * 1.07 / np.sqrt(len(residuals))):
-        remedy, plain = "try family='shash'", posterior.training.schema.link is IDENTITY
-        if plain and FAMILIES["beta"].valid(table.y, table.sizes).all():
-            remedy += " or, for proportions, 'beta'"
-        elif plain and lean > 0 and table.y.min() > 0:
-            remedy += (
-                f" or 'gamma', or log({quote(posterior.training.schema.response)}) in the formula"
-            )
-        yield Finding(
-            "skew", f"The residuals have a long {'right' if lean > 0 else 'left'} tail", remedy
-        )
+        problem = f"The residuals have a long {'right' if lean > 0 else 'left'} tail"
+        yield Finding("skew", problem, _for_skew(posterior, to_the_right=lean > 0))
+
+
+def _for_skew(posterior: Posterior, to_the_right: bool) -> str:
+    """A family or a transform of the response that allows for skewed residuals."""
+    table, schema = posterior.training.table, posterior.training.schema
+    remedy = "try family='shash'"
+    if schema.link is not IDENTITY:
+        return remedy
+    if FAMILIES["beta"].valid(table.y, table.sizes).all():
+        return f"{remedy} or, for proportions, 'beta'"
+    if not to_the_right or table.y.min() < 0:
+        return remedy
+    transformed = f"{'log' if table.y.min() > 0 else 'sqrt'}({quote(schema.response)})"
+    if posterior.regression.design.clock:
+        # In any other family the series stays Gaussian, and only noise on top of it is skewed.
+        return f"try {transformed} in the formula"
+    families = f"{remedy} or 'gamma'" if table.y.min() > 0 else remedy
+    return f"{families}, or {transformed} in the formula"
 
 
 def tails(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
