@@ -33,7 +33,7 @@ _CROWDED = 0.4
 _WORTH_A_TRY = 3.0
 # In half cycles over the data. The penalty on curvature serves slower waves well.
 _SLOWEST_WAVE = 5
-_KNOTS_A_CYCLE = 3.3
+_KNOTS_A_CYCLE = 3
 # In log likelihood. AR noise has a higher peak in about one series in a hundred.
 _CLEAR_PEAK = 5.0
 
