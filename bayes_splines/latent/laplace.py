@@ -20,6 +20,7 @@ from bayes_splines.latent.mode import Mode, best_start, find_mode
 from bayes_splines.latent.pairs import with_slopes_restored
 from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.latent.reduction import merge
+from bayes_splines.latent.series import Errors
 from bayes_splines.latent.tangent import Tangent, shaped_mode
 from bayes_splines.latent.working import (
     Working,
@@ -38,6 +39,8 @@ _MOST_ROUNDS = 50
 # rows that are read in passes, Newton's method squares the error, so a far longer last step will
 # do.
 _SETTLED, _SETTLED_IN_PASSES = 0.1, 2.0
+# Steps that are still this long in the last round have found no mode.
+_RUNNING_AWAY = 100.0
 # On a link's scale, the most that one step may change a row's predictor.
 _LONGEST_STEP = 2.0
 
@@ -48,10 +51,13 @@ class Approximation:
 
     at: Parameters
     fits: dict[str, Working] = field(default_factory=dict)
+    ran_away: bool = False
 
     @property
     def log_evidence(self) -> float:
         """log p(y). The predictors are taken to be independent of each other, given the data."""
+        if self.ran_away:
+            return -np.inf
         fits = self.fits.values()
         return sum(fit.mode.log_evidence + fit.predictor.log_normalizer for fit in fits)
 
@@ -127,6 +133,13 @@ def _at_sigma(problem: Problem, log_sigma: float) -> Observations:
     return Observations(rows, problem.log_weight / 2 - problem.count * log_sigma)
 
 
+def _anchored(observe: Callable[[], Observations], logit: float) -> Observations:
+    """Serial errors whose noise curve was fitted at this ρ, and so must follow any other."""
+    rows, log_constant = observe()
+    assert isinstance(rows, Errors)
+    return Observations(replace(rows, anchor=logit), log_constant)
+
+
 def _starting_point(
     hyper: Hyperparameters, similar: Working | None, defaults: dict[str, float], log_tau: float
 ) -> tuple[Array, Array]:
@@ -150,6 +163,8 @@ class _Rounds:
         if start is None and (simpler := _simplified(problem)):
             start = approximate(simpler)
         self.start = start
+        # Where each row has a state of its own, a step by its information would overshoot.
+        self.stays_robust = problem.moments is not None
         # A fit to sufficient statistics, or to rows in parts, has nothing to offer at each row.
         if start is not None and len(start.fits["mu"].weights) == len(problem.y) > 0:
             self.at = problem.at({**start.at.linear, "mu": start.at.linear["mu"] - problem.added})
@@ -169,7 +184,7 @@ class _Rounds:
             ):
                 break
             self.robustly &= moved > 10 * settled
-        return Approximation(self.at, self.fits)
+        return Approximation(self.at, self.fits, ran_away=moved > _RUNNING_AWAY)
 
     def _first_fit(self) -> None:
         """Fit the mean once with each τ at its prior's centre, and start σ from what is left."""
@@ -205,6 +220,14 @@ class _Rounds:
             point[hyper.place[constant]] = self.at.linear[constant]
         if predictor.rectifiers:
             model = _at_tangent(model, predictor, point, last)
+        rho = point[hyper.place["rho"]]
+        if anchored := hyper.serial and problem.moments is None and "sigma" in problem.varying:
+            anchor = (
+                float(rho[0])
+                if "rho" in (similar.hyper.names if similar else ())
+                else ar.LOGIT_RANGE[0]
+            )
+            model = replace(model, observe=partial(_anchored, observe, anchor))
         if scan:
             point = best_start(model, point, new | hyper.diagonal)
         if climb:
@@ -212,6 +235,15 @@ class _Rounds:
             mode = find_mode(model, point, steps=1 if hyper.constants else 20)
         else:
             mode = Mode(model.given(point), np.eye(len(point)))
+        if anchored:
+            # The noise curve takes up what the new ρ adds to the sd of the series.
+            inflation = (
+                ar.log_inflation(mode.point[hyper.place["rho"]][0])[0] - ar.log_inflation(anchor)[0]
+            )
+            self.at = self.at.moved("sigma", self.at.linear["sigma"] + inflation)
+            observe, rows_at, bend = self._observer(name)
+            model = replace(model, observe=observe, log_sigma=log_sigma + inflation)
+            mode = replace(mode, conditional=model.given(mode.point))
 
         latent = mode.conditional.coefficients
         if model.tangent is not None:
@@ -267,7 +299,8 @@ class _Rounds:
             whole = Observations(*(merge(each) for each in zip(*parts, strict=True)))
             return lambda: whole, no_rows, 0.0
 
-        names, robustly = problem.hyperparameters(name).constants, self.robustly
+        names = problem.hyperparameters(name).constants
+        robustly = self.robustly or self.stays_robust
         known: dict[tuple[float, ...], WorkingRows] = {}
         if name != "mu":
             leverage = self.fits["mu"].leverage(problem.moments)

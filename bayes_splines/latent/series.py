@@ -59,12 +59,16 @@ class Errors:
         The total weight of the real rows, for which these may be fewer stand-ins.
     rss
         A sum of squares that is added whatever ρ is: the floor under the noise.
+    anchor
+        If given, the weights are right at this logit ρ. At any other they are scaled so that the
+        innovations keep their sd, which is what the data pin down.
     """
 
     rows: Stacked
     series: ar.Series
     weight: float
     rss: float = 0.0
+    anchor: float | None = None
 
     @classmethod
     def of(cls, rows: Stacked, weights: Array, series: ar.Series) -> "Errors":
@@ -78,6 +82,10 @@ class Errors:
 
     def given(self, logit: float) -> tuple[Statistics, float]:
         """At logit ρ: the statistics of the innovations, and the correlations' log determinant."""
+        if self.anchor is not None:
+            inflation = ar.log_inflation(logit)[0] - ar.log_inflation(self.anchor)[0]
+            statistics, log_determinant = self.reweighted(np.exp(-2 * inflation)).given(logit)
+            return statistics, log_determinant + 2 * inflation * self.series.counts.sum()
         whitened = replace(self.rows, values=self.series.whitened(self.rows.values, logit))
         statistics = _counted(whitened.statistics(), round(self.series.counts.sum()), self.weight)
         return with_rss(statistics, self.rss), self.series.log_determinant(logit)
