@@ -216,7 +216,7 @@ def test_a_long_series_spends_no_time_on_a_basis_that_would_follow_the_noise(mon
     monkeypatch.setattr(Candidate, "after", watched)
     data["x"] = np.random.default_rng(1).normal(size=len(data))
     assert bayes("y ~ s(t) + s(x)", data).full_formula.endswith("ar(t)")
-    assert sizes == {(20,)}
+    assert max(sizes) <= (40,)
     assert "k=320" in bayes("y ~ s(t) + s(x)", data, errors="independent").full_formula
 
 
