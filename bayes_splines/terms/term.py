@@ -357,7 +357,9 @@ class Term(ABC):
             if self.axis
             else np.diff(ends) / 20
         )
-        shown = [x.show(each, finest[0]) for each in places]
+        # At a coarser resolution a time is shown as a bare date, which would lose its zone.
+        resolution = finest[0] if x.zone is None else min(finest[0], 1.0)
+        shown = [x.show(each, resolution) for each in places]
         return list(map(float, shown)) if x.kind == "number" else shown
 
     # How it is shown.

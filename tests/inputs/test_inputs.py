@@ -68,6 +68,8 @@ def test_other_units_of_y(smooth, scale, shift):
     assert fit.loo().elpd + 200 * np.log(scale) == pytest.approx(clean(smooth).loo().elpd, abs=1e-2)
 
 
+# The Booleans are a step, whose rough spot takes Markov chains, and those are short here.
+@pytest.mark.filterwarnings("ignore:The sampler left")
 @pytest.mark.parametrize(
     "dtype", ["uint8", "Int64", "float32", "int64[pyarrow]", "bool", "boolean"]
 )
@@ -310,6 +312,15 @@ def test_terms_that_share_a_line_are_not_collinear(terms, same):
     data = DATA.assign(g=["a", "b"] * 100, h=["c"] * 90 + ["d"] * 110)
     one, other = (bs.least_squares(f"y ~ {each}", data, lam=1e14) for each in (terms, same))
     assert_allclose(bands(one), bands(other), atol=1e-7)
+
+
+def test_a_rough_spot_among_zoned_times_can_be_written_out():
+    times = pd.date_range("2020", periods=len(DATA), freq="9D", tz="Europe/Oslo")
+    data = DATA.sort_values("x").assign(x=times)
+    data["y"] += 3 * (times > "2022-07-01")
+    fit = bayes("y ~ s(x)", data)
+    assert "adaptive=[['2022-" in fit.full_formula
+    assert_allclose(bayes(fit.full_formula, data).design_matrix(), fit.design_matrix())
 
 
 def test_a_predictor_named_sigma_keeps_its_own_row():
