@@ -112,7 +112,8 @@ def test_loo_is_near_refits(family):
     data = series(0.8, 60)
     if family == "poisson":
         data["y"] = np.random.default_rng(0).poisson(np.exp(3 + data["y"]))
-    fit = bayes("y ~ s(t, k=6) + ar(t)", data, family=family)
+    # As a trend, a refit would take the first row for one beyond its data, and widen its band.
+    fit = bayes("y ~ s(t, k=6, trend=False) + ar(t)", data, family=family)
     table, loo = fit.training.table, fit.loo().elpd_i
     for row in (0, 30):
         refit = fit.refit(table.without(row)).score(table.take([row])).log_density[0]
