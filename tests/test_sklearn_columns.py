@@ -44,7 +44,7 @@ def test_only_what_adds_nothing_is_left_out():
 @pytest.mark.parametrize("formula", [None, "s(x, by=region)"])
 @pytest.mark.parametrize("holder", [pd.DataFrame, pl.from_pandas, pa.table])
 def test_an_unseen_level_is_the_average_of_the_levels(formula, holder):
-    model = SplineRegressor(formula, random_state=0, draws=200)
+    model = SplineRegressor(formula, random_state=0)
     model.fit(holder(PLACES[["x", "region"]]), BY_CITY)
     new = holder(pd.DataFrame({"x": 0.5, "region": ["r0", "r1", "r2", "elsewhere"]}))
     with pytest.warns(bs.FitWarning, match="such as 'elsewhere'"):

@@ -49,7 +49,12 @@ def test_too_many_to_collect_are_refused_with_the_remedy(formula, data, cause, m
     monkeypatch.setattr(COLLECTED_ROWS, 100)
     with pytest.raises(bs.InputError, match=rf"{cause}.*\.compute\(\).*errors='independent'"):
         bayes(formula, partitioned(data))
-    assert "ar(" not in bayes(formula, partitioned(data), errors="independent").full_formula
+
+
+def test_the_remedy_works(monkeypatch):
+    monkeypatch.setattr(COLLECTED_ROWS, 100)
+    fit = bayes("y ~ s(t, k=8)", partitioned(SERIES), errors="independent")
+    assert "ar(" not in fit.full_formula
 
 
 def test_too_many_independent_rows_are_not_refused(monkeypatch):

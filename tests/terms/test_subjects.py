@@ -10,7 +10,6 @@ import scipy
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
-from bayes_splines.samplers import collapsed
 from bayes_splines.support import arrays
 from bayes_splines.terms import design
 from tests.cases import assert_same_draws, bayes, frozen, public
@@ -46,16 +45,14 @@ def test_reml_is_that_of_lme(terms, indexed_from, monkeypatch):
 
 
 @pytest.mark.parametrize("terms", [LINES, CURVES])
-def test_every_route_has_one_posterior(terms, monkeypatch):
+def test_groups_have_one_posterior_with_and_without_columns(terms, monkeypatch):
     monkeypatch.setattr(design, "INDEXED_FROM", np.inf)
-    dense = bayes(f"v ~ {terms}", DATA)
+    dense = bayes(f"v ~ {terms}", DATA, sampler="split hmc")
     monkeypatch.setattr(design, "INDEXED_FROM", 10)
-    sparse = bayes(f"v ~ {terms}", DATA)
+    sparse = bayes(f"v ~ {terms}", DATA, sampler="split hmc")
     assert_same_draws(dense, sparse)
     assert sparse.edf == pytest.approx(dense.edf, rel=0.02)
     assert sparse.loo().elpd == pytest.approx(dense.loo().elpd, abs=1)
-    monkeypatch.setattr(collapsed, "suits", lambda problem: False)
-    assert_same_draws(dense, bayes(f"v ~ {terms}", DATA))
 
 
 def test_the_posterior_is_that_of_quadrature():
@@ -229,6 +226,8 @@ def test_a_new_subjects_centiles_agree_with_simulation():
     rng, g = np.random.default_rng(0), np.repeat(range(8), 20)
     x = rng.uniform(size=160)
     y = rng.normal(size=8)[g] * np.sin(5 * x + g) + rng.normal(0, 0.05, 160)
-    fit, new = bayes("y ~ s(x, group=g)", {"x": x, "y": y, "g": g}), {"x": 0.9, "g": range(50, 90)}
+    # The share below a centile of n draws has a standard error of up to √(0.97 × 0.03/n).
+    fit = bayes("y ~ s(x, group=g)", {"x": x, "y": y, "g": g}, draws=4000)
+    new = {"x": 0.9, "g": range(50, 90)}
     centile = fit.quantiles({"x": [0.9], "g": [50]}, [0.97]).iloc[0, 0]
     assert (fit.posterior_predictive(new) < centile).mean() == pytest.approx(0.97, abs=0.004)

@@ -75,9 +75,10 @@ def test_chains_reach_the_tail_where_a_margin_is_straight(terms, monkeypatch):
             np.sin(7 * d["x"]) * (1 + d["z"]) + np.random.default_rng(1).normal(0, 0.2, len(d))
         )
     )
-    integrated = bayes(f"y ~ {terms}", data)
-    monkeypatch.setattr(collapsed, "suits", lambda problem: False)
-    assert_same_draws(integrated, bayes(f"y ~ {terms}", data))
+    # However few of its proposals are taken, the collapsed route's draws are the posterior's.
+    monkeypatch.setattr(collapsed, "_LEAST_EFFICIENCY", 0)
+    integrated = bayes(f"y ~ {terms}", data, sampler="collapsed")
+    assert_same_draws(integrated, bayes(f"y ~ {terms}", data, sampler="split hmc"))
 
 
 def test_sizes_grow_along_the_margin_that_needs_it():
