@@ -129,7 +129,8 @@ def _splines(
     cells = candidate.cells(name, term).discounted
     doublings = range(1, int(np.ceil(np.log2(ceiling / size))) + 1)
     ladder = [min(size * 2**each, ceiling) for each in doublings]
-    wanted = {k for k in ladder if _promise_of_band(cells, k, serial) > _WORTH_A_TRY}
+    residuals = list(cells.by_level(cells.residuals * np.sqrt(cells.table.w)))
+    wanted = {k for k in ladder if _promise_of_band(residuals, k, serial) > _WORTH_A_TRY}
     if candidate.edf(name, term) > _CROWDED * term.width:
         wanted.add(ladder[0])
     for k in sorted(wanted)[-2:]:
@@ -137,9 +138,19 @@ def _splines(
 
 
 def _surfaces(candidate: Candidate, name: str, term: Term, even_if_given: bool) -> Iterator[Term]:
-    """The surface at each next larger size, if it is crowded."""
-    if candidate.edf(name, term) > _CROWDED * term.width:
-        yield from _enlarged(candidate, term, even_if_given)
+    """The surface at each next larger size, if its edf or its residuals along a margin ask."""
+    larger = _enlarged(candidate, term, even_if_given)
+    crowded = candidate.edf(name, term) > _CROWDED * term.width
+    if larger and (crowded or _waves_along_a_margin(candidate.cells(name, term), term)):
+        yield from larger
+
+
+def _waves_along_a_margin(cells: Cells, term: Term) -> bool:
+    residuals = cells.residuals * np.sqrt(cells.table.w)
+    return any(
+        _promise_of_band([residuals[np.argsort(cells.table.values[x.key])]], 2 * k) > _WORTH_A_TRY
+        for x, k in zip(term.axes, term.size, strict=False)
+    )
 
 
 def _enlarged(candidate: Candidate, term: Term, even_if_given: bool) -> list[Term]:
@@ -147,7 +158,7 @@ def _enlarged(candidate: Candidate, term: Term, even_if_given: bool) -> list[Ter
     return [each for each in larger if each.width <= _WIDEST_SURFACE]
 
 
-def _promise_of_band(cells: Cells, k: int, serial: bool) -> float:
+def _promise_of_band(sequences: list[Array], k: int, serial: bool = False) -> float:
     """The log likelihood that the residuals' finest octave within reach of k functions could add.
 
     White noise has a flat cosine transform. If m of its terms have a mean square s times the usual,
@@ -155,7 +166,7 @@ def _promise_of_band(cells: Cells, k: int, serial: bool) -> float:
     m. Under ar() the residuals are first whitened, by their own correlation at lag one.
     """
     total = 0.0
-    for residuals in cells.by_level(cells.residuals * np.sqrt(cells.table.w)):
+    for residuals in sequences:
         if len(residuals) < k / 2 + 4:
             continue
         power = _spectrum(residuals, serial)
