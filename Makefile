@@ -35,6 +35,7 @@ check: .venv/tools
 
 speed: .venv/tools .venv-pygam/ready
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.prediction
 
 calibration: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.calibration

@@ -29,7 +29,7 @@ class Parameter:
     takes_terms
         Whether `fit` accepts a right-hand side for it.
     start
-        A typical value, from which the pilot fit sets out.
+        A typical value, from which Laplace's method sets out.
     """
 
     name: str
@@ -148,7 +148,7 @@ class Family(ABC):
         return at["mu"] * at.size if np.ndim(at.size) or at.size != 1 else at["mu"]
 
     def weights(self, y: Array, at: Parameters, robustly: bool = False) -> Array:
-        """Each row's information about mu, for the pilot fit. Its early steps go `robustly`."""
+        """Each row's information about mu, for Laplace's method. Early steps go `robustly`."""
         return self.information("mu", at)
 
     def survival(self, y: Array, at: Parameters) -> Array:

@@ -134,7 +134,7 @@ def survey(hinges: Hinges, count: int, dof: float, largest_share: float = 5e-4) 
 
 
 def proposal_pool(hinges: Hinges, count: int, rows: int, rng: np.random.Generator) -> Array:
-    """Draws of the positions. Half are tempered, to reach modes that a pilot fit underrates."""
+    """Draws of the positions. Half are tempered, to reach modes that Laplace underrates."""
     return np.vstack(
         [survey(hinges, count, dof, 0.02).draw(hinges, 4000, rng) for dof in (rows, rows / 3)]
     )

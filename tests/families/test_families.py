@@ -65,7 +65,7 @@ def test_draws_have_the_stated_mean_and_information(family):
     assert family.valid(y, np.full(len(y), at.size)).all()
     assert abs(y.mean() - family.mean(at)[0]) < 4 * y.std() / np.sqrt(len(y))
     for name in at.linear:
-        # It only steers the pilot fit, so it need be no more than near.
+        # It only steers Laplace's method, so it need be no more than near.
         assert family.scores(y, at)[name].var() == pytest.approx(
             np.mean(family.information(name, at)), rel=0.15
         )
