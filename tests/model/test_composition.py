@@ -45,6 +45,8 @@ def covers(draws, truth):
 def test_groups_do_not_count_as_coefficients(formula, options, monkeypatch):
     monkeypatch.setattr(limits, "COEFFICIENTS", GROUPS - 10)
     fit = bayes(formula, subjects(), sampler="hmc", errors="independent", **options)
+    predictors = fit.regression.problem(fit.training.table).predictors.values()
+    assert sum(each.matrix.shape[1] for each in predictors) <= limits.COEFFICIENTS
     assert covers(fit.draws["tau"][:, 0], 0.8)
     if "sigma" in options:
         assert covers(np.exp(fit.draws["noise_coef"][:, 0]), 0.3)
@@ -60,14 +62,6 @@ def test_groups_of_the_noise_are_held_to_the_limits():
     # Only the widest grouping goes without columns.
     with pytest.raises(bs.InputError, match="4,501 coefficients and the limit is 4,000"):
         bayes("y ~ 1", data, sigma="re(g) + re(h)")
-
-
-def test_groups_of_the_noise_have_no_columns(monkeypatch):
-    monkeypatch.setattr(limits, "MATRIX_CELLS", 20 * len(subjects()))
-    fit = bayes("y ~ x", subjects(), sigma="re(g)", errors="independent", sampler="split hmc")
-    problem = fit.regression.problem(fit.training.table)
-    assert problem.predictors["sigma"].matrix.shape == (len(subjects()), 1)
-    assert fit.draws["noise_coef"].shape[1] == 1 + GROUPS
 
 
 def test_a_series_for_each_pair_of_levels():
