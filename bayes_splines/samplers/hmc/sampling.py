@@ -27,6 +27,8 @@ ROUNDING = 0.05
 _REJECTIONS = 0.14
 # The draws from which each stage of the warm-up learns, and the transitions that settle it first.
 _TAUGHT_BY, _SETTLING = 320, 3
+# The warm-up goes on, for so many more stages at most, while chains spread over this many sds.
+_MOST_LESSONS, _SURPRISING = 4, 1.8
 # A run is not lengthened once each draw that it keeps costs so many steps.
 _MOST_WORK = 40
 # From so many cells in a step's arrays, a second core repays the handing over.
@@ -89,10 +91,14 @@ class Run:
     def checked(self) -> Draws:
         """Draws. If they mix slowly, the chains learn more and go on, and all are thinned."""
         self._settle(2 * _SETTLING, rescuing=True)
-        self._learn(_TAUGHT_BY)
-        # Chains that needed short steps may not yet have shown the posterior's tails.
-        if self.step < QUARTER_TURN / 2:
-            self._learn(_TAUGHT_BY)
+        spread = self._learn(_TAUGHT_BY)
+        # Chains that needed short steps may not yet have shown the posterior's tails. Nor have
+        # those that are still spreading out, as they do where a level's rows are all zero.
+        wanted = 1 if self.step < QUARTER_TURN / 2 else 0
+        for lesson in range(_MOST_LESSONS):
+            if lesson >= wanted and spread < _SURPRISING:
+                break
+            spread = self._learn(_TAUGHT_BY)
         thinning = 1.0
         draws = self._fill(0, thinning)
         while self.settings.thorough and (factor := _shortfall(draws)):
@@ -172,16 +178,24 @@ class Run:
                 if draws is not None:
                     draws.add(batch.place.kept["state"], batch.place.kept["gradient"])
 
-    def _learn(self, wanted: int) -> None:
-        """Learn a new preconditioner from about so many further draws, and settle under it."""
+    def _learn(self, wanted: int) -> float:
+        """Learn a new preconditioner from about so many further draws, and settle under it.
+
+        Returns the chains' widest root mean square along a leading coordinate, in the sds that the
+        old one expected.
+        """
         self._set_warming_up(True)
         draws = WarmUpDraws(self.preconditioner)
         self._settle(-(-wanted // self.count), draws=draws)
+        leading = len(self.preconditioner.root)
+        places = np.vstack([batch.place.q[:, :leading] for batch in self.batches])
+        spread = float(np.sqrt((places**2).mean(axis=0).max(initial=0)))
         self.preconditioner = self.preconditioner.learnt(draws)
         for batch in self.batches:
             q = self.preconditioner.whitened(batch.place.kept["state"])
             batch.place = self._target(q, batch.positions, True)
         self._settle(max(_SETTLING - 1, _TAUGHT_BY // 2 // self.count))
+        return spread
 
     def _set_warming_up(self, warming_up: bool) -> None:
         """Have the chains keep what the warm-up learns from, or else what the draws are made of."""
