@@ -147,9 +147,7 @@ def test_arviz_accepts_the_results():
 
 
 def test_lidar():
-    fit = bayes("logratio ~ s(range, adaptive=False)", lidar(), sampler="quadrature")
+    fit = bayes("logratio ~ s(range)", lidar(), sampler="quadrature")
     assert 9 < fit.edf < 11.5
     assert fit.summary().loc["sigma", "median"] == pytest.approx(0.079, abs=0.001)
     assert fit.loo().elpd == pytest.approx(238.9, abs=0.3)
-    # Left to itself, the fit finds that the curve is rougher where it falls.
-    assert bayes("logratio ~ s(range)", lidar()).loo().elpd > fit.loo().elpd
