@@ -10,6 +10,9 @@ from hypothesis import settings
 
 import bayes_splines as bs
 
+# This script runs against a release, and finds its neighbours as a script does.
+collect_ignore = ["tests/references/make_posteriors.py"]
+
 matplotlib.use("agg")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
