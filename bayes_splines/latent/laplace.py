@@ -39,8 +39,9 @@ _MOST_ROUNDS = 50
 # rows that are read in passes, Newton's method squares the error, so a far longer last step will
 # do.
 _SETTLED, _SETTLED_IN_PASSES = 0.1, 2.0
-# Steps that are still this long in the last round have found no mode.
-_RUNNING_AWAY = 100.0
+# Steps that are still this long in the last round have found no mode. The rounds then start again,
+# and take only this share of each step.
+_RUNNING_AWAY, _CAUTIOUS = 100.0, 0.3
 # On a link's scale, the most that one step may change a row's predictor.
 _LONGEST_STEP = 2.0
 
@@ -82,7 +83,10 @@ def approximate(problem: Problem, start: Approximation | None = None) -> Approxi
             if problem.conjugate and problem.sufficient is not None:
                 problem.known["approximation"] = _with_sigma_integrated(problem, start)
             else:
-                problem.known["approximation"] = _Rounds(problem, start).until_settled()
+                found = _Rounds(problem, start).until_settled()
+                if found.ran_away:
+                    found = _Rounds(problem, start, _CAUTIOUS).until_settled()
+                problem.known["approximation"] = found
     return problem.known["approximation"]
 
 
@@ -155,11 +159,11 @@ def _starting_point(
 class _Rounds:
     """The alternation, for any model but a Gaussian one whose σ can be integrated out."""
 
-    def __init__(self, problem: Problem, start: Approximation | None) -> None:
+    def __init__(self, problem: Problem, start: Approximation | None, share: float = 1.0) -> None:
         self.problem = problem
         self.fits: dict[str, Working] = {}
         self.last_steps: dict[str, Array] = {}
-        self.damping = dict.fromkeys(problem.predictors, 1.0)
+        self.damping = dict.fromkeys(problem.predictors, share)
         if start is None and (simpler := _simplified(problem)):
             start = approximate(simpler)
         self.start = start

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from bayes_splines.latent.laplace import approximate
 from bayes_splines.latent.mode import PRECISELY, ROUGHLY, find_mode
 from bayes_splines.terms import design as designs
+from benchmarks import false_structure
+from tests.cases import bayes
 from tests.latent.brute_force import (
     DATA,
     bound,
@@ -100,3 +102,11 @@ def test_the_mode_under_a_shape_is_the_one_that_scipy_finds(tilt):
     assert loss(fit.latent) - scipy.optimize.minimize(loss, fit.latent).fun < 0.01
     # The linear model that stands in for the shape has its peak there too.
     assert loss(fit.conditional.coefficients) - loss(fit.latent) < 0.5
+
+
+def test_rounds_that_run_away_start_again_with_shorter_steps():
+    """With a short tail, a full step by the information overshoots ever further."""
+    data = false_structure.simulate("shash", "clean", 5000)
+    fit = bayes(false_structure.PLAIN, data, family="shash", sampler="split hmc")
+    curve = fit.curve("x", scale="link", grid=data["x"]).values.mean(axis=1)
+    assert np.std(curve - data["truth"]) < np.std(data["y"] - data["truth"]) / 2
