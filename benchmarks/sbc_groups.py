@@ -17,7 +17,8 @@ import bayes_splines as bs
 from benchmarks.simulation import ar1, response
 
 SIGMA = 0.5
-INTERCEPT = bs.priors.Normal(0.5, 0.3)
+LEVEL = 0.5, 0.3
+INTERCEPT = bs.priors.Normal(*LEVEL)
 # That of each τ, and of a negative binomial's σ, in the models that are not Gaussian.
 SCALE = bs.priors.HalfNormal(0.5)
 
@@ -80,7 +81,7 @@ def simulate(model: Model, rng) -> tuple[pd.DataFrame, dict[str, float]]:
     data = pd.DataFrame({"x": x, "g": g, "t": t, "y": rng.normal(size=len(g))})
     gaussian = model.family == "gaussian"
     shape = bs.least_squares(model.population, data, lam=1)
-    eta = prior_curve(shape, model.draw_tau(rng), rng, unpenalized=0) + _draw(INTERCEPT, rng)
+    eta = prior_curve(shape, model.draw_tau(rng), rng, unpenalized=0) + rng.normal(*LEVEL)
     truth = {"population's curve": eta[0]}
 
     if "re(" in model.terms:
