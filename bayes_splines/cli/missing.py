@@ -49,7 +49,7 @@ def without_numeric_codes(column: pd.Series, codes: Collection[str]) -> pd.Serie
 
 
 def _labels_among(marks: pd.Series, others: pd.Series, use: Use, source: Source) -> pd.Series:
-    """Those of a column's marks that are labels, given its other cells."""
+    """The marks in a column that are labels and not missing values, given its other cells."""
     quoted = marks.isin(QUOTED)
     if source.quotes_text or quoted.any():  # Beside text in quotes, a bare NA is not text.
         marks = marks[quoted]

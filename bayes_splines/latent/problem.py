@@ -214,7 +214,7 @@ class Problem:
         return [name for name, each in list(self.predictors.items())[1:] if not each.constant]
 
     def hyperparameters(self, name: str) -> Hyperparameters:
-        """Those of one predictor. The series and the family's constants go with the mean."""
+        """One predictor's hyperparameters. The mean's include the series' and the constants."""
         predictor = self.predictors[name]
         own = Hyperparameters(predictor.penalty, predictor.groups, predictor.tau_prior)
         if name != "mu":

@@ -149,7 +149,7 @@ class Working:
 
     @cached_property
     def effects(self) -> Array:
-        """Those of the groups that have no columns."""
+        """The random effects of the groups that have no columns."""
         return self.conditional.effects(self.theta) if self.grouped else np.empty(0)
 
     @cached_property

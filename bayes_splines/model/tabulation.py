@@ -41,7 +41,7 @@ class Tabulation:
 
     @classmethod
     def of(cls, table: Table, design: Design) -> "Tabulation | None":
-        """That of a table for a design's terms, or None if their values are too many."""
+        """A table's tabulation for a design's terms, or None if their values are too many."""
         keys = tuple(dict.fromkeys(term.keys for term, _ in design.dense_places() if term.width))
         own = design.group_term
         form = keys, own and (own.keys, own.width, own.size), tuple(design.offsets)

@@ -27,7 +27,7 @@ _SMALLEST = 1e-30
 
 
 class _Coefficients(NamedTuple):
-    """Those of the dense columns, as their mean and (columns, draws) about it, and the groups'."""
+    """The dense coefficients, as a mean and (columns, draws) about it, and the groups'."""
 
     centre: Array
     deviations: Array

@@ -87,7 +87,7 @@ def _every_spot(x: Array, span: Array) -> tuple[Array, Array]:
 
 
 def _log_bayes_factors(columns: Array, cells: Table, fit: TermFit) -> Array:
-    """That of each spot, with its own τ summed over, and the rest of the curve's over a few values.
+    """Each spot's log Bayes factor, summed over its τ and a few values of the curve's.
 
     With the current columns integrated out, let a spot's columns have the information e and the
     score c along each of their eigenvectors. At its τ, the log determinant rises by Σ log(1 + τ²e),

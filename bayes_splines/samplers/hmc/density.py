@@ -345,7 +345,7 @@ class Density:
     # What is worked out once.
 
     def _position(self, name: str) -> int:
-        """That of one of the mean's hyperparameters among all the coordinates."""
+        """The position of one of the mean's hyperparameters among all the coordinates."""
         return self.place["mu hyperparameters"].start + self.fits["mu"].hyper.place[name].start
 
     def _series_scales(self) -> SeriesScales:

@@ -46,7 +46,7 @@ class LoneRows:
     def of(
         cls, fit: Working, noise: Working, origin: Array, axes: Array, variance: Array
     ) -> "LoneRows | None":
-        """Those of a mean θ = origin + w @ axes that has only dense coefficients, if it has any."""
+        """Any lone rows of a mean θ = origin + w @ axes that has only dense coefficients."""
         predictor = fit.predictor
         if fit.hyper.serial or fit.grouped or predictor.rectifiers or predictor.penalty.pairs:
             return None
