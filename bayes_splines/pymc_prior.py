@@ -191,7 +191,12 @@ def _curve(
     factor = None if by is None else describe("by", _series(by), "any")
     curves = len(factor.levels) if factor is not None and factor.categorical else 1
 
-    theta = pm.StudentT(f"{name}_line", nu=3, sigma=2.5 * scale, shape=(curves, smooth.free))
+    rectifier = smooth.rectifier(0, scale) if smooth.shape else None
+    free_scales = np.full(smooth.free, 2.5 * scale)
+    if rectifier and smooth.shape.curvature:
+        # The second free column is a parabola, whose coefficient sets the log of the curvature.
+        free_scales[1] = 1 / abs(rectifier.prior_root[-1, 1])
+    theta = pm.StudentT(f"{name}_line", nu=3, sigma=free_scales, shape=(curves, smooth.free))
     if smooth.free < smooth.width:
         columns = smooth.columns(points)
         rotation, information = _geometry(columns, smooth.free)
@@ -200,10 +205,10 @@ def _curve(
         sd = distribution(f"{name}_tau", tau, shape=shape).reshape((curves, 1))
         penalized = _partly_centred(name, sd, information) @ rotation
         theta = pt.concatenate([theta, penalized], axis=1)
-    if smooth.direction:
-        # A spline is monotone if all the slopes of its control polygon have one sign.
-        slopes = smooth.slopes() / scale
-        theta = pt.softplus(theta @ slopes.T) @ np.linalg.inv(slopes).T
+    if rectifier:
+        free_slopes = theta @ rectifier.slopes.T
+        slopes = pt.where(rectifier.bounded, pt.softplus(free_slopes), free_slopes)
+        theta = slopes @ rectifier.from_slopes.T
     return _Spline(smooth, theta, factor)
 
 

@@ -34,7 +34,7 @@ class Basis:
     span
         B-spline coefficients, a column for each dimension of the space.
     penalty
-        "curvature", "difference", "ridge", "slope", "amplitude" or None.
+        "curvature", "difference", "ridge", "slope", "amplitude", "third derivative" or None.
     """
 
     kind: str
@@ -59,7 +59,7 @@ class Basis:
             return 1
         if self.penalty == "ridge" and self.kind != "natural":
             return self.splines.degree + 1
-        return 2
+        return 3 if self.penalty == "third derivative" else 2
 
     def design(self, x: ArrayLike, deriv: int = 0) -> Array:
         """The basis functions, or their derivatives, at x: shape (len(x), k).
@@ -122,7 +122,8 @@ def bspline(
     penalty
         "curvature" (∫f″², the default from degree 2), "difference" (second differences of the
         coefficients), "ridge" (on the knot coefficients, the default for degree 1), "amplitude"
-        (the squared departure from a line), "slope" (the same for f′) or None.
+        (the squared departure from a line), "slope" (the same for f′), "third derivative" (∫f‴²,
+        which leaves parabolas free) or None.
     """
     if penalty == "auto":
         penalty = "ridge" if degree == 1 else "curvature"
@@ -227,6 +228,8 @@ def _bsplines(
     require_choice("penalty", penalty, [*PENALTIES, None])
     if penalty == "curvature" and degree == 1:
         raise InputError("Lines have no curvature to penalize. Use penalty='ridge' with degree=1.")
+    if penalty == "third derivative" and spare != 4:
+        raise InputError("The penalty on the third derivative needs a cubic B-spline.")
     profile = _profile(x)
     if profile.distinct == 1:
         raise InputError("x is constant, so there is no curve to fit.")

@@ -18,6 +18,15 @@ def curvature(splines: BSplines) -> Array:
     return np.sqrt(weights)[:, None] * splines.design(nodes.ravel(), deriv=2)
 
 
+def third_derivative(splines: BSplines) -> Array:
+    """The root of the penalty ∫ f‴(x)² dx, which leaves parabolas free.
+
+    A cubic's third derivative is constant between two knots.
+    """
+    midpoints = splines.within(np.array([0.5])).ravel()
+    return np.sqrt(np.diff(splines.breakpoints))[:, None] * splines.design(midpoints, deriv=3)
+
+
 def difference(splines: BSplines) -> Array:
     """The root of the penalty on squared second differences of the coefficients.
 
@@ -67,6 +76,7 @@ def _quadrature(splines: BSplines) -> tuple[Array, Array]:
 
 PENALTIES: dict[str, Callable[[BSplines], Array]] = {
     "curvature": curvature,
+    "third derivative": third_derivative,
     "difference": difference,
     "ridge": ridge,
     "slope": slope,

@@ -14,7 +14,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from bayes_splines.latent.penalized import solve
 from bayes_splines.latent.problem import Predictor
@@ -60,7 +59,7 @@ class Tangent(NamedTuple):
             columns = rectifier.columns
             jacobian[columns, columns] = rectifier.jacobian(latent[columns])
             # softplus′ is the logistic function p, and softplus″ is p(1 − p).
-            p = scipy.special.expit(rectifier.slopes @ latent[columns])
+            p = rectifier.derivatives(latent[columns])
             curvature = gradient[columns] @ rectifier.from_slopes * p * (1 - p)
             roots[columns, columns] = np.sqrt(np.maximum(curvature, 0))[:, None] * rectifier.slopes
         rows = np.column_stack([roots, roots @ latent])

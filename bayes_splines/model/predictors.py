@@ -18,10 +18,6 @@ from bayes_splines.terms.design import Design
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.smooth import Smooth
 
-# In standard deviations of the response over the range of x: the prior sd of a monotone spline's
-# average slope.
-SLOPE_SCALE = 3.0
-
 
 def predictor_priors(
     family: Family,
@@ -75,7 +71,7 @@ def predictor_priors(
         rows.append(_stated_rows(design, priors))
 
     rectifiers = _rectifiers(design, spread)
-    rows += [_monotone_rows(rectifier, free) for rectifier in rectifiers]
+    rows += [_shape_rows(rectifier, width) for rectifier in rectifiers]
     return Predictor(
         parameter,
         matrix=np.empty((0, width)),
@@ -123,7 +119,7 @@ def _stated_rows(design: Design, priors: Priors) -> Array:
 
 
 def _rectifiers(design: Design, spread: float) -> tuple[Rectifier, ...]:
-    """Return the constraint on each monotone curve, with slopes in units of y's `spread`."""
+    """Return the constraint on each shaped curve, with slopes in units of y's `spread`."""
     rectifiers = []
     for term, columns in design.dense_places():
         if isinstance(term, Smooth):
@@ -131,11 +127,8 @@ def _rectifiers(design: Design, spread: float) -> tuple[Rectifier, ...]:
     return tuple(rectifiers)
 
 
-def _monotone_rows(rectifier: Rectifier, free: Array) -> Array:
-    """Return rows [L 0] for a proper prior on the unpenalized slope of a monotone curve.
-
-    Under a flat prior, flat data would let the latent slope run off to −∞.
-    """
-    inverse_sd = np.zeros(len(free) + 1)
-    inverse_sd[rectifier.columns] = np.abs(rectifier.slopes).mean(axis=0) / SLOPE_SCALE
-    return np.diag(inverse_sd)[:-1][(inverse_sd[:-1] > 0) & free]
+def _shape_rows(rectifier: Rectifier, width: int) -> Array:
+    """Return the prior on a shaped curve's unpenalized part, as rows [L 0] over `width` columns."""
+    rows = np.zeros((len(rectifier.prior_root), width + 1))
+    rows[:, rectifier.columns] = rectifier.prior_root
+    return rows

@@ -216,7 +216,7 @@ def _linear_predictor(
     order = np.argsort(penalized, kind="stable")
     theta = pt.concatenate([b, u])[built.indices(np.argsort(order))]
     if predictor.rectifiers:
-        theta = shapes.monotone_coefficients(built, predictor, theta)
+        theta = shapes.shaped_coefficients(built, predictor, theta)
         b, u = pt.split(theta[built.indices(order)], [b.shape[0], u.shape[0]], n_splits=2)
     if working.grouped is not None:
         group_eta, theta = groups.indexed_effects(

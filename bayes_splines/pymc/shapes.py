@@ -19,18 +19,21 @@ _RIDGE = 1e-14
 _PRIOR_STANDARD_ERRORS = 30
 
 
-def monotone_coefficients(built: Built, predictor: Predictor, latent: Tensor) -> Tensor:
-    """Map latent coefficients to those of monotone splines: θ = S⁻¹ softplus(S latent).
+def shaped_coefficients(built: Built, predictor: Predictor, latent: Tensor) -> Tensor:
+    """Map latent coefficients to those of shaped splines: θ = S⁻¹ softplus(S latent).
 
-    S gives the slopes of a spline's control polygon. Other terms' coefficients pass unchanged.
+    S gives the slopes of a spline's control polygon, or for a convex spline their changes. Other
+    terms' coefficients pass unchanged.
     """
     identity = np.eye(predictor.matrix.shape[1])
     curves = predictor.rectifiers
     to_slopes = np.vstack([curve.slopes @ identity[curve.columns] for curve in curves])
     from_slopes = np.hstack([identity[:, curve.columns] @ curve.from_slopes for curve in curves])
     unchanged = built.numbers(~from_slopes.any(axis=1)) * latent
-    positive_slopes = pt.softplus(built.numbers(to_slopes) @ latent)
-    return unchanged + built.numbers(from_slopes) @ positive_slopes
+    bounded = built.numbers(np.concatenate([curve.bounded for curve in curves]))
+    free_slopes = built.numbers(to_slopes) @ latent
+    slopes = pt.where(bounded, pt.softplus(free_slopes), free_slopes)
+    return unchanged + built.numbers(from_slopes) @ slopes
 
 
 def hinges(built: Built, working: Working, X: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,10 +2,10 @@
 
 from bayes_splines.families.family import Parameter
 from bayes_splines.model.linear_priors import NOISE_SPREAD
-from bayes_splines.model.predictors import SLOPE_SCALE, constant_prior
+from bayes_splines.model.predictors import constant_prior
 from bayes_splines.model.regression import Regression
-from bayes_splines.report.wording import distribution, listed, parameter_name
-from bayes_splines.results.importance import is_monotone
+from bayes_splines.priors.shapes import CURVATURE_SCALE, SLOPE_SCALE
+from bayes_splines.report.wording import distribution, listed, parameter_name, with_article
 from bayes_splines.support.links import IDENTITY
 from bayes_splines.terms.random_effect import RandomEffect
 
@@ -17,11 +17,7 @@ def prior_sentences(regression: Regression) -> list[str]:
     sentences += _on_constants(regression)
     if regression.design.time_index:
         sentences.append(_on_series(regression))
-    if any(is_monotone(term) for _, design in regression.modelled for term in design.terms):
-        sentences.append(
-            "Monotonicity was imposed by a softplus transform of the slopes between neighbouring "
-            f"coefficients, whose standardized average had a normal prior with sd {SLOPE_SCALE:g}."
-        )
+    sentences += _on_shapes(regression)
     if regression.design.breaks:
         sentences.append("The positions of the change points had Jeffreys' prior.")
     return sentences
@@ -47,7 +43,7 @@ def _on_penalized_terms(regression: Regression) -> list[str]:
     if others:
         names = listed([parameter_name(parameter.name) for parameter in others])
         prior = distribution(regression.priors.noise_tau)
-        sentences.append(f"Each τ in the predictor for {names} had {_a(prior)} prior.")
+        sentences.append(f"Each τ in the predictor for {names} had {with_article(prior)} prior.")
     if regression.pairs:
         sentences.append("The correlation of random intercepts and slopes was uniform on (−1, 1).")
     return sentences
@@ -58,7 +54,7 @@ def _tau_prior(regression: Regression, where: str = "") -> str:
     priors = regression.priors
     is_relative = regression.family.scale is not None and priors.tau is None
     quantity = "τ/σ" if is_relative else "τ"
-    return f"{quantity}{where} {_a(distribution(priors.tau or priors.ratio))} prior"
+    return f"{quantity}{where} {with_article(distribution(priors.tau or priors.ratio))} prior"
 
 
 def _on_coefficients(regression: Regression) -> list[str]:
@@ -73,7 +69,9 @@ def _on_coefficients(regression: Regression) -> list[str]:
         sentence = f"Unpenalized coefficients had {_weak_prior(mean, f' {unit}')}"
     stated = regression.priors.coefficients
     if stated:
-        factors = [f"{_a(distribution(prior))} prior on {name}" for name, prior in stated.items()]
+        factors = [
+            f"{with_article(distribution(prior))} prior on {name}" for name, prior in stated.items()
+        ]
         sentence += f", multiplied by {listed(factors)}"
 
     sentences = [f"{sentence}."]
@@ -111,9 +109,9 @@ def _on_constants(regression: Regression) -> list[str]:
             clauses.append(f"{name} a prior that is flat on the {parameter.link.name} scale")
         elif prior.name == "Normal" and parameter.link is not IDENTITY:
             scale = parameter.link.name
-            clauses.append(f"{name} {_a(distribution(prior))} prior on the {scale} scale")
+            clauses.append(f"{name} {with_article(distribution(prior))} prior on the {scale} scale")
         else:
-            clauses.append(f"{name} {_a(distribution(prior))} prior")
+            clauses.append(f"{name} {with_article(distribution(prior))} prior")
     distinct = list(dict.fromkeys(clauses))  # An ordinal response's gaps all have one prior.
     return [f"We gave {listed(distinct)}."] if distinct else []
 
@@ -132,6 +130,24 @@ def _on_series(regression: Regression) -> str:
     )
 
 
-def _a(noun: str) -> str:
-    """Put the indefinite article before the name of a distribution."""
-    return f"an {noun}" if noun.startswith("exponential") else f"a {noun}"
+def _on_shapes(regression: Regression) -> list[str]:
+    """State how each kind of shape= was imposed, and the prior that comes with it."""
+    shapes = [term.spline.shape for _, design in regression.modelled for term in design.smooths]
+    prior = "whose standardized average had a normal prior with sd"
+    sentences = []
+    if any(shape.direction and not shape.curvature for shape in shapes):
+        sentences.append(
+            "Monotonicity was imposed by a softplus transform of the slopes between neighbouring "
+            f"coefficients, {prior} {SLOPE_SCALE:g}."
+        )
+    if any(shape.curvature for shape in shapes):
+        sentences.append(
+            "The sign of the curvature was imposed by a softplus transform of the second "
+            f"differences of the coefficients, {prior} {CURVATURE_SCALE:g}."
+        )
+    if any(shape.direction and shape.curvature for shape in shapes):
+        sentences.append(
+            f"The slope at the flatter end was transformed likewise, with a prior sd of "
+            f"{SLOPE_SCALE:g}."
+        )
+    return sentences

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from bayes_splines.report.wording import listed
+from bayes_splines.report.wording import listed, with_article
 from bayes_splines.terms.breaks import Breaks
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.groups import RandomCurves, RandomSlopes
@@ -25,6 +25,7 @@ _PENALTIES = {
     "ridge": "a ridge penalty on the knot coefficients (Ruppert, Wand and Carroll 2003)",
     "slope": "a penalty on the squared departure of the slope from its mean",
     "amplitude": "a penalty on the squared departure from a straight line",
+    "third derivative": "a penalty on the integrated squared third derivative",
     None: "no penalty",
 }
 _SURFACES = {
@@ -92,7 +93,7 @@ def _smooth_phrase(term: Smooth) -> str:
     """Say of what a smooth is a function, with any constraint, log axis and rough spots."""
     spline = term.spline
     name = term.axis.describe(spline.x.name) if term.axis else spline.x.name
-    kind = {0: "a smooth", 1: "an increasing smooth", -1: "a decreasing smooth"}[spline.direction]
+    kind = with_article(" ".join([*spline.shape.words, "smooth"]))
     if term.periodic:
         kind = "a periodic smooth"
     elif term.basis.penalty is None:

@@ -44,3 +44,8 @@ def distribution(prior: Prior) -> str:
             return f"log-normal (log mean {values['mu']:g}, log sd {values['sigma']:g})"
         case _:
             return f"normal (mean {values['mu']:g}, sd {values['sigma']:g})"
+
+
+def with_article(phrase: str) -> str:
+    """Put the indefinite article before a phrase, such as the name of a distribution."""
+    return f"an {phrase}" if phrase.startswith(("exponential", "increasing")) else f"a {phrase}"

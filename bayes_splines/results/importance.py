@@ -4,8 +4,8 @@ A term's effect is what it adds to its linear predictor at the training rows, le
 Its size is the standard deviation of that over the rows. Its p is the contour probability of zero:
 see `posterior.contours`.
 
-Random effects and monotone curves get no p. For them "no effect" lies on the edge of what the prior
-allows, so a credible region can leave it out when the data say nothing.
+Random effects and curves with a shape get no p. For them "no effect" lies on the edge of what the
+prior allows, so a credible region can leave it out when the data say nothing.
 """
 
 import math
@@ -109,9 +109,9 @@ def term_importance(posterior: Posterior) -> dict[str, Importance]:
     return effects
 
 
-def is_monotone(term: Term) -> bool:
-    """Whether a term is a curve that may only rise, or only fall."""
-    return isinstance(term, Smooth) and bool(term.spline.direction)
+def is_shaped(term: Term) -> bool:
+    """Whether a term is a curve that is held to a shape, such as increasing or convex."""
+    return isinstance(term, Smooth) and bool(term.spline.shape)
 
 
 def _factor_of(term: Term) -> Column | None:
@@ -170,7 +170,9 @@ def _smooth_effect(entry: Entry, theta: Array, rows: Table) -> Importance:
         bends = principal_components(bends, max(math.ceil(_edf_of_bends(entry)), 1))
     p = contour_probability(np.hstack([lines, bends]), len(straight))
     p_linear = contour_probability(bends, 1) if len(straight) and len(curved) else np.nan
-    return Importance(size, np.nan if is_monotone(term) else p, p_linear)
+    if isinstance(term, Smooth) and term.spline.shape.curvature:
+        p_linear = np.nan  # A straight line lies on the edge of the convex curves.
+    return Importance(size, np.nan if is_shaped(term) else p, p_linear)
 
 
 def _edf_of_bends(entry: Entry) -> float:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.questions.ratios import ratio_name
-from bayes_splines.results.importance import Entry, is_monotone
+from bayes_splines.results.importance import Entry, is_shaped
 from bayes_splines.results.parameters import SMOOTHING_VARIABLES
 from bayes_splines.results.r_squared import RSquared
 from bayes_splines.samplers import SAMPLERS
@@ -111,7 +111,7 @@ def legend(posterior: Posterior, listed: list[Entry], terms: pd.DataFrame) -> li
     if terms["p_linear"].notna().any():
         lines.append("p linear: the same for its departure from a straight line.")
     if terms["size"].notna().any() and any(_lacks_p(entry) for entry in listed):
-        lines.append("Random effects and monotone curves have no p. Judge them by their size.")
+        lines.append("Random effects and curves with a shape have no p. Judge them by their size.")
     return lines
 
 
@@ -177,7 +177,7 @@ def _has_rivals(entry: Entry, listed: list[Entry]) -> bool:
 
 def _lacks_p(entry: Entry) -> bool:
     """Whether "no effect" lies on the edge of what an entry's prior allows."""
-    return isinstance(entry.term, RandomEffect) or is_monotone(entry.term)
+    return isinstance(entry.term, RandomEffect) or is_shaped(entry.term)
 
 
 def _estimate_in(parameters: pd.DataFrame, name: str) -> str:

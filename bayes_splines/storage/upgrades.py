@@ -180,7 +180,8 @@ def _in_order(linear: Document, data: Document) -> list[str]:
 def _from_2(document: Document) -> Document:
     """Upgrade a document from version 2, which noted no failed refits or empty ordinal levels."""
     for term in _all_terms(document):
-        # Every spline went on as a straight line.
+        # Every spline went on as a straight line, and none was held to be convex or concave.
+        term.get("spline", term).setdefault("curvature", 0)
         term.get("spline", term).setdefault("trend", None)
         if term["kind"] == "random curves":
             term.update(pin=None, pin_slope=False)

@@ -94,7 +94,7 @@ class Smooth(Tunable):
         shared = "nothing"
         if by is not None and not by.categorical:
             warn_of_codes(by, setting.profiles[by.key])
-        elif by is not None and not spline.direction:
+        elif by is not None and not spline.shape:
             line = product_of(x)
             if cls._curve(call) in setting.held:
                 shared = "curve"
@@ -228,16 +228,14 @@ class Smooth(Tunable):
         return Bends(rows, sizes, responses)
 
     def rectifiers(self, start: int, spread: float) -> list[Rectifier]:
-        """Return the constraint on each monotone curve, given the term's first column in C.
+        """Return the constraint on each shaped curve, given the term's first column in C.
 
         The slopes are measured in units of the response's `spread`.
         """
-        if not self.spline.direction:
+        if not self.spline.shape:
             return []
-        width = self.spline.width
-        slopes = self.spline.slopes() / spread
-        firsts = range(start, start + self.width, width)
-        return [Rectifier(slice(first, first + width), slopes) for first in firsts]
+        firsts = range(start, start + self.width, self.spline.width)
+        return [self.spline.rectifier(first, spread) for first in firsts]
 
     def largest_size(self, profiles: Mapping[str, Profile], even_if_given: bool = False) -> int:
         """The largest k that the data could support, or 0 if the search may not choose k."""
@@ -255,10 +253,12 @@ class Smooth(Tunable):
         if keyword == "trend":
             if spline.trend:
                 return True
-            is_open = bool(self.basis.penalty) and not (self.periodic or spline.direction)
+            is_open = bool(self.basis.penalty) and not (self.periodic or spline.shape)
         elif keyword == "axis":
             plain_number = spline.x.kind != "time" and spline.x == spline.x.source
-            is_open = stated <= {"k", "shape"} and plain_number and not spline.spots
+            # A curve that is convex along log x need not be convex along x.
+            keeps_shape = not spline.shape.curvature
+            is_open = stated <= {"k", "shape"} and plain_number and keeps_shape and not spline.spots
         elif keyword == "penalty":
             is_open = stated <= {"k"} and self.by is None
         else:

@@ -12,16 +12,17 @@ from bayes_splines.bases.axes import LogAxis
 from bayes_splines.bases.basis import DEFAULT_K
 from bayes_splines.bases.bsplines import BSplines
 from bayes_splines.bases.mixed import mixed_model_form
+from bayes_splines.bases.shapes import Shape
 from bayes_splines.bases.spots import Spot
 from bayes_splines.bases.trend import Columns, Trend
 from bayes_splines.errors import InputError, require_choice, require_finite
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
+from bayes_splines.priors.shapes import CURVATURE_SCALE, SLOPE_SCALE, Rectifier
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.calls import Record
 
 BASES = {"bspline": bases.bspline, "truncated": bases.truncated, "natural": bases.natural}
-DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class Spline:
     ----------
     coefficients
         The B-spline coefficients of each column.
-    direction
-        1 if the spline must rise, -1 if it must fall, and 0 if it is free to do either.
+    shape
+        Any signs that its slope and its curvature must have.
     wall_clock
         Whether it follows the clocks of x's time zone, as a daily or weekly cycle does.
     axis
@@ -48,7 +49,7 @@ class Spline:
     basis: Basis
     coefficients: Array
     free: int
-    direction: int = 0
+    shape: Shape
     wall_clock: bool = False
     axis: LogAxis | None = None
     spots: tuple[Spot, ...] = ()
@@ -61,8 +62,14 @@ class Spline:
         `profile` is the distribution of x, which places the knots and centres the columns.
         """
         keywords = dict(options)
-        shape = keywords.pop("shape", None)
-        require_choice("shape", shape, DIRECTIONS)
+        shape = Shape.of(keywords.pop("shape", None))
+        if shape.curvature:
+            if keywords.keys() & {"basis", "degree", "penalty"}:
+                raise InputError(
+                    f"A {shape.words[-1]} curve has its own basis and penalty. Leave out basis=, "
+                    "degree= and penalty=."
+                )
+            keywords["penalty"] = "third derivative"
         line = keywords.pop("line", True)
         require_choice("line", line, [True, False])
         trend = keywords.pop("trend", "auto")
@@ -90,7 +97,7 @@ class Spline:
         # B-splines sum to one, so a shift of the coefficients is a shift of the curve.
         means = profile.counts @ basis.splines.sparse_design(profile.points) / profile.counts.sum()
         centred = coefficients - means @ coefficients
-        return cls(x, basis, centred, free.shape[1], DIRECTIONS[shape], wall_clock, axis, spots)
+        return cls(x, basis, centred, free.shape[1], shape, wall_clock, axis, spots)
 
     def record(self) -> Record:
         """Return the spline's part of a saved fit, as plain values."""
@@ -106,7 +113,8 @@ class Spline:
             "span": basis.span,
             "coefficients": self.coefficients,
             "free": self.free,
-            "direction": self.direction,
+            "direction": self.shape.direction,
+            "curvature": self.shape.curvature,
             "wall_clock": self.wall_clock,
             "axis": self.axis and vars(self.axis),
             "spots": [vars(spot) for spot in self.spots],
@@ -122,7 +130,7 @@ class Spline:
             basis=Basis(record["basis"], splines, record["span"], record["penalty"]),
             coefficients=record["coefficients"],
             free=record["free"],
-            direction=record["direction"],
+            shape=Shape(record["direction"], record["curvature"]),
             wall_clock=record["wall_clock"],
             axis=LogAxis(**record["axis"]) if record["axis"] else None,
             spots=tuple(Spot(**spot) for spot in record["spots"]),
@@ -207,11 +215,20 @@ class Spline:
             return values
         return np.hstack([values, *(spot.columns(u, deriv) for spot in self.spots)])
 
-    def slopes(self) -> Array:
-        """The map to the control polygon's slopes, which are all positive for the wanted shape."""
-        splines = self.basis.splines
-        spacing = np.diff(splines.centres()) / splines.width
-        return self.direction * np.diff(self.coefficients, axis=0) / spacing[:, None]
+    def rectifier(self, start: int, spread: float) -> Rectifier:
+        """The constraint that gives the spline its shape, if its first column is at `start`.
+
+        Slopes are measured in units of the response's `spread`.
+        """
+        matrix, bounded = self.shape.inequalities(self.basis.splines, self.coefficients)
+        slopes = matrix / spread
+        if self.shape.curvature:
+            on_curvature = slopes[1:].mean(axis=0) / CURVATURE_SCALE
+            on_end_slope = [slopes[0] / SLOPE_SCALE] if self.shape.direction else []
+            prior_root = np.array([*on_end_slope, on_curvature])
+        else:
+            prior_root = np.diag(np.abs(slopes).mean(axis=0))[: self.free] / SLOPE_SCALE
+        return Rectifier(slice(start, start + self.width), slopes, bounded, prior_root)
 
     def textbook(self, label: str) -> tuple[list[str], Array] | None:
         """Return names for the coefficients as R would give them, and the map from θ to them.

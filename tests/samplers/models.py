@@ -20,6 +20,7 @@ for name in ("zero_inflated_poisson", "zero_inflated_negative_binomial", "hurdle
 DATA["side"] = np.resize(["none", "left", "none", "right", "none"], len(DATA))
 DATA["event"], DATA["entry"] = DATA["side"] == "none", DATA["gamma"] * (DATA["z"] > 0.7) / 2
 HAZARD = {"family": "hazard", "event": "event"}
+COUNTS = {"family": "poisson"}
 MILD = bs.priors.HalfNormal(1)
 MODELS = {
     **{
@@ -47,6 +48,8 @@ MODELS = {
     "noise": ("varying ~ s(x, k=6)", {"sigma": "s(x, k=5) + re(site)", "priors": {"sigma": MILD}}),
     "dispersion": ("negative_binomial ~ x", {"family": "negative_binomial", "sigma": "s(z, k=5)"}),
     "shape": ("rising ~ s(x, k=6, shape='increasing')", {}),
+    "convex": ("gaussian ~ s(x, k=6, shape='convex')", {}),
+    "rising and concave": ("poisson ~ s(z, k=6, shape=['increasing', 'concave'])", COUNTS),
     "breaks": ("varying ~ breaks(x, n=2) + s(z, k=5)", {"sigma": "x"}),
     "counts with a break": ("poisson ~ breaks(x)", {"family": "poisson"}),
     "priors": (

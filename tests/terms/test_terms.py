@@ -24,6 +24,7 @@ def written(function):
 
 
 EXAMPLES = [*map(written, TERMS), "x:z:g", "s(x, by=g)", "s(x, by=z)", "s(x, shape='increasing')"]
+EXAMPLES += ["s(x, shape=['decreasing', 'convex'])", "s(x, penalty='third derivative')"]
 EXAMPLES += ["s(x, axis='log', origin=-0.1)", "s(x, adaptive=[[0.2, 0.6], [0.9, 1.1]])"]
 EXAMPLES += ["te(x, z, by=g, k=4)", "s(x, z, by=additive, k=9)", "re(site:g, slope=z)"]
 EXAMPLES += ["te(x, z, month, period=[None, None, 12], k=[4, 3, 4])", "x + ti(x, z, by=g, k=4)"]

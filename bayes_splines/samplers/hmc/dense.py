@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from bayes_splines.latent.geometry import Geometry
 from bayes_splines.latent.pairs import decorrelated_columns, with_slopes_restored
@@ -246,7 +245,7 @@ class StandardizedDense:
         """
         for rectifier in self.predictor.rectifiers:
             columns = rectifier.columns
-            derivative = scipy.special.expit(latent[:, columns] @ rectifier.slopes.T)
+            derivative = rectifier.derivatives(latent[:, columns])
             slopes_gradient = gradient[:, columns] @ rectifier.from_slopes
             gradient[:, columns] = slopes_gradient * derivative @ rectifier.slopes
 
