@@ -59,6 +59,7 @@ def fit(
     tails: str | None = None,
     censored: str | None = None,
     weights: str | None = None,
+    se: str | None = None,
     exposure: str | None = None,
     trials: str | None = None,
     frequency: str | None = None,
@@ -96,8 +97,12 @@ def fit(
         A column of "left" where the value is at most y, "right" where at least y, or "none".
     weights
         A column w, for which the Gaussian's variance is σ²/w.
+    se
+        A column of known standard errors of the formula's response, as in a meta-regression. The
+        variance is then se² + σ², so σ is the spread beyond them.
     exposure, trials
-        A column that multiplies the mean of a count, or holds a binomial's number of trials.
+        A column that multiplies the mean of a count or an amount, or holds a binomial's number of
+        trials.
     frequency
         A column of whole numbers that says how often each row was observed. The fit is that of the
         repeated rows, up to 10 million in all, and none is taken for a duplicate. So `data`,
@@ -136,7 +141,7 @@ def fit(
     _check_options(
         distribution, **sides, weights=weights, exposure=exposure, trials=trials, censored=censored
     )
-    _check_options(distribution, event=event, entry=entry, strata=strata)
+    _check_options(distribution, se=se, event=event, entry=entry, strata=strata)
     if distribution.time_to_event:
         _check_hazard_options(event, entry, strata)
         formula = with_baseline(formula, strata)
@@ -147,7 +152,7 @@ def fit(
 
     others = tuple(call for text in formulas.values() for call in parse_terms(text))
     if is_partitioned(data):
-        _refuse_for_dask(distribution, formulas, censored)
+        _refuse_for_dask(distribution, formulas | {"censored": censored, "se": se})
 
     with reporting(progress):
         training = read_training(
@@ -156,6 +161,7 @@ def fit(
             distribution,
             others=others,
             weights=weights,
+            se=se,
             size=exposure or trials,
             censored=censored or event,
             frequency=frequency,
@@ -196,12 +202,11 @@ def _check_hazard_options(event: object, entry: object, strata: object) -> None:
         raise InputError("event, entry and strata each take the name of a column.")
 
 
-def _refuse_for_dask(family: Family, formulas: Mapping[str, str], censored: str | None) -> None:
+def _refuse_for_dask(family: Family, options: Mapping[str, str | None]) -> None:
     """Refuse the families and keywords that cannot be fitted one partition at a time."""
-    if formulas:
-        raise _needs_every_row(f"A model with {next(iter(formulas))}=")
-    if censored:
-        raise _needs_every_row("A model with censored=")
+    for keyword, given in options.items():
+        if given is not None:
+            raise _needs_every_row(f"A model with {keyword}=")
     if family.time_to_event or not (family.conjugate or len(family.parameters) == 1):
         raise _needs_every_row(f"A model with the {family.name} family")
 

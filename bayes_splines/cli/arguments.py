@@ -153,6 +153,9 @@ def _add_response_options(command: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="precision weights: a Gaussian response has the variance sigma^2 / weight",
     )
+    command.add_argument(
+        "--se", metavar="COLUMN", help="known standard errors: the variance is se^2 + sigma^2"
+    )
     _add_column_options(command)
 
 
@@ -167,7 +170,7 @@ def _add_column_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--exposure",
         metavar="COLUMN",
-        help="the time at risk or effort, which multiplies the mean of a count",
+        help="the time at risk or effort, which multiplies the mean of a count or an amount",
     )
     command.add_argument(
         "--trials", metavar="COLUMN", help="the number of trials of a binomial response"

@@ -21,6 +21,7 @@ from bayes_splines.terms.formula import columns_used, parse, parse_terms
 TERM_OPTIONS = ("sigma", "zero", "skew", "tails")
 COLUMN_OPTIONS = (
     "weights",
+    "se",
     "exposure",
     "trials",
     "frequency",

@@ -1,8 +1,17 @@
 """Distributions of the response. A new one is a subclass of `Family`, and a line in this table."""
 
-from bayes_splines.families import continuous, counts, hazard, ordinal, proportions, shash, zeros
+from bayes_splines.families import (
+    continuous,
+    counts,
+    hazard,
+    ordinal,
+    proportions,
+    shash,
+    zeros,
+)
 from bayes_splines.families.censored import Censored
 from bayes_splines.families.family import Family
+from bayes_splines.families.known_errors import KnownErrors
 from bayes_splines.inputs.schema import Schema
 
 FAMILIES: dict[str, Family] = {
@@ -24,9 +33,11 @@ GAUSSIAN = FAMILIES["gaussian"]
 
 
 def for_data(family: Family, schema: Schema) -> Family:
-    """Adapt a family to a data set: give it the response's ordered levels, or its censoring."""
+    """Adapt a family to a data set: to the response's levels, units, known errors or censoring."""
     if isinstance(family, ordinal.Ordinal):
         return family.on_levels(schema.levels, schema.level_values)
+    if schema.typical_se is not None:
+        family = KnownErrors(family, schema.typical_se, *schema.units)
     if schema.censored and not schema.events:
         return Censored(family)
     return family

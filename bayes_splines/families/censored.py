@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_splines.families.family import Family, Parameters, PymcCall, Tensors
+from bayes_splines.families.derived import Derived
+from bayes_splines.families.family import Family, Parameters
 from bayes_splines.support.arrays import Array
 
 # The prior sd of the mean's unpenalized terms, in standard deviations of the response. Under a flat
@@ -22,40 +23,23 @@ _WEIGHT_STEP = 0.01
 _MOST_DISCOUNT = 1000
 # A tail probability below this is about to underflow.
 _SMALLEST_TAIL = 1e-290
-# The class attributes of a family that censoring leaves as they are.
-_INHERITED = (
-    "name",
-    "support",
-    "if_invalid",
-    "bounds",
-    "column",
-    "scale",
-    "remedies",
-    "meanings",
-    "ratio",
-    "mean_link",
-)
 
 
-class Censored(Family):
+class Censored(Derived):
     """A continuous family, some of whose rows are censored as `Parameters.censoring` says.
 
     With the `base` family's density p, the likelihood of a row is
 
         p(y) if it was observed      P(Y ≤ y) if left-censored      P(Y > y) if right-censored
 
-    Predictions are of the uncensored response, so they are those of the base family.
+    Predictions are of the uncensored response, so they are those of the base family. So is the
+    Fisher information, which bounds that of a censored row.
     """
 
     def __init__(self, base: Family) -> None:
-        self.base = base
-        # `Family` declares these as class variables, and here they differ between instances.
-        attributes = vars(self)
-        for name in _INHERITED:
-            attributes[name] = getattr(base, name)
         mu, *others = base.parameters
         bounded_mu = replace(mu, spread=mu.spread or _SPREAD)
-        attributes["parameters"] = (bounded_mu, *others)
+        super().__init__(base, parameters=(bounded_mu, *others))
 
     def log_density(self, y: Array, at: Parameters) -> Array:
         """The log density of each observed row, and the log tail probability of each other."""
@@ -102,25 +86,6 @@ class Censored(Family):
         curvature = (score_below - score_above) / (2 * step)
         censored = np.clip(curvature, uncensored / _MOST_DISCOUNT, uncensored)
         return np.where(at.censoring == 0, self.base.weights(y, at, robustly), censored)
-
-    def information(self, name: str, at: Parameters) -> Array:
-        """The Fisher information of an uncensored row, which bounds that of a censored one."""
-        return self.base.information(name, at)
-
-    def cdf(self, y: Array, at: Parameters) -> Array:
-        return self.base.cdf(y, at)
-
-    def mean(self, at: Parameters) -> Array:
-        return self.base.mean(at)
-
-    def sd(self, at: Parameters) -> Array:
-        return self.base.sd(at)
-
-    def draw(self, at: Parameters, rng: np.random.Generator) -> Array:
-        return self.base.draw(at, rng)
-
-    def in_pymc(self, at: Tensors) -> PymcCall:
-        return self.base.in_pymc(at)
 
     def _log_tail(self, sign: int, y: Array, at: Parameters) -> Array:
         """log P(Y ≤ y) if `sign` is negative, and otherwise log P(Y > y).

@@ -20,6 +20,7 @@ class Symmetric(Family):
 
     scale = "sigma"
     censorable = True
+    takes_se = True
 
     def survival(self, y: Array, at: Parameters) -> Array:
         """P(Y > y), which by symmetry about μ is P(Y ≤ 2μ − y)."""

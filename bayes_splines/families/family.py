@@ -118,6 +118,8 @@ class Family(ABC):
         What its effects are called as ratios: of odds under a logit link, and otherwise of means.
     censorable
         Whether it takes `censored=`.
+    takes_se
+        Whether it takes `se=`.
     ordered
         Whether its response is ordered levels.
     time_to_event
@@ -126,6 +128,8 @@ class Family(ABC):
         The keyword of `fit` that names its weights, exposure or trials.
     scale
         The parameter that has the units of mu, if one has. Then λ = scale²/τ².
+    tau_unit
+        If the scale may be zero, the unit that takes its place in the prior on a smooth's τ.
     conjugate
         Whether it is Gaussian in mu, so that sufficient statistics can stand in for the rows.
     remedies
@@ -139,6 +143,7 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     column: ClassVar[str | None] = None
     scale: ClassVar[str | None] = None
+    tau_unit: ClassVar[float | None] = None
     conjugate: ClassVar[bool] = False
     remedies: ClassVar[Mapping[str, str]] = {}
     if_invalid: ClassVar[str] = "Correct that row, or choose another family."
@@ -146,6 +151,7 @@ class Family(ABC):
     meanings: ClassVar[Mapping[str, str]] = {}
     ratio: ClassVar[str] = "ratio of means"
     censorable: ClassVar[bool] = False
+    takes_se: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
     time_to_event: ClassVar[bool] = False
 
@@ -194,6 +200,14 @@ class Family(ABC):
         its early steps, when a family with heavy tails should discount outliers.
         """
         return self.information("mu", at)
+
+    def typical_noise(self, sigma: Any) -> Any:
+        """The scale of the noise in a row of weight 1, from an array or a tensor of `scale`."""
+        return sigma
+
+    def units(self, y: Array, size: Array) -> tuple[float, ...]:
+        """Any sizes of the training data that its parameters are measured against."""
+        return ()
 
     def survival(self, y: Array, at: Parameters) -> Array:
         """P(Y > y). A family that can be censored keeps its digits far into the tail."""
@@ -252,6 +266,8 @@ class Family(ABC):
         keywords += [parameter.name for parameter in self.parameters[1:] if parameter.takes_terms]
         if self.censorable:
             keywords.append("censored")
+        if self.takes_se:
+            keywords.append("se")
         return keywords
 
     def parameter(self, name: str) -> Parameter:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.errors import InputError, unknown, warn
-from bayes_splines.inputs import events, frequencies
+from bayes_splines.inputs import events, frequencies, standard_errors
 from bayes_splines.inputs.arrow import as_series, dimensions, from_narwhals, through_narwhals
 from bayes_splines.inputs.columns import Column, Role, as_floats, describe
 from bayes_splines.inputs.labels import declared, levels_of, tidy
@@ -48,6 +48,8 @@ class Request:
     frequency: str | None = None
     events: bool = False
     entry: str | None = None
+    # Whether the column of `weights` holds standard errors instead.
+    known_errors: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +69,7 @@ class Request:
                 is_incomplete |= is_missing
                 incomplete_columns.append(name)
         keep = ~is_incomplete
-        if self.weights is not None:
+        if self.weights is not None and not self.known_errors:
             keep &= _nonnegative(self.weights, frame) > 0
         if self.frequency is not None:
             keep &= frequencies.read(self.frequency, frame) > 0
@@ -92,6 +94,8 @@ class Request:
             events=self.events,
             entry=self.entry,
         )
+        if self.known_errors:
+            schema = replace(schema, typical_se=standard_errors.typical(frame[self.weights]))
         if not self.ordered:
             return schema
         levels, scale = _ordered_levels(self.response, frame[self.response])
@@ -106,6 +110,9 @@ class Schema:
     level that was declared, and `levels` those of them that have rows. `frequency` names the
     column by which the training rows were repeated. With `events`, the response is a time of exit,
     `censored` names a 0/1 column of events, and `entry` any column of times of entry.
+
+    With a `typical_se`, the column of `weights` holds standard errors, which are encoded as weights
+    relative to it. `units` holds any sizes of the data that the family's parameters refer to.
     """
 
     response: str
@@ -118,6 +125,8 @@ class Schema:
     frequency: str | None = None
     events: bool = False
     entry: str | None = None
+    typical_se: float | None = None
+    units: tuple[float, ...] = ()
 
     @property
     def outcome(self) -> str:
@@ -180,7 +189,7 @@ class Schema:
         y = np.empty(0)
         if self.response_source in frame:
             y = self._response(frame[self.response_source])
-        weights = _nonnegative(self.weights, frame) if self.weights in frame else None
+        weights = self._weights(frame) if self.weights in frame else None
         size = _nonnegative(self.size, frame) if self.size in frame else None
         read_censoring = events.as_censoring if self.events else _censoring
         censoring = read_censoring(frame[self.censored]) if self.censored in frame else None
@@ -255,7 +264,10 @@ class Schema:
             codes = np.searchsorted(self.level_values, y)
             y = pd.Categorical.from_codes(codes, self.levels, ordered=True)
             y = y.set_categories(self.scale)
-        others = {self.response_source: y, self.weights: table.weights, self.size: table.size}
+        weights = table.weights
+        if weights is not None and self.typical_se is not None:
+            weights = standard_errors.from_weights(weights, self.typical_se)
+        others = {self.response_source: y, self.weights: weights, self.size: table.size}
         if self.events and table.censoring is not None:
             others[self.censored] = table.uncensored.astype(int)
             others[self.entry] = table.entry
@@ -266,6 +278,12 @@ class Schema:
             # The rows are already repeated, so each of them now stands for one observation.
             columns.setdefault(self.frequency, np.ones(len(table), dtype=int))
         return pd.DataFrame(columns).set_axis(table.index)
+
+    def _weights(self, frame: pd.DataFrame) -> Array:
+        """Encode a frame's weights, or the standard errors that stand in their place."""
+        if self.typical_se is None:
+            return _nonnegative(self.weights, frame)
+        return standard_errors.as_weights(frame[self.weights], self.typical_se)
 
     def _response(self, series: pd.Series) -> Array:
         """Encode the response: as numbers, or if it is ordinal as the scores of its levels."""

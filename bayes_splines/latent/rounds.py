@@ -375,7 +375,8 @@ class Rounds:
         problem = self.problem
         if name != "mu" or not problem.family.scale:
             return 0.0
-        return float(np.mean(self.at.linear["sigma"]) - np.log(problem.typical_weight) / 2)
+        noise = problem.family.typical_noise(np.exp(np.mean(self.at.linear["sigma"])))
+        return float(np.log(noise) - np.log(problem.typical_weight) / 2)
 
     def _defaults(self, name: str) -> dict[str, float]:
         """The starting log sd of a predictor's latent AR(1) states, by name, if it has any.

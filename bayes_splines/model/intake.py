@@ -31,6 +31,7 @@ def read_training(
     *,
     others: tuple[Call, ...] = (),
     weights: str | None = None,
+    se: str | None = None,
     size: str | None = None,
     censored: str | None = None,
     frequency: str | None = None,
@@ -39,16 +40,22 @@ def read_training(
 ) -> Training:
     """Parse a formula, and read and check the columns that it names.
 
-    `others` holds the terms of the parameters beside the mean. `weights`, `size` (trials or
+    `others` holds the terms of the parameters beside the mean. `weights`, `se`, `size` (trials or
     exposure), `censored` and `frequency` name columns. A bare name in the formula has the role
     `plain`. In a hazard model, `censored` names the events and `entry` the times of entry.
     """
     parsed = parse(formula)
     response = parsed.response
+    if weights is not None and se is not None:
+        raise InputError(
+            "Give weights or se, not both: the standard errors already weigh the rows."
+        )
+    weights = weights if se is None else se
     for name in (weights, size, censored, frequency):
         if not isinstance(name, str | None):
             raise InputError(
-                "weights, exposure, trials, censored and frequency each take the name of a column."
+                "weights, se, exposure, trials, censored and frequency each take the name of a "
+                "column."
             )
     if isinstance(response, Applied) and not family.scale:
         raise InputError(
@@ -68,12 +75,17 @@ def read_training(
         raise InputError(f"The response {response!r} cannot also help to predict itself.")
 
     request = Request(response, uses, weights, size, censored, family.ordered, frequency)
-    request = replace(request, events=family.time_to_event, entry=entry)
+    request = replace(
+        request, events=family.time_to_event, entry=entry, known_errors=se is not None
+    )
     schema, rows = _read_rows(data, request, calls)
     schema, rows = with_references_first(schema, rows, calls)
 
     if family.time_to_event:
         _check_follow_up(schema, rows)
+    if isinstance(rows, Table):
+        units = family.units(rows.y, rows.sizes) if se is None else (_spread(rows, schema),)
+        schema = replace(schema, units=units)
     total_weight = _check_response(response, rows, for_data(family, schema))
     if isinstance(rows, Table) and rows.censoring is not None and rows.uncensored.sum() < 2:
         raise InputError(f"Column {censored!r} leaves under 2 rows uncensored, which is too few.")
@@ -152,6 +164,12 @@ def _check_response(response: str, rows: Rows, family: Family) -> float:
     if min(lows) == max(highs):
         raise InputError(f"The response {response!r} is constant, so there is nothing to fit.")
     return sum(weights)
+
+
+def _spread(table: Table, schema: Schema) -> float:
+    """The sd of estimates that have standard errors, or the typical error if that is larger."""
+    assert schema.typical_se is not None
+    return max(float(table.y.std()), schema.typical_se)
 
 
 def _bounded_columns(calls: tuple[Call, ...]) -> set[str]:

@@ -11,7 +11,7 @@ from bayes_splines.inputs.table import Table
 from bayes_splines.latent.problem import Predictor
 from bayes_splines.latent.reduction import Reduced
 from bayes_splines.model import linear_priors
-from bayes_splines.priors import HalfNormal, Prior, Priors
+from bayes_splines.priors import HalfCauchy, HalfNormal, Prior, Priors
 from bayes_splines.priors.shapes import Rectifier
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
@@ -72,12 +72,13 @@ def predictor_priors(
 
     rectifiers = _rectifiers(design, spread)
     rows += [_shape_rows(rectifier, width) for rectifier in rectifiers]
+    tau_prior, relative = prior_on_tau(family, priors)
     return Predictor(
         parameter,
         matrix=np.empty((0, width)),
         penalty=penalty,
-        tau_prior=(priors.tau or priors.ratio) if name == "mu" else priors.noise_tau,
-        relative=in_units_of_y and priors.tau is None,
+        tau_prior=tau_prior if name == "mu" else priors.noise_tau,
+        relative=relative and name == "mu",
         prior_rows=np.vstack(rows),
         prior=prior,
         rectifiers=rectifiers,
@@ -85,6 +86,15 @@ def predictor_priors(
         terms=tuple(columns for _, columns in design.places()),
         log_normalizer=log_normalizer,
     )
+
+
+def prior_on_tau(family: Family, priors: Priors) -> tuple[Prior, bool]:
+    """Return the prior on the τ of the mean's terms, and whether it is on τ over the scale σ."""
+    if priors.tau is not None:
+        return priors.tau, False
+    if family.tau_unit is not None:
+        return HalfCauchy(family.tau_unit), False
+    return priors.ratio, family.scale is not None
 
 
 def constant_prior(family: Family, name: str, priors: Priors, *, serial: bool) -> Prior | None:

@@ -136,6 +136,8 @@ class Regression:
             causes |= dict.fromkeys(["ratio", "tau"], "it has no penalized term")
         elif self.priors.tau:
             causes["ratio"] = "the prior on tau takes its place"
+        elif self.family.tau_unit:
+            causes["ratio"] = "sigma may be zero beside se=, so the prior is on tau itself"
         if len(self.labels) == len(self.design.penalty):
             causes["noise_tau"] = "it has no penalized term outside the formula for the mean"
         if self.design.extra_parameters:

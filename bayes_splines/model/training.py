@@ -269,6 +269,11 @@ class Training:
         if schema.response != schema.response_source:
             remarks.append(f"Coefficients are for {schema.response}.")
             remarks.append(f"Curves are the median of {schema.response_source}.")
+        if schema.typical_se is not None:
+            remarks.append(
+                f"sigma is the spread of {schema.response} beyond its standard errors, which "
+                f"{schema.weights} holds."
+            )
         if schema.frequency is not None:
             remarks.append(
                 f"Each row of the data counts as often as {schema.frequency} says, which makes "
@@ -293,6 +298,14 @@ class Training:
                     "The other levels keep their numbers on the full scale."
                 )
         return remarks
+
+    @property
+    def default_weight(self) -> float:
+        """The weight of a new row that states none, which is that of the average training row.
+
+        Where weights stand for standard errors, such a row has no error: it is a true effect.
+        """
+        return self.typical_weight if self.schema.typical_se is None else np.inf
 
     def weights(self, table: Table) -> Array:
         """The rows' weights. New rows that state none are like the average training row."""

@@ -146,6 +146,8 @@ class _Drawing:
         marks.ribbon(self.ax, band.index, band["lower"], band["upper"], look.colour, alpha, key)
         if predictive and fit.training.schema.size is None and not _is_binomial(fit):
             key = f"{percent} predictive band"
+            if fit.training.schema.typical_se is not None:
+                key += " of a true value"
             lower, upper = band[["pred_lower", "pred_upper"]].to_numpy().T
             marks.ribbon(self.ax, band.index, lower, upper, look.colour, 0.12, key)
         return adjusted

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 DENSITY_FROM = 20_000
 # The cells of a density, across and up. Each is about two points wide on the page.
 _DENSITY_CELLS = (240, 150)
+# A dot of average precision has this many times the usual area, which leaves room for smaller ones.
+_BUBBLE = 4
 _MARKERS = "osD^vPX"
 # By a row's censoring code: its marker, and what its value means.
 _CENSORED = {-1: ("v", "at most this"), 1: ("^", "at least this")}
@@ -52,12 +54,21 @@ def _density(ax: "Axes", x: Array, y: Array, colour: Colour) -> None:
 def points(
     ax: "Axes", data: Points, label: str | None, colour: Colour = GREY, alpha: float = 1.0
 ) -> None:
-    """Draw data as dots, faded by `alpha`. A censored row is a triangle."""
+    """Draw data as dots, faded by `alpha`. A censored row is a triangle.
+
+    A dot's area grows with any known precision, as in the bubble plot of a meta-regression.
+    """
+    from matplotlib.collections import PathCollection
+
     exact = data.censoring == 0
+    if label is not None and data.precision is not None:
+        label += ", larger where more precise"
     if exact.any():
         scatter(ax, data.x[exact], data.y[exact], colour, label)
         dots = ax.collections[-1]
         dots.set_alpha(alpha * float(dots.get_alpha() or 1))
+        if data.precision is not None and isinstance(dots, PathCollection):
+            dots.set_sizes(_BUBBLE * dots.get_sizes() * np.sqrt(data.precision[exact]))
     _censored_points(ax, data, colour)
 
 

@@ -74,7 +74,9 @@ def centiles(
     settings = tables.settings(core, {column.name}, held, at)
     if schema.size:
         settings.append(f"{schema.size} = {rows.sizes[0]:g}")
-    if schema.weights:
+    if schema.typical_se is not None:
+        settings.append(f"{schema.weights} = 0")
+    elif schema.weights:
         settings.append(f"the average {schema.weights}")
     scales.label_axes(ax, column, tables.response_label(core), core.log_axis(column))
     series.add(ax, lines[len(lines) // 2], Series(label, core.training.formula, settings))

@@ -23,12 +23,14 @@ class Points(NamedTuple):
     """Data to draw beside a curve, and whether they were `adjusted` to where the curve is held.
 
     `censoring` is 0 for an exact y, -1 if the true value is at most y, and 1 if it is at least y.
+    `precision` is each row's 1/se² over their average, if the rows have known errors.
     """
 
     x: Array
     y: Array
     censoring: Array
     adjusted: bool
+    precision: Array | None = None
 
 
 def band(
@@ -97,7 +99,9 @@ def observed(
         held_rows = as_typical(fit, held_rows)
     y, adjusted = _partial_residuals(fit, rows, held_rows)
     censoring = np.zeros(len(y)) if rows.censoring is None else rows.censoring
-    return Points(rows.values[x.key], training.schema.link.inverse(y), censoring, adjusted)
+    precision = None if training.schema.typical_se is None else rows.weights
+    y = training.schema.link.inverse(y)
+    return Points(rows.values[x.key], y, censoring, adjusted, precision)
 
 
 def rows_of_held_levels(
@@ -120,7 +124,7 @@ def rows_of_held_levels(
 
 
 def as_typical(fit: FitCore, rows: Table) -> Table:
-    """Give rows the average weight, and the median exposure or number of trials."""
+    """Give rows the default weight, and the median exposure or number of trials."""
     training = fit.training
     if training.schema.size is None:
         return replace(rows, weights=None)

@@ -36,7 +36,9 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
             continue
         tau = _draw_penalized(result, problem, name, rng)
         scale = problem.family.scale if name == "mu" else None
-        unit = np.exp(result.coefficients(scale)[:, :1]) if scale else 1
+        unit = (
+            problem.family.typical_noise(np.exp(result.coefficients(scale)[:, :1])) if scale else 1
+        )
         columns = slice(first, first + len(predictor.penalty))
         draws["tau"][:, columns] = tau
         draws["lam"][:, columns] = (unit / tau) ** 2

@@ -148,7 +148,7 @@ class Posterior:
                 )
             else:
                 linear[name] = self.predictor(table, name, rng=rng)
-        weight = self.training.typical_weight if table.weights is None else table.weights[:, None]
+        weight = self.training.default_weight if table.weights is None else table.weights[:, None]
         censoring = None if table.censoring is None else table.censoring[:, None]
         return Parameters(self.regression.family, linear, size, weight, censoring)
 

@@ -11,8 +11,8 @@ variables then have a prefix, as in `noise_u`.
 
 Some terms add to these equations. Random slopes and large groupings are in `groups.py`, breaks()
 and shape= in `shapes.py`, ar() in `serial.py`, and a hazard's course in time in `hazards.py`.
- Whatever is called a centre, a whitening or a
-geometry sets only the sampler's coordinates, and leaves the posterior alone: see `variables.py`.
+Whatever is called a centre, a whitening or a geometry sets only the sampler's coordinates, and
+leaves the posterior alone: see `variables.py`.
 """
 
 from typing import NamedTuple
@@ -33,7 +33,11 @@ from bayes_splines.pymc.variables import Standardized, Tensor, free
 
 __all__ = ["Built", "build", "distribution"]
 
-_INVERSE_LINKS = {"identity": lambda eta: eta, "log": pt.exp, "logit": pt.sigmoid}
+_INVERSE_LINKS = {
+    "identity": lambda eta: eta,
+    "log": pt.exp,
+    "logit": pt.sigmoid,
+}
 
 
 class _LinearPredictor(NamedTuple):
@@ -130,7 +134,8 @@ def _scale(built: Built, others: dict[str, _LinearPredictor]) -> tuple[Tensor, T
         return 1.0, 1.0
     sigma = built.model.named_vars.get(name, pt.exp(others[name].intercept))
     modal_sigma = built.numbers(np.exp(built.approximation.typical(name)))
-    return sigma, (modal_sigma / sigma) ** 2
+    noise = built.problem.family.typical_noise
+    return noise(sigma), (noise(modal_sigma) / noise(sigma)) ** 2
 
 
 def _tau(built: Built, predictor: Predictor) -> Tensor:

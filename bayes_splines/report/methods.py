@@ -74,7 +74,11 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
     if schema.size:
         meaning = "number of trials" if family.column == "trials" else "exposure"
         features.append(f"{schema.size} as the {meaning}")
-    if schema.weights:
+    if schema.typical_se is not None:
+        features.append(
+            f"a squared scale of σ² plus the square of the known error {schema.weights}"
+        )
+    elif schema.weights:
         features.append(f"a variance inversely proportional to {schema.weights}")
     sentences = [
         f"The response, {schema.response}, had a {name} likelihood with {listed(features)}."

@@ -2,7 +2,7 @@
 
 from bayes_splines.families.family import Parameter
 from bayes_splines.model.linear_priors import NOISE_SPREAD
-from bayes_splines.model.predictors import constant_prior
+from bayes_splines.model.predictors import constant_prior, prior_on_tau
 from bayes_splines.model.regression import Regression
 from bayes_splines.priors.shapes import CURVATURE_SCALE, SLOPE_SCALE
 from bayes_splines.report.wording import distribution, listed, parameter_name, with_article
@@ -51,10 +51,9 @@ def _on_penalized_terms(regression: Regression) -> list[str]:
 
 def _tau_prior(regression: Regression, where: str = "") -> str:
     """Name the quantity on which the mean's τ have their prior, and that prior."""
-    priors = regression.priors
-    is_relative = regression.family.scale is not None and priors.tau is None
+    prior, is_relative = prior_on_tau(regression.family, regression.priors)
     quantity = "τ/σ" if is_relative else "τ"
-    return f"{quantity}{where} {with_article(distribution(priors.tau or priors.ratio))} prior"
+    return f"{quantity}{where} {with_article(distribution(prior))} prior"
 
 
 def _on_coefficients(regression: Regression) -> list[str]:
@@ -108,7 +107,7 @@ def _on_constants(regression: Regression) -> list[str]:
         if prior is None:
             clauses.append(f"{name} a prior that is flat on the {parameter.link.name} scale")
         elif prior.name == "Normal" and parameter.link is not IDENTITY:
-            scale = parameter.link.name
+            scale = parameter.link.name.replace("_", " ")
             clauses.append(f"{name} {with_article(distribution(prior))} prior on the {scale} scale")
         else:
             clauses.append(f"{name} {with_article(distribution(prior))} prior")

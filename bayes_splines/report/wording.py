@@ -33,7 +33,7 @@ def distribution(prior: Prior) -> str:
     values = prior.parameters
     match prior.name:
         case "HalfCauchy":
-            return f"half-Cauchy (scale {values['beta']:g})"
+            return f"half-Cauchy (scale {values['beta']:.3g})"
         case "HalfNormal":
             return f"half-normal (scale {values['sigma']:g})"
         case "Exponential":

@@ -77,9 +77,10 @@ def _smoothing_variables(
             else:
                 # σ varies between rows, so the intercept of log σ stands for it.
                 log_sigma = blocks["sigma"][..., :1]
-            variance = np.exp(2 * log_sigma)
+            noise = problem.family.typical_noise
+            variance = noise(np.exp(log_sigma)) ** 2
             # The data's information, relative to that at the mode, falls as 1/σ².
-            information_ratio = np.exp(2 * approximation.typical("sigma")) / variance
+            information_ratio = noise(np.exp(approximation.typical("sigma"))) ** 2 / variance
         parts["lam"].append(variance * precision)
         parts["tau"].append(precision**-0.5)
         parts["edf"].append(fit.edf(geometries[name], precision, information_ratio))

@@ -141,6 +141,8 @@ class Candidate:
         """
         if name != "mu" or not self.regression.family.scale:
             return 0.0
+        if self.regression.family.tau_unit is not None:
+            return float(np.log(self.regression.family.tau_unit))
         return self.approximation.typical("sigma") - np.log(self.training.typical_weight) / 2
 
     def residuals(self, name: str) -> Rows:

@@ -132,6 +132,8 @@ def _data(training: Training) -> Document:
         "frequency": schema.frequency,
         "events": schema.events,
         "entry": schema.entry,
+        "typical_se": schema.typical_se,
+        "units": schema.units,
         "levels": schema.levels,
         "scale": schema.scale,
         "transforms": {
@@ -174,6 +176,8 @@ def _training(formula: str, data: Document) -> Training:
         frequency=data["frequency"],
         events=data["events"],
         entry=data["entry"],
+        typical_se=data["typical_se"],
+        units=tuple(data["units"]),
     )
     table = _whole(Table, data["rows"], _ROWS)
     return Training(

@@ -187,7 +187,7 @@ def _from_2(document: Document) -> Document:
             term.update(pin=None, pin_slope=False)
     loo = document.get("loo")
     data = document["data"] | {"scale": document["data"]["levels"], "informs": False}
-    data |= {"frequency": None, "events": False, "entry": None}
+    data |= {"frequency": None, "events": False, "entry": None, "typical_se": None, "units": []}
     if data["rows"] is not None:
         data["rows"] = data["rows"] | {"entry": None}
     document = _with_series_and_route(document)
