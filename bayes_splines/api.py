@@ -87,7 +87,7 @@ def fit(
         or a Gaussian one with constant noise, it may be a Dask DataFrame.
         Rows with missing values are left out, with a warning.
     family
-        "gaussian", "student_t", "shash", "gamma", "hurdle_gamma", "beta", "poisson",
+        "gaussian", "student_t", "shash", "gamma", "hurdle_gamma", "tweedie", "beta", "poisson",
         "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial", "binomial",
         "ordinal", or "hazard" for the time to an event.
     sigma, zero, skew, tails

@@ -211,7 +211,8 @@ def zeros(posterior: Posterior, residuals: Array) -> Iterator[Finding]:
     family = posterior.regression.family
     table = posterior.training.table
     table = table.take(evenly_thinned(len(table), _MOST_ROWS))
-    if family.column != "exposure" or "zero" in family.keywords or (table.y == 0).sum() < 5:
+    of_counts = family.discrete and family.column == "exposure"
+    if not of_counts or "zero" in family.keywords or (table.y == 0).sum() < 5:
         return
     linear = posterior.thinned(40).parameters(table.knowing(posterior.own_rows.given)).linear
     log_mu = linear["mu"].mean(axis=1)

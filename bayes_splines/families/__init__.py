@@ -7,6 +7,7 @@ from bayes_splines.families import (
     ordinal,
     proportions,
     shash,
+    tweedie,
     zeros,
 )
 from bayes_splines.families.censored import Censored
@@ -25,6 +26,7 @@ FAMILIES: dict[str, Family] = {
     "zero_inflated_poisson": zeros.ZeroInflatedPoisson(),
     "zero_inflated_negative_binomial": zeros.ZeroInflatedNegativeBinomial(),
     "hurdle_gamma": zeros.HurdleGamma(),
+    "tweedie": tweedie.Tweedie(),
     "ordinal": ordinal.Ordinal(),
     "shash": shash.SinhArcsinh(),
     "hazard": hazard.Hazard(),
@@ -36,6 +38,8 @@ def for_data(family: Family, schema: Schema) -> Family:
     """Adapt a family to a data set: to the response's levels, units, known errors or censoring."""
     if isinstance(family, ordinal.Ordinal):
         return family.on_levels(schema.levels, schema.level_values)
+    if isinstance(family, tweedie.Tweedie):
+        return tweedie.Tweedie(*schema.units)
     if schema.typical_se is not None:
         family = KnownErrors(family, schema.typical_se, *schema.units)
     if schema.censored and not schema.events:

@@ -14,6 +14,7 @@ from bayes_splines.pymc.internals import (
     normal_lcdf,
     printed_as,
 )
+from bayes_splines.pymc.tweedie import Tweedie
 from bayes_splines.pymc.variables import Tensor
 from bayes_splines.support.arrays import Array
 
@@ -109,6 +110,5 @@ def resolved(name: str, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         ones = pt.ones_like(above[:, :1])
         p = -pt.diff(pt.concatenate([ones, above, 0 * ones], axis=1))
         return Ordinal, {"p": p, "values": keywords["values"]}
-    if name == "SinhArcsinh":
-        return SinhArcsinh, keywords
-    return getattr(pm, name), keywords
+    ours = {"SinhArcsinh": SinhArcsinh, "Tweedie": Tweedie}
+    return ours.get(name) or getattr(pm, name), keywords

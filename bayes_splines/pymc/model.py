@@ -30,6 +30,7 @@ from bayes_splines.pymc import groups, hazards, serial, shapes
 from bayes_splines.pymc.built import Built, distribution
 from bayes_splines.pymc.likelihoods import resolved
 from bayes_splines.pymc.variables import Standardized, Tensor, free
+from bayes_splines.support.links import POWER_RANGE
 
 __all__ = ["Built", "build", "distribution"]
 
@@ -37,6 +38,7 @@ _INVERSE_LINKS = {
     "identity": lambda eta: eta,
     "log": pt.exp,
     "logit": pt.sigmoid,
+    "scaled_logit": lambda eta: POWER_RANGE[0] + np.ptp(POWER_RANGE) * pt.sigmoid(eta),
 }
 
 

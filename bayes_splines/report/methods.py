@@ -20,6 +20,7 @@ _FAMILIES = {
     "poisson": "Poisson",
     "zero_inflated_poisson": "zero-inflated Poisson",
     "zero_inflated_negative_binomial": "zero-inflated negative binomial",
+    "tweedie": "Tweedie",
     "ordinal": "proportional odds",
 }
 # How the draws were made: by the route or, for a fit that did not record that, by the sampler.

@@ -8,6 +8,7 @@ from bayes_splines.priors import Prior
 _PARAMETERS = {
     "sigma": "the scale σ",
     "nu": "the degrees of freedom ν",
+    "power": "the power of the variance function, between 1.05 and 1.99,",
     "zero": "the probability of a zero",
     "skew": "the skewness",
     "tails": "the tail weight",

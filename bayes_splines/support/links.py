@@ -66,6 +66,19 @@ LOGIT = Link(
     bend=lambda mu: mu * (1 - mu) * (1 - 2 * mu),
 )
 
+# The powers that a Tweedie response may have. Below these its density is a row of spikes, whose
+# likelihood rounded data would make unbounded. At 2 it is a gamma response, which has no zeros.
+POWER_RANGE = 1.05, 1.99
+_LOWEST, _HIGHEST = POWER_RANGE
+_WIDTH = _HIGHEST - _LOWEST
+SCALED_LOGIT = Link(
+    "scaled_logit",
+    forward=lambda p: LOGIT.forward((p - _LOWEST) / _WIDTH),
+    inverse=lambda eta: _LOWEST + _WIDTH * _inverse_logit(eta),
+    slope=lambda p: (p - _LOWEST) * (_HIGHEST - p) / _WIDTH,
+    bend=lambda p: (p - _LOWEST) * (_HIGHEST - p) * (_LOWEST + _HIGHEST - 2 * p) / _WIDTH**2,
+)
+
 # The rest are transformations that a formula may apply to a column y.
 LOG1P = Link(
     "log1p",

@@ -102,6 +102,7 @@ _FAMILIES = {
     "quasipoisson": "negative_binomial",
     "bernoulli": "binomial",
     "logistic": "binomial",
+    "tw": "tweedie",
     "betar": "beta",
     "ocat": "ordinal",
     "cumulative": "ordinal",

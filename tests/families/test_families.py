@@ -89,8 +89,13 @@ def test_a_fit_finds_the_truth_and_survives_saving(family, tmp_path):
     fit = bayes("y ~ s(x)", {"x": x, "y": y, "n": 30.0}, family=family.name, **column)
     band = fit.curve(scale="link", grid=x).band(0.999, simultaneous=True)
     assert ((band["lower"] < np.sin(5 * x)) & (np.sin(5 * x) < band["upper"])).all()
-    for name in list(at.linear)[1:]:
-        assert np.prod(np.quantile(fit._core.draws[name], [0.001, 0.999]) - at[name]) < 0
+    names = list(at.linear)[1:]
+    truths = family.reported({name: at[name] for name in names})
+    draws = fit._core.family.reported({name: fit._core.draws[name] for name in names})
+    if fit._core.training.schema.units:
+        del truths["sigma"]  # It is measured against the data, and so is reported in another form.
+    for name, truth in truths.items():
+        assert np.prod(np.quantile(draws[name], [0.001, 0.999]) - truth) < 0
     fit.plot(), fit.check().plot(), fit.save(tmp_path / "fit.nc")
     again = bs.load(tmp_path / "fit.nc")
     assert again.predict().equals(fit.predict())

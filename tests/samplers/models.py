@@ -17,6 +17,7 @@ DATA["beta"], DATA["shash"] = DATA["gamma"] / (1 + DATA["gamma"]), np.log1p(DATA
 DATA["ordinal"] = np.clip(DATA["poisson"] // 4, 0, 3) ** 2
 for name in ("zero_inflated_poisson", "zero_inflated_negative_binomial", "hurdle_gamma"):
     DATA[name] = DATA[name.split("_", 1 + ("zero" in name))[-1]] * (DATA["z"] > 0.3)
+DATA["tweedie"] = DATA["hurdle_gamma"]
 DATA["se"] = 0.1 + DATA["z"] / 3
 DATA["side"] = np.resize(["none", "left", "none", "right", "none"], len(DATA))
 DATA["event"], DATA["entry"] = DATA["side"] == "none", DATA["gamma"] * (DATA["z"] > 0.7) / 2
@@ -45,6 +46,7 @@ MODELS = {
         "student_t ~ s(x, k=6)",
         {"family": "student_t", "se": "se", "censored": "side", "sigma": "z"},
     ),
+    "Tweedie noise": ("tweedie ~ x", {"family": "tweedie", "sigma": "s(z, k=5)"}),
     "zero curve": ("hurdle_gamma ~ x + offset(z)", {"family": "hurdle_gamma", "zero": "s(x, k=5)"}),
     "shape curves": ("shash ~ x", {"family": "shash", "skew": "s(z, k=5)", "tails": "x"}),
     "transforms": ("log(gamma) ~ s(sqrt(x), k=6) + offset(log(size))", {"sigma": "log1p(z)"}),
