@@ -16,6 +16,7 @@ from bayes_splines.pymc_prior import spline_at, spline_prior
 from bayes_splines.questions.contrasts import Estimates
 from bayes_splines.questions.curves import Curve
 from bayes_splines.questions.differences import Differences
+from bayes_splines.questions.lags import Lags
 from bayes_splines.questions.peaks import Crossing, Extremum, Feature
 from bayes_splines.questions.subjects import GroupCurves
 from bayes_splines.questions.surfaces import Summit, Surface
@@ -44,6 +45,7 @@ __all__ = [
     "InputError",
     "KernelFit",
     "KnotRanking",
+    "Lags",
     "LeastSquaresFit",
     "LinearSmoother",
     "Priors",

@@ -24,6 +24,7 @@ from bayes_splines import api
 from bayes_splines.errors import InputError
 from bayes_splines.families import GAUSSIAN
 from bayes_splines.inputs.columns import describe
+from bayes_splines.inputs.histories import looked_up
 from bayes_splines.inputs.schema import as_frame, column_names
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.transforms import source_of
@@ -106,6 +107,13 @@ class _Estimator(BaseEstimator):
             column.key: column.encode(frame[column.source.name], average_unseen=True)
             for column in schema.predictors
         }
+        earlier, has_history = looked_up(schema.histories, frame)
+        if not has_history.all():
+            raise InputError(
+                f"Row {has_history.argmin()} of X lacks a whole history for lag(), so it has no "
+                "prediction. Use the fit's own `fit_.predict(X)`, which leaves such rows NaN."
+            )
+        values |= earlier
         return self.fit_._core.training.informing(Table.of(values, len(frame)))
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:

@@ -31,6 +31,7 @@ def parser() -> argparse.ArgumentParser:
     _add_means(subcommands)
     _add_contrast(subcommands)
     _add_differs(subcommands)
+    _add_lags(subcommands)
     return program
 
 
@@ -290,6 +291,23 @@ def _add_differs(subcommands: Subcommands) -> None:
     )
 
 
+def _add_lags(subcommands: Subcommands) -> None:
+    """Add the command `lags` and its arguments."""
+    command = _add_command(
+        subcommands,
+        questions.lags,
+        "give the cumulative effect of a lagged exposure, and the events that it accounts for",
+        "results/fit.nc temperature --figure lags.png",
+    )
+    _add_question(command, "the exposure of a lag() term", holds_others=False)
+    command.add_argument(
+        "--reference",
+        metavar="VALUE",
+        help="the exposure to compare with (default: that of least risk)",
+    )
+    _add_values(command, "the exposures to tabulate (default: round numbers across the data)")
+
+
 def _add_saved_fit(command: argparse.ArgumentParser) -> None:
     """Add the arguments of every command that reads a saved fit."""
     command.add_argument("fit", type=Path, help="a saved fit, such as fit.nc")
@@ -298,18 +316,21 @@ def _add_saved_fit(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_question(command: argparse.ArgumentParser, predictor: str) -> None:
+def _add_question(
+    command: argparse.ArgumentParser, predictor: str, holds_others: bool = True
+) -> None:
     """Add the arguments of every question about one predictor, which `predictor` describes."""
     _add_saved_fit(command)
     command.add_argument("predictor", help=predictor)
-    command.add_argument(
-        "--at",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN=VALUE",
-        help="hold other predictors at these values",
-    )
+    if holds_others:
+        command.add_argument(
+            "--at",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="COLUMN=VALUE",
+            help="hold other predictors at these values",
+        )
     command.add_argument("--csv", type=Path, metavar="FILE", help="write the unrounded table")
     command.add_argument(
         "--figure",

@@ -23,6 +23,7 @@ _FIT_RESULTS = (
     "check.png",
     "surface.png",
     "groups.png",
+    "lags.png",
     "centiles.png",
 )
 
@@ -68,6 +69,8 @@ def _figures_of(result: BayesianFit) -> dict[str, output.Drawing]:
         figures["surface.png"] = lambda: result.surface().plot()
     if result._core.design.penalty.pairs:
         figures["groups.png"] = lambda: result.group_curves().plot()
+    if result._core.design.lags and not result._core.family.nominal:
+        figures["lags.png"] = lambda: result.lags().plot()
     if has_numeric_predictor and "skew" in result._core.family.keywords:
         figures["centiles.png"] = result.plot_centiles
     return figures

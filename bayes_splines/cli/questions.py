@@ -113,6 +113,20 @@ def differs(options: Namespace) -> None:
     print(table)
 
 
+def lags(options: Namespace) -> None:
+    """Print a lagged exposure's least risk, cumulative effect and attributable events."""
+    fit = _load_for_question(options)
+    effect = fit.lags(options.predictor)
+    x = _column(fit, options.predictor)
+    reference = None if options.reference is None else _value(x, options.reference)
+    table = effect.cumulative(reference).table(_values(x, options.values), options.prob)
+    printed = [wrapped([effect._least_sentence(options.prob)]), table]
+    if effect._can_attribute:
+        printed.append(effect.attributable(reference, options.prob))
+    _write(options, table, partial(effect.plot, reference=reference, prob=options.prob))
+    print(*printed, sep="\n\n")
+
+
 def _load(path: Path) -> BayesianFit:
     """Open a saved fit, which must be a Bayesian one."""
     fit = storage.load(path)

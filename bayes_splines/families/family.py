@@ -122,6 +122,8 @@ class Family(ABC):
         Whether it takes `se=`.
     ordered
         Whether its response is ordered levels.
+    nominal
+        Whether its response is levels with no order, each of which has a linear predictor.
     time_to_event
         Whether its response is a time of exit, along which its mean may also change.
     column
@@ -153,6 +155,7 @@ class Family(ABC):
     censorable: ClassVar[bool] = False
     takes_se: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
+    nominal: ClassVar[bool] = False
     time_to_event: ClassVar[bool] = False
 
     @abstractmethod

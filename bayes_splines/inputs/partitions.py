@@ -97,7 +97,7 @@ def read_partitions(data: Any, request: Request) -> tuple[Schema, Partitions]:
 
 def _survey(frame: pd.DataFrame, request: Request) -> _Survey:
     """Count one partition's usable and incomplete rows, and find the encodings that suit it."""
-    usable, incomplete_rows, incomplete_columns = request.usable(as_frame(frame, request.names))
+    usable, incomplete_rows, incomplete_columns, _ = request.usable(as_frame(frame, request.names))
     declared_levels = {
         name: labels.declared(column.cat.categories)
         for name, column in usable.select_dtypes("category").items()

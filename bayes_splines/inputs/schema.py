@@ -12,6 +12,7 @@ from bayes_splines.errors import InputError, unknown, warn
 from bayes_splines.inputs import events, frequencies, standard_errors
 from bayes_splines.inputs.arrow import as_series, dimensions, from_narwhals, through_narwhals
 from bayes_splines.inputs.columns import Column, Role, as_floats, describe
+from bayes_splines.inputs.histories import History, looked_up
 from bayes_splines.inputs.labels import declared, levels_of, tidy
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.transforms import link_of, source_of
@@ -28,11 +29,15 @@ _SIMILAR_NAMES = 0.8
 
 
 class Usable(NamedTuple):
-    """The rows of a frame that can be fitted, and an account of those with missing values."""
+    """The rows of a frame that can be fitted, and an account of those with missing values.
+
+    `kept` is the mask of those rows in the whole frame.
+    """
 
     frame: pd.DataFrame
     incomplete_rows: int
     incomplete_columns: list[str]
+    kept: Array
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Request:
     entry: str | None = None
     # Whether the column of `weights` holds standard errors instead.
     known_errors: bool = False
+    histories: tuple[History, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -75,7 +81,7 @@ class Request:
             keep &= frequencies.read(self.frequency, frame) > 0
         if not keep.all():
             frame = frame[keep]
-        return Usable(frame, int(is_incomplete.sum()), incomplete_columns)
+        return Usable(frame, int(is_incomplete.sum()), incomplete_columns, keep)
 
     def describe(self, frame: pd.DataFrame) -> "Schema":
         """Choose an encoding for each of the requested columns, from a frame of complete rows."""
@@ -113,6 +119,8 @@ class Schema:
 
     With a `typical_se`, the column of `weights` holds standard errors, which are encoded as weights
     relative to it. `units` holds any sizes of the data that the family's parameters refer to.
+    Each row also has the earlier values that the `histories` name. `without_history` counts the
+    training rows that lacked some, and so were left out.
     """
 
     response: str
@@ -127,6 +135,8 @@ class Schema:
     entry: str | None = None
     typical_se: float | None = None
     units: tuple[float, ...] = ()
+    histories: tuple[History, ...] = ()
+    without_history: int = 0
 
     @property
     def outcome(self) -> str:
@@ -213,13 +223,17 @@ class Schema:
         else:
             optional = self.weights, self.size, self.entry
             names += [name for name in optional if name and self.states(data, name)]
-        table = self.encode(as_frame(data, names))
+        frame = as_frame(data, names)
+        table = self.encode(frame)
 
         complete = np.ones(len(table), dtype=bool)
         for values in (*table.values.values(), table.y, table.size, table.censoring, table.entry):
             if values is not None and len(values):
                 complete &= ~np.isnan(values)
-        return table, complete & (table.w > 0)
+        earlier, has_history = looked_up(self.histories, frame)
+        _report_without_history(int((complete & ~has_history).sum()), int(complete.sum()))
+        table = table.with_values(table.values | earlier)
+        return table, complete & has_history & (table.w > 0)
 
     def _require_group_columns(self, data: Data) -> None:
         """Refuse new data that lack the grouping column of a random effect."""
@@ -297,11 +311,52 @@ class Schema:
 
 def read_table(data: Data, request: Request) -> tuple[Schema, Table]:
     """Check training data, leave out incomplete rows with one warning, and encode the rest."""
-    frame, incomplete_rows, incomplete_columns = request.usable(as_frame(data, request.names))
+    whole = as_frame(data, request.names)
+    frame, incomplete_rows, incomplete_columns, kept = request.usable(whole)
     report_missing(incomplete_rows, len(frame), incomplete_columns)
-    schema = request.describe(frame)
+
+    # A row that cannot be fitted may still give later rows their history.
+    histories = tuple(history.measured(whole) for history in request.histories)
+    earlier, has_history = looked_up(histories, whole)
+    without_history = int((kept & ~has_history).sum())
+    if without_history:
+        _check_training_histories(histories, frame, without_history)
+        kept &= has_history
+        frame = whole[kept]
+
+    schema = replace(request.describe(frame), histories=histories, without_history=without_history)
     table = schema.encode(frame).owned()
+    table = table.with_values(table.values | {key: past[kept] for key, past in earlier.items()})
     return schema, frequencies.repeated(table, request.frequency, frame)
+
+
+def _check_training_histories(
+    histories: tuple[History, ...], frame: pd.DataFrame, lacking: int
+) -> None:
+    """Refuse data in which no row has a whole history, and warn if gaps have cost any rows theirs.
+
+    The first rows of each series never have one, which needs no warning.
+    """
+    if lacking == len(frame):
+        longest = max(histories, key=lambda history: history.longest)
+        raise InputError(
+            f"No row has {longest.x} at each of the {longest.longest} earlier steps of "
+            f"{longest.step:.4g} in {longest.time!r}. Shorten the lag, or fill the gaps."
+        )
+    if lacking > sum(history.first_rows(frame) for history in histories):
+        warn(
+            f"Left out {lacking:,} of {len(frame):,} rows without a whole history for lag(). Each "
+            "gap or missing exposure costs the rows that follow it."
+        )
+
+
+def _report_without_history(lacking: int, rows: int) -> None:
+    """Warn of new rows that have no whole history, or raise if none has one."""
+    remedy = "Their history is read from the new data alone, so include the rows before them."
+    if lacking and lacking == rows:
+        raise InputError(f"None of the {rows:,} rows has a whole history for lag(). {remedy}")
+    if lacking:
+        warn(f"{lacking:,} of {rows:,} rows lack a whole history for lag(), and are NaN. {remedy}")
 
 
 def report_missing(missing: int, kept: int, incomplete_columns: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from bayes_splines.errors import InputError
 from bayes_splines.families import for_data
 from bayes_splines.families.family import Family
 from bayes_splines.inputs.columns import LabelsError, Role
+from bayes_splines.inputs.histories import History
 from bayes_splines.inputs.labels import warn_of_twins
 from bayes_splines.inputs.partitions import read_partitions
 from bayes_splines.inputs.profile import profile
@@ -18,6 +19,7 @@ from bayes_splines.model.training import Training
 from bayes_splines.terms import TERMS, dialects
 from bayes_splines.terms.calls import Call
 from bayes_splines.terms.formula import columns_used, parse, taken_as_written
+from bayes_splines.terms.lag import Lag
 from bayes_splines.terms.writing import quote
 
 # The simplest model has a level, a slope and a noise sd, and needs a row to spare.
@@ -78,6 +80,7 @@ def read_training(
     request = replace(
         request, events=family.time_to_event, entry=entry, known_errors=se is not None
     )
+    request = replace(request, histories=_histories(calls, data))
     schema, rows = _read_rows(data, request, calls)
     schema, rows = with_references_first(schema, rows, calls)
 
@@ -103,6 +106,22 @@ def read_training(
     training = Training(formula, schema, rows, len(rows), typical_weight, percentiles, periodic)
     vars(training)["profiles"] = profiles  # Fill the cache, to save a pass over the rows.
     return training
+
+
+def _histories(calls: tuple[Call, ...], data: Data) -> tuple[History, ...]:
+    """List the earlier values that the calls of lag() need, which must all be in memory."""
+    histories = tuple(dict.fromkeys(Lag.history_of(c) for c in calls if c.function == "lag"))
+    if histories and is_partitioned(data):
+        raise InputError(
+            "lag() needs every row in memory, so it cannot use a Dask DataFrame. "
+            "Call .compute() on the data."
+        )
+    series_of: dict[str, tuple[str, ...]] = {}
+    for history in histories:
+        series = (history.time, *history.by)
+        if series_of.setdefault(history.x, series) != series:
+            raise InputError(f"Every lag() of {history.x} must have the same time= and by=.")
+    return histories
 
 
 def _read_rows(data: Data, request: Request, calls: tuple[Call, ...]) -> tuple[Schema, Rows]:

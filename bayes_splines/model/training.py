@@ -269,6 +269,8 @@ class Training:
         if schema.response != schema.response_source:
             remarks.append(f"Coefficients are for {schema.response}.")
             remarks.append(f"Curves are the median of {schema.response_source}.")
+        if schema.without_history:
+            remarks.append(f"{schema.without_history:,} rows without a whole history are left out.")
         if schema.typical_se is not None:
             remarks.append(
                 f"sigma is the spread of {schema.response} beyond its standard errors, which "

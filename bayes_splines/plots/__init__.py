@@ -7,6 +7,7 @@ from bayes_splines.plots.effects import terms
 from bayes_splines.plots.estimates import forest
 from bayes_splines.plots.fits import bands
 from bayes_splines.plots.forecasts import forecast
+from bayes_splines.plots.lags import lags
 from bayes_splines.plots.posterior import curve, curves, differences, draws, feature
 from bayes_splines.plots.responses import centiles, probabilities
 from bayes_splines.plots.subjects import each_group, groups
@@ -29,6 +30,7 @@ __all__ = [
     "forecast",
     "forest",
     "groups",
+    "lags",
     "overlay",
     "probabilities",
     "residuals",

@@ -144,3 +144,11 @@ def note(ax: "Axes", text: str) -> None:
     """Add a remark in brackets below the label of the x axis."""
     remark = plain(f"({text})", _NOTE_WIDTH)
     ax.set_xlabel(f"{ax.get_xlabel()}\n{remark}")
+
+
+def whole_ticks(ax: "Axes", direction: Direction) -> None:
+    """Put the ticks of an axis that counts something at whole numbers."""
+    from matplotlib.ticker import MaxNLocator
+
+    axis = ax.xaxis if direction == "x" else ax.yaxis
+    axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

@@ -53,6 +53,8 @@ def surface(
         _mark_summit(left, summit)
     layout.legend_if_labelled(left)
     for ax in (left, right):
+        if surface.z.kind == "number" and (surface.grids[1] % 1 == 0).all():
+            scales.whole_ticks(ax, "y")
         _set_scales(ax, surface._posterior.regression.design, columns)
     return [left, right]
 

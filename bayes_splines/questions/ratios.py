@@ -37,6 +37,13 @@ def ratio_name(posterior: Posterior) -> str:
     return posterior.regression.family.ratio
 
 
+def coefficient_ratio(posterior: Posterior) -> str | None:
+    """What exp(coefficient) is called in the mean's formula, or None if it is not a ratio."""
+    is_log_response = posterior.training.schema.link is LOG
+    has_ratio_link = posterior.regression.family.link in (LOG, LOGIT)
+    return ratio_name(posterior) if is_log_response != has_ratio_link else None
+
+
 def has_risk(posterior: Posterior) -> bool:
     """Whether a fit's mean is the chance of an event in one trial."""
     return posterior.regression.family.column == "trials"
@@ -59,13 +66,13 @@ def ratio_curve(
     held.require_dependence(x)
     base = averaged_curve(held, x, points) if kind == "risk" else curve_through(held, x, points)
 
-    position = _position(base, reference)
+    position = reference_position(base, reference)
     training.warn_if_beyond(x, np.array([position]), training.held(None))
     fixed = base._fixed_at(position)
     operation: Operation
     if of_odds:
         operation = "-"
-        function: Function = partial(_exponential, (base - fixed)._function)
+        function: Function = partial(exponential, (base - fixed)._function)
     else:
         operation = "/"
         if base.link not in (LOG, LOGIT):
@@ -77,18 +84,23 @@ def ratio_curve(
     quantity = f"{noun} for {training.schema.outcome}, against {x.name} = {shown}"
     settings = base._described.mattering(operation, [x.name]).settings
     description = Description(quantity, settings)
-
     observed = _observed(held, x)
+    curve = against_reference(base, function, position, description.name, observed, points is None)
+    return replace(curve, _description=description)
+
+
+def against_reference(
+    base: Curve, ratio: Function, position: float, name: str, observed: Array, default_grid: bool
+) -> Curve:
+    """Make the curve of a `ratio` that is 1 at the encoded x `position`, on the grids of `base`.
+
+    `observed` is the x of the rows that inform it.
+    """
     grid = base.grid
-    if points is None and grid[0] < position < grid[-1]:
+    if default_grid and grid[0] < position < grid[-1]:
         grid = np.union1d(grid, [position])  # The band closes to a point there.
-    return replace(
-        base._derived(description.name, function, 1.0),
-        grid=grid,
-        link=LOG,
-        _description=description,
-        _against=Reference(position, observed, _bulk(base, observed, position)),
-    )
+    reference = Reference(position, observed, _bulk(base, observed, position))
+    return replace(base._derived(name, ratio, 1.0), grid=grid, link=LOG, _against=reference)
 
 
 def _axis(posterior: Posterior, name: str | None) -> Column:
@@ -115,7 +127,7 @@ def _require_kind(posterior: Posterior, kind: str | None) -> None:
         )
 
 
-def _position(base: Curve, reference: Any) -> float:
+def reference_position(base: Curve, reference: Any) -> float:
     """The encoded x of a ratio's reference: the median, a value, or a feature of a curve.
 
     A feature is taken at its posterior median. Against each draw's own trough no ratio could be
@@ -180,7 +192,7 @@ def _bulk(base: Curve, observed: Array, reference: float) -> tuple[float, float]
     return (start, end) if start < end else base.span
 
 
-def _exponential(log_curve: Function, x: Array, order: int) -> Array:
+def exponential(log_curve: Function, x: Array, order: int) -> Array:
     """The curve r = exp(f), or its derivative r′ = r f′ or r″ = r (f″ + f′²)."""
     ratio = LOG.inverse(log_curve(x, 0))
     if order == 0:

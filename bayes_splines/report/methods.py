@@ -87,6 +87,10 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
     if regression.cells is not None:
         sentences = _hazard_likelihood(regression.cells, training)
 
+    if schema.without_history:
+        sentences.append(
+            f"We left out {schema.without_history:,} rows that lacked a whole exposure history."
+        )
     if schema.frequency:
         sentences.append(f"Each row of the data counted as often as {schema.frequency} stated.")
     if schema.censored and not schema.events:

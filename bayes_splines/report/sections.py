@@ -9,9 +9,9 @@ import numpy as np
 from bayes_splines.checks import Finding
 from bayes_splines.inputs.columns import Column
 from bayes_splines.questions.curves import Curve
+from bayes_splines.questions.ratios import coefficient_ratio
 from bayes_splines.report.blocks import WIDE, Block, Figure, Grid, Section, Text, new_panel
 from bayes_splines.results.bayesian import BayesianFit
-from bayes_splines.results.summary_text import coefficient_ratio
 from bayes_splines.support.links import LOGIT
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.term import WithoutColumns
@@ -119,10 +119,13 @@ def _effects(fit: BayesianFit, prob: float) -> list[Section]:
         del predictors[core.regression.cells.time.name]
 
     has_rows = core.training.stored is not None
+    lagged = [] if core.family.nominal else [term.x.source.name for term in core.design.lags]
     parts = []
     for name, x in predictors.items():
         is_binary = not x.categorical and len(np.unique(core.training.percentiles[x.key])) <= 2
-        if x.categorical or is_binary:
+        if name in lagged:
+            compute = partial(_lag_blocks, fit, x, prob)
+        elif x.categorical or is_binary:
             if not has_rows or len(x.levels) > _MOST_LEVELS:
                 continue
             compute = partial(_levels_compared, fit, x, prob)
@@ -161,6 +164,21 @@ def _levels_compared(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
         Grid.of_intervals(contrasts, contrasts.attrs["title"], contrasts.attrs["no_effect"]),
         Figure.of([forest], " ".join(contrasts.attrs["notes"])),
     ]
+
+
+def _lag_blocks(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
+    """The cumulative effect of a lagged exposure, its profiles, and the events that it explains."""
+    lags = fit.lags(x.name)
+    panels = lags.plot([new_panel(), new_panel()], prob=prob)
+    caption = f"The effect summed over the lags, and at each. Bands are {100 * prob:g}% intervals."
+    cumulative = lags.cumulative()
+    table = cumulative.table(prob=prob)
+    blocks: list[Block] = [Figure.of(panels, caption), Text(lags._least_sentence(prob))]
+    blocks.append(Grid.of_intervals(table, table.attrs["title"], cumulative.reference))
+    if lags._can_attribute:
+        events = lags.attributable(prob=prob)
+        blocks.append(Grid.of(events._tables()[0], events.attrs["title"]))
+    return blocks
 
 
 def _ratio_curves(fit: BayesianFit, x: Column, prob: float) -> list[Block]:

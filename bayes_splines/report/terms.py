@@ -6,6 +6,7 @@ from bayes_splines.report.wording import listed, with_article
 from bayes_splines.terms.breaks import Breaks
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.groups import RandomCurves, RandomSlopes
+from bayes_splines.terms.lag import Lag
 from bayes_splines.terms.linear import Linear
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.smooth import Smooth
@@ -73,6 +74,8 @@ def _phrase(term: Term) -> str:
         size = "×".join(map(str, term.size))
         kind = _SURFACES[term.grammar.function]
         return f"{kind} in {axes}{_by_phrase(term)}, with {size} basis functions"
+    if isinstance(term, Lag):
+        return _lag_phrase(term)
     if isinstance(term, Breaks):
         points = "one change point" if term.count == 1 else f"{term.count} change points"
         return f"a continuous piecewise linear function of {term.x.name} with {points}"
@@ -105,6 +108,23 @@ def _smooth_phrase(term: Smooth) -> str:
         stretches = "one stretch" if len(spline.spots) == 1 else f"{len(spline.spots)} stretches"
         phrase += f", with extra curvature allowed in {stretches}"
     return phrase
+
+
+def _lag_phrase(term: Lag) -> str:
+    """Say over which lags an exposure acts, and how its effect is built and penalized."""
+    exposure = "a line in the exposure"
+    if not term.linear:
+        exposure = (
+            f"a natural spline in the exposure ({term.size[0]} functions, with separate penalties "
+            "on its line and on its curvature in each 5% tail and between them)"
+        )
+    within = f" within each {listed([x.name for x in term.by])}" if term.by else ""
+    return (
+        f"a distributed lag of {term.x.name} over 0 to {term.history.longest} steps of "
+        f"{term.step_in_words}{within}, as the product of {exposure} and a natural "
+        f"spline ({term.delay.size} functions) in log(1 + lag), with a penalty on the latter's "
+        "curvature and a ridge that grew as (1 + lag)²"
+    )
 
 
 def _by_phrase(term: Smooth | Surface) -> str:

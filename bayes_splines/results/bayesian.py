@@ -20,6 +20,7 @@ from bayes_splines.posterior.prior import prior
 from bayes_splines.questions.averages import averaged_curve
 from bayes_splines.questions.contrasts import Estimates, adjusted_means, contrasts
 from bayes_splines.questions.curves import Curve
+from bayes_splines.questions.lags import Lags
 from bayes_splines.questions.ratios import ratio_curve
 from bayes_splines.questions.slices import Slice, curve_through
 from bayes_splines.questions.subjects import GroupCurves, group_curves
@@ -323,6 +324,23 @@ class BayesianFit(AdditiveFit):
         The arguments are those of `survival`. Divide two of these for a hazard ratio over time.
         """
         return hazard_curve(Slice.of(self._core.posterior, at, "mu", "response"), average, grid)
+
+    def lags(self, x: str | None = None) -> Lags:
+        """The effect of an exposure in `lag()`: summed over the lags, at each, and on the total.
+
+        By default x is the exposure of the formula's first lag().
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> heat = np.random.default_rng(1).normal(size=300)
+        >>> y = 2 * np.roll(heat, 1) + np.roll(heat, 2) + np.random.default_rng(2).normal(size=300)
+        >>> data = {"day": range(300), "heat": heat, "y": y}
+        >>> lags = bs.fit("y ~ lag(heat, 4, time=day, linear=True)", data, seed=1).lags("heat")
+        >>> lags.profile(1, reference=0).table([1, 2])["estimate"].round().tolist()
+        [2.0, 1.0]
+        """
+        return Lags.of(self._core.posterior, x)
 
     def group_curves(
         self,

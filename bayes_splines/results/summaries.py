@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_splines.model.time_cells import TimeCells
 from bayes_splines.posterior.bands import tails
 from bayes_splines.posterior.values import Posterior
+from bayes_splines.questions.ratios import coefficient_ratio
 from bayes_splines.results import summary_text
 from bayes_splines.results.importance import Entry, Importance, entries
 from bayes_splines.results.parameters import parameter_table
@@ -113,7 +114,7 @@ def _term_table(
 def _ratio_table(posterior: Posterior, parameters: pd.DataFrame) -> pd.DataFrame:
     """Exponentiate the mean's linear coefficients, if its link makes them logs of ratios."""
     names = []
-    if summary_text.coefficient_ratio(posterior):
+    if coefficient_ratio(posterior):
         for term in posterior.regression.design.terms:
             if isinstance(term, Linear):
                 # A column that is named like a parameter, such as sigma, is listed in backticks.

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_splines.posterior.values import Posterior
-from bayes_splines.questions.ratios import ratio_name
+from bayes_splines.questions.ratios import coefficient_ratio
 from bayes_splines.results.importance import Entry, is_shaped
 from bayes_splines.results.parameters import SMOOTHING_VARIABLES
 from bayes_splines.results.r_squared import RSquared
 from bayes_splines.samplers import SAMPLERS
 from bayes_splines.samplers.draws import Draws
-from bayes_splines.support.links import IDENTITY, LOG, LOGIT
+from bayes_splines.support.links import IDENTITY, LOGIT
 from bayes_splines.support.report import estimate, rounded
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.smooth import Smooth
@@ -31,13 +31,6 @@ def title(posterior: Posterior) -> str:
     for parameter, _ in regression.modelled[1:]:
         formulas.append(f"{parameter.name} ~ {regression.formulas[parameter.name]}")
     return f"{', '.join(formulas)}: {regression.family.name} family, {training.count:,} rows"
-
-
-def coefficient_ratio(posterior: Posterior) -> str | None:
-    """What exp(coefficient) is called in the mean's formula, or None if it is not a ratio."""
-    is_log_response = posterior.training.schema.link is LOG
-    has_ratio_link = posterior.regression.family.link in (LOG, LOGIT)
-    return ratio_name(posterior) if is_log_response != has_ratio_link else None
 
 
 def term_table(

@@ -121,13 +121,15 @@ def to_shared_noise(candidate: Candidate, name: str, term: Tunable) -> Move | No
 def series_term(design: Design, training: Training) -> Autocorrelation | None:
     """Build the ar() term that the data could support, or None if the rows form no time series.
 
-    Its time is the first smooth's x that orders the rows, either overall, or within the groups of a
-    random effect, or within the levels of a factor. The model search then weighs this AR(1) noise
-    against independent errors.
+    Its time is the first smooth's x, or lag()'s time, that orders the rows, either overall, or
+    within the groups of a random effect or a lag(), or within the levels of a factor. The model
+    search then weighs this AR(1) noise against independent errors.
     """
     times = dict.fromkeys(term.predictors[0] for term in design.smooths if term.penalty)
+    times |= dict.fromkeys(term.time for term in design.lags)
     times_of_group_curves = {term.predictors[0] for term in design.random_effects if term.size}
     groupings = [term.grouping.columns for term in design.random_effects]
+    groupings += [term.by for term in design.lags]
     factors = [(x,) for term in design.terms for x in term.predictors if x.categorical]
     for t in times:
         # A curve for each group already makes that group's rows depend on each other.

@@ -12,6 +12,7 @@ from bayes_splines.classical.core.kernel import KernelCore
 from bayes_splines.classical.core.least_squares import LeastSquaresCore
 from bayes_splines.families import FAMILIES, for_data
 from bayes_splines.inputs.columns import Column
+from bayes_splines.inputs.histories import History
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.inputs.transforms import Applied
@@ -49,6 +50,7 @@ _LOO = "method", "fitted_density", "pareto_k", "faults"
 _KERNEL = "kernel", "degree", "bandwidth", "tuned"
 _LEAST_SQUARES = "criterion", "total_squares", "log_weight"
 _PRIORS = "ratio", "tau", "sigma", "noise_tau", "nu"
+_HISTORY = "x", "longest", "time", "by", "step"
 _CELLS = "edges", "resolution"
 _PRIOR = "name", "parameters"
 _ROWS = "predictors", "labels", "response", "weights", "size", "censoring", "entry"
@@ -134,6 +136,8 @@ def _data(training: Training) -> Document:
         "entry": schema.entry,
         "typical_se": schema.typical_se,
         "units": schema.units,
+        "histories": [_part(history, _HISTORY) for history in schema.histories],
+        "without_history": schema.without_history,
         "levels": schema.levels,
         "scale": schema.scale,
         "transforms": {
@@ -178,6 +182,11 @@ def _training(formula: str, data: Document) -> Training:
         entry=data["entry"],
         typical_se=data["typical_se"],
         units=tuple(data["units"]),
+        histories=tuple(
+            History(name(part["x"]), part["longest"], part["time"], tuple(part["by"]), part["step"])
+            for part in data["histories"]
+        ),
+        without_history=data["without_history"],
     )
     table = _whole(Table, data["rows"], _ROWS)
     return Training(

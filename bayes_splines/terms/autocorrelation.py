@@ -14,7 +14,7 @@ from bayes_splines.inputs.timeline import Timeline
 from bayes_splines.priors import series
 from bayes_splines.terms.calls import Call, Grammar, Record, Setting
 from bayes_splines.terms.term import WithoutColumns
-from bayes_splines.terms.writing import quote
+from bayes_splines.terms.writing import quote, written_series
 
 
 class TimeIndex(NamedTuple):
@@ -109,8 +109,7 @@ class Autocorrelation(WithoutColumns):
         t, by, *_ = self.time_index
         if not by:
             return f"ar({quote(t.name)})"
-        levels = ":".join(quote(x.name) if x.kind == "group" else f"C({quote(x.name)})" for x in by)
-        return f"ar({quote(t.name)}, by={levels})"
+        return f"ar({quote(t.name)}, by={written_series(by)})"
 
     @property
     def predictors(self) -> tuple[Column, ...]:

@@ -28,6 +28,8 @@ class Grammar:
         The keywords that the function takes, and those among them that it needs.
     column_keywords
         The keywords that name a column, each with the role that a bare name has there.
+    positional
+        The keywords whose values may also follow the columns without a name, in order.
     periodic
         Whether the term has no edges along its first column, as a cycle has none. That column must
         then be given as it is, and not as `log(x)`.
@@ -41,6 +43,7 @@ class Grammar:
     keywords: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     column_keywords: Mapping[str, Role] = field(default_factory=lambda: {"by": "any"})
+    positional: tuple[str, ...] = ()
     periodic: bool = False
     precedence: int = 0
 

@@ -21,6 +21,7 @@ from bayes_splines.terms.binding import bind_terms
 from bayes_splines.terms.breaks import Breaks
 from bayes_splines.terms.calls import Call, Setting
 from bayes_splines.terms.cycles import Cycle
+from bayes_splines.terms.lag import Lag
 from bayes_splines.terms.offset import Offset
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.smooth import Smooth
@@ -139,6 +140,11 @@ class Design:
     def random_effects(self) -> list[RandomEffect]:
         """The random intercepts, slopes and curves."""
         return [term for term in self.terms if isinstance(term, RandomEffect)]
+
+    @property
+    def lags(self) -> list[Lag]:
+        """The distributed lags."""
+        return [term for term in self.terms if isinstance(term, Lag)]
 
     @property
     def breaks(self) -> list[Breaks]:
@@ -319,6 +325,7 @@ class Design:
             len(self.keys) != 1
             or self.time_index
             or self.offsets
+            or self.lags
             or not self.smooths
             or not all(term.cubic for term in self.smooths)
         ):

@@ -79,6 +79,7 @@ _ADVICE = [
         rf"{_CALL}Surv\(",
         "give the time as the response, and family='hazard', event='status' to fit()",
     ),
+    (rf"{_CALL}crossbasis\(\s*{_NAME}", r"write lag(\1, 21, time=...), with the longest lag"),
     (r"\|\s*se\(", "give the column of standard errors to fit(), as se='name'"),
     (r"\bdf\s*=", "give k=, the number of basis functions, or edf= to least_squares()"),
     (r"\bsp\s*=", "λ is estimated; to fix it, give lam= to least_squares()"),

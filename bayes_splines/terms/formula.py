@@ -206,9 +206,11 @@ class _Reader:
             error = unknown("term", function, [*FUNCTIONS, *TRANSFORMS])
             raise InputError(f"{error} A formula runs no code: compute new columns in the data.")
         keywords = [self.names.get(keyword.arg or "", "**") for keyword in node.keywords]
-        key = self._kind(function, len(node.args), keywords)
+        arguments, unnamed = self._unnamed_keywords(node.args, function)
+        key = self._kind(function, len(arguments), keywords)
         grammar = GRAMMARS[key]
-        columns, options = self._positional(node, grammar)
+        columns, options = self._positional(arguments, grammar)
+        options |= unnamed
 
         for name, keyword in zip(keywords, node.keywords, strict=True):
             if name not in grammar.keywords:
@@ -238,19 +240,30 @@ class _Reader:
                 raise self.refusal(f"{function}() cannot take {name} there; give {name.source}")
         return call
 
+    def _unnamed_keywords(
+        self, arguments: list[ast.expr], function: str
+    ) -> tuple[list[ast.expr], dict[str, Any]]:
+        """Split off values that follow a function's columns unnamed, as the 7 in `lag(x, 7)`."""
+        grammar = GRAMMARS[function]
+        count = len(grammar.roles)
+        if not 0 < len(arguments) - count <= len(grammar.positional):
+            return arguments, {}
+        values = map(self._literal, arguments[count:])
+        return arguments[:count], dict(zip(grammar.positional, values, strict=False))
+
     def _positional(
-        self, node: ast.Call, grammar: Grammar
+        self, arguments: list[ast.expr], grammar: Grammar
     ) -> tuple[tuple[tuple[str, Role], ...], dict[str, Any]]:
         """Read a term's positional arguments. Returns its columns, and any options they imply."""
-        names = [name for name in map(self.name, node.args) if name is not None]
-        match node.args:
+        names = [name for name in map(self.name, arguments) if name is not None]
+        match arguments:
             case [ast.Call() | ast.BinOp(op=ast.Pow()) as inner] if grammar.roles == ("group",):
                 # As in re(C(g)) or re(g:h).
                 uses = self._columns(inner, grammar.function)
                 _, first_role = uses[0]
                 options = {"as_written": True} if first_role == "factor" else {}
                 return tuple((name, "group") for name, _ in uses), options
-        if len(names) < len(node.args):
+        if len(names) < len(arguments):
             raise self.refusal(f"{grammar.function}() takes column names, and then keywords")
         return tuple(zip(names, grammar.roles, strict=False)), {}
 

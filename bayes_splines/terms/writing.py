@@ -23,3 +23,8 @@ def written_column(column: Column) -> str:
     level = column.levels[0]
     mark = '"' if "'" in level else "'"
     return f"C({name}, ref={mark}{level}{mark})"
+
+
+def written_series(by: tuple[Column, ...]) -> str:
+    """The columns whose combinations each have a series, as `by=` would state them: g:C(h)."""
+    return ":".join(quote(x.name) if x.kind == "group" else f"C({quote(x.name)})" for x in by)
