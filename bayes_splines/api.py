@@ -89,7 +89,7 @@ def fit(
     family
         "gaussian", "student_t", "shash", "gamma", "hurdle_gamma", "tweedie", "beta", "poisson",
         "negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial", "binomial",
-        "ordinal", or "hazard" for the time to an event.
+        "ordinal", "categorical", or "hazard" for the time to an event.
     sigma, zero, skew, tails
         Right-hand sides, such as "s(x)": for log σ, for the log odds of an extra zero, and for the
         shash family's skew and the log of its tail weight.

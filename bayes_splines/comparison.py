@@ -204,6 +204,9 @@ def _in_units_of_y_and_ranked(
     censored = np.isin(first.measure(table), [LEFT_TAIL, RIGHT_TAIL])
     y = np.where(censored, np.nan, first.training.schema.link.inverse(table.y))
     report = _ranking(validations, y, prob, scored.title)
+    for name, fit in fits.items():
+        if fit._core.family.nominal:  # Levels with no order have no errors and no intervals.
+            report.loc[name, ["rmse", "coverage"]] = np.nan
     if sampled_elsewhere:
         report.attrs["notes"] += ["A DataTree's log likelihood gives no rmse or coverage."]
     if np.isnan(y).any():

@@ -17,7 +17,7 @@ import pandas as pd
 import scipy
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_splines import api
@@ -177,6 +177,8 @@ class SplineRegressor(RegressorMixin, _Estimator):
         them for precisions. For any other, each is rounded up or down at random, to a frequency
         whose expected value is that weight.
         """
+        if self.family == "categorical":
+            raise InputError("A categorical response has no mean. Use SplineClassifier.")
         y = check_array(_target(y), ensure_2d=False, dtype=np.float64, input_name="y")
         self._fit(X, y, _checked_weights(sample_weight, y), self.family, sigma=self.sigma)
         return self
@@ -202,9 +204,9 @@ class SplineRegressor(RegressorMixin, _Estimator):
 
 
 class SplineClassifier(ClassifierMixin, _Estimator):
-    """A Bayesian additive logistic model of two classes. See `SplineRegressor`.
+    """A Bayesian additive logistic model. See `SplineRegressor`.
 
-    For more classes, wrap it in scikit-learn's `OneVsRestClassifier`.
+    Two classes get the binomial family, and more the categorical.
     """
 
     def __init__(
@@ -223,7 +225,7 @@ class SplineClassifier(ClassifierMixin, _Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Sample the posterior of the log odds of the second class, and return this estimator.
+        """Sample the posterior of the classes' log odds, and return this estimator.
 
         A `sample_weight` of whole numbers says how often each row was observed. Other weights, such
         as "balanced" class weights, are scaled to average 1. Each is then rounded up or down at
@@ -231,32 +233,30 @@ class SplineClassifier(ClassifierMixin, _Estimator):
         """
         y = check_array(_target(y), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
-        kind = type_of_target(y, input_name="y")
-        if kind != "binary":
-            raise InputError(f"Only binary classification is supported. The target is {kind}.")
         self.classes_, codes = np.unique(y, return_inverse=True)
         weights = _checked_weights(sample_weight, y)
         counted = codes if weights is None else codes[weights > 0]
         if len(np.unique(counted)) < 2:
             raise InputError("The target has only 1 class, so there is nothing to tell apart.")
-        self._fit(X, codes, weights, "binomial")
+        self._fit(X, codes, weights, "binomial" if len(self.classes_) == 2 else "categorical")
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """The posterior mean of each class's probability, in the order of `classes_`."""
         table = self._table(X)
-        second = self.fit_._core.fitted(table)
-        return np.column_stack([1 - second, second])
+        core = self.fit_._core
+        if not core.family.nominal:
+            second = core.fitted(table)
+            return np.column_stack([1 - second, second])
+        # A class whose rows all have no weight is not a level of the fit, and has no chance.
+        chances = np.zeros((len(table), len(self.classes_)))
+        chances[:, list(map(int, core.levels))] = core.chances(table, None)[..., 0]
+        return chances
 
     def predict(self, X: Any) -> Array:
         """The more probable class of each row."""
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
 
 def _target(y: Any) -> Array:

@@ -155,6 +155,10 @@ def _model_findings(posterior: Posterior, residuals: Array) -> list[Finding]:
     structure = [*dependence.basis_or_series(posterior), *missing_terms]
     dependent = structure or first_fault(dependence.autocorrelation)
 
+    if posterior.regression.family.nominal:
+        # Any chances of the levels make a distribution, so only the terms can be wrong.
+        return [*dependent, *terms.concurvity(posterior, residuals)]
+
     tests: list[Test] = [
         codes.missing_codes,
         distribution.kind_of_response,

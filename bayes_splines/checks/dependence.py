@@ -106,10 +106,10 @@ def _may_be_time(column: Column, table: Table) -> bool:
 
 
 def _ar_is_untried(posterior: Posterior, t: Column, by: tuple[Column, ...]) -> bool:
-    """Whether the model has no ar(), and the search has not weighed and declined this one."""
+    """Whether the model could take ar(), and the search has not weighed and declined this one."""
     regression = posterior.regression
     training = posterior.training
-    if regression.design.time_index:
+    if regression.design.time_index or regression.family.nominal:
         return False
     affordable = regression.family.conjugate or training.count <= MOST_LATENT_ROWS
     if not (regression.noise_weighed and affordable):

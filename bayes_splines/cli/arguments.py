@@ -228,6 +228,7 @@ def _add_ratio(subcommands: Subcommands) -> None:
     _add_values(command, "the values to tabulate (default: round numbers across the data)")
     command.add_argument("--by", metavar="FACTOR", help="give a curve for each level of a factor")
     command.add_argument("--kind", help="risk, for a binomial fit's risk ratio")
+    _add_level(command)
 
 
 def _add_means(subcommands: Subcommands) -> None:
@@ -289,6 +290,7 @@ def _add_differs(subcommands: Subcommands) -> None:
     command.add_argument(
         "--value", type=float, help="the value to differ from (default: 0, or 1 for a ratio)"
     )
+    _add_level(command)
 
 
 def _add_lags(subcommands: Subcommands) -> None:
@@ -337,6 +339,12 @@ def _add_question(
         type=Path,
         metavar="FILE",
         help=f"draw the answer, in a file that ends in {' or '.join(questions.FIGURE_SUFFIXES)}",
+    )
+
+
+def _add_level(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--of", default="mean", metavar="LEVEL", help="for the categorical family: which level"
     )
 
 

@@ -65,11 +65,12 @@ def _figures_of(result: BayesianFit) -> dict[str, output.Drawing]:
         figures["smoothing.png"] = partial(plots.smoothing, result)
     if result._core.training.covariates:
         figures["check.png"] = lambda: result.check().plot()
-    if any(len(term.axes) > 1 for term in result._core.design.terms):
+    has_mean = not result._core.family.nominal
+    if has_mean and any(len(term.axes) > 1 for term in result._core.design.terms):
         figures["surface.png"] = lambda: result.surface().plot()
-    if result._core.design.penalty.pairs:
+    if has_mean and result._core.design.penalty.pairs:
         figures["groups.png"] = lambda: result.group_curves().plot()
-    if result._core.design.lags and not result._core.family.nominal:
+    if has_mean and result._core.design.lags:
         figures["lags.png"] = lambda: result.lags().plot()
     if has_numeric_predictor and "skew" in result._core.family.keywords:
         figures["centiles.png"] = result.plot_centiles

@@ -25,7 +25,7 @@ def predict(options: Namespace) -> None:
         schema.states(source.cells, name)  # It refuses a column that is spelt nearly so.
     data = values(source, uses, spelling_of(options))
     result = saved.predict(data, options.prob)
-    if schema.levels:
+    if schema.levels and not schema.nominal:
         result = result.join(saved.probabilities(data).add_prefix("chance of "))
     if options.quantiles:
         result = result.join(saved.quantiles(data, options.quantiles).add_prefix("quantile "))

@@ -35,7 +35,7 @@ def ratio(options: Namespace) -> None:
     if reference not in (None, "peak", "trough"):
         reference = _value(x, reference)
     at = _held(fit, options.at)
-    curve_at = partial(fit.ratio, x.name, reference, kind=options.kind)
+    curve_at = partial(fit.ratio, x.name, reference, kind=options.kind, of=options.of)
 
     if options.by is None:
         curves = {"": curve_at(at=at)}
@@ -97,8 +97,8 @@ def differs(options: Namespace) -> None:
                 "--between takes two different values of another predictor, which --at does not "
                 "hold."
             )
-        first_curve = fit.curve(options.predictor, at | {name: first})
-        second_curve = fit.curve(options.predictor, at | {name: second})
+        first_curve = fit.curve(options.predictor, at | {name: first}, of=options.of)
+        second_curve = fit.curve(options.predictor, at | {name: second}, of=options.of)
         is_ratio = options.scale == "ratio"
         curve = first_curve / second_curve if is_ratio else first_curve - second_curve
     elif options.value is None or options.scale == "ratio":
@@ -107,7 +107,7 @@ def differs(options: Namespace) -> None:
             "a number with --value. Only --between takes --scale."
         )
     else:
-        curve = fit.curve(options.predictor, at)
+        curve = fit.curve(options.predictor, at, of=options.of)
     table = curve.differs(options.value, options.prob)
     _write(options, table, table.plot, index=False)
     print(table)

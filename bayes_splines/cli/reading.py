@@ -81,6 +81,8 @@ def _uses_to_fit(options: Namespace, text: str, families: Sequence[str]) -> dict
     uses = {response: Use()}
     if options.levels:
         uses[response] = Use("factor", tuple(map(label, options.levels)))
+    elif "categorical" in families:
+        uses[response] = Use("factor")
     elif "ordinal" in families:
         uses[response] = Use("any")
     for name, role in columns_used(terms):

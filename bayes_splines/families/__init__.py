@@ -1,6 +1,7 @@
 """Distributions of the response. A new one is a subclass of `Family`, and a line in this table."""
 
 from bayes_splines.families import (
+    categorical,
     continuous,
     counts,
     hazard,
@@ -13,6 +14,7 @@ from bayes_splines.families import (
 from bayes_splines.families.censored import Censored
 from bayes_splines.families.family import Family
 from bayes_splines.families.known_errors import KnownErrors
+from bayes_splines.families.levels import OfLevels
 from bayes_splines.inputs.schema import Schema
 
 FAMILIES: dict[str, Family] = {
@@ -28,6 +30,7 @@ FAMILIES: dict[str, Family] = {
     "hurdle_gamma": zeros.HurdleGamma(),
     "tweedie": tweedie.Tweedie(),
     "ordinal": ordinal.Ordinal(),
+    "categorical": categorical.Categorical(),
     "shash": shash.SinhArcsinh(),
     "hazard": hazard.Hazard(),
 }
@@ -36,7 +39,7 @@ GAUSSIAN = FAMILIES["gaussian"]
 
 def for_data(family: Family, schema: Schema) -> Family:
     """Adapt a family to a data set: to the response's levels, units, known errors or censoring."""
-    if isinstance(family, ordinal.Ordinal):
+    if isinstance(family, OfLevels):
         return family.on_levels(schema.levels, schema.level_values)
     if isinstance(family, tweedie.Tweedie):
         return tweedie.Tweedie(*schema.units)

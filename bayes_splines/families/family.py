@@ -36,6 +36,8 @@ class Parameter:
         Whether `fit` accepts a right-hand side for it.
     start
         A typical value, from which Laplace's method sets out.
+    title
+        What to show before the labels of its terms, if not its name.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Parameter:
     spread: float | None = None
     takes_terms: bool = True
     start: float = 0.5
+    title: str = ""
 
     @property
     def coef(self) -> str:
@@ -53,7 +56,7 @@ class Parameter:
 
     def qualified(self, label: str) -> str:
         """The label that users see for a term of this parameter, such as `sigma: s(x)`."""
-        return f"{self.name}: {label}" if self.stem else label
+        return f"{self.title or self.name}: {label}" if self.stem or self.title else label
 
 
 @dataclass(frozen=True, eq=False)

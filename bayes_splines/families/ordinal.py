@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_splines.errors import InputError
-from bayes_splines.families.family import Family, Parameter, Parameters, PymcCall, Tensors
+from bayes_splines.families.family import Parameter, Parameters, PymcCall, Tensors
+from bayes_splines.families.levels import OfLevels
 from bayes_splines.priors import HalfNormal
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.links import IDENTITY, LOG, LOGIT
 
-# Each level adds a parameter. A response with more is better treated as a measurement.
-MOST_LEVELS = 30
 # Starting values spread the levels over this range of log odds.
 _STARTING_RANGE = 4
 
@@ -28,47 +26,25 @@ class _Interval(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ordinal(Family):
+class Ordinal(OfLevels):
     """Ordered levels 0, 1, ..., by the cumulative logit (proportional odds) model.
 
         P(level > k) = F(η − cutₖ)        P(level = k) = F(cutₖ − η) − F(cutₖ₋₁ − η)
 
     F is the logistic function, and η the linear predictor of mu. The first cut point is zero, as
     η has an intercept. The others follow from positive parameters: cutₖ = cutₖ₋₁ + gapₖ.
-
-    Attributes
-    ----------
-    levels
-        The labels of the levels.
-    values
-        The numbers that stand for them in y.
     """
-
-    levels: tuple[str, ...] = ("1", "2", "3")
-    values: tuple[float, ...] = (1.0, 2.0, 3.0)
 
     name = "ordinal"
     ratio = "odds ratio"
-    discrete = True
     ordered = True
     mean_link = IDENTITY
-    support = "one of the levels that it was fitted to"
-    if_invalid = "Correct that row."
     meanings = {"mu": "chance that {} is above its lowest level"}
 
     def describe(self, name: str, response: str, on_link: bool) -> str:
         if name == "mu" and on_link:
             return f"log odds of higher {response}"
         return super().describe(name, response, on_link)
-
-    def on_levels(self, levels: tuple[str, ...], values: Array) -> "Ordinal":
-        """The ordinal family for a response with these labels and values."""
-        if len(levels) > MOST_LEVELS:
-            raise InputError(
-                f"The response has {len(levels):,} levels and the limit is {MOST_LEVELS}. Merge "
-                "some, or choose a family for measurements."
-            )
-        return Ordinal(levels, tuple(map(float, values)))
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -162,14 +138,6 @@ class Ordinal(Family):
     def in_pymc(self, at: Tensors) -> PymcCall:
         cuts = self._cuts(at)
         return "OrderedLogistic", {"eta": at["eta"], "cutpoints": cuts, "values": self.values}
-
-    def codes(self, y: Array) -> Array:
-        """The position 0, 1, ... of the level whose value is nearest to each y."""
-        return np.abs(np.subtract.outer(y, self.values)).argmin(axis=-1)
-
-    def valid(self, y: Array, size: Array) -> Array:
-        """The mask of the responses that equal a level's value, in the precision of y."""
-        return np.isin(y, np.array(self.values, dtype=np.result_type(y, np.float32)))
 
     def rough_mean(self, y: Array, size: Array) -> Array:
         """A starting mu, which puts η midway between the starting cut points of the row's level."""

@@ -56,6 +56,7 @@ class Request:
     # Whether the column of `weights` holds standard errors instead.
     known_errors: bool = False
     histories: tuple[History, ...] = ()
+    nominal: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -102,6 +103,9 @@ class Request:
         )
         if self.known_errors:
             schema = replace(schema, typical_se=standard_errors.typical(frame[self.weights]))
+        if self.nominal:
+            levels = _unordered_levels(frame[self.response])
+            return replace(schema, levels=levels, scale=levels, nominal=True)
         if not self.ordered:
             return schema
         levels, scale = _ordered_levels(self.response, frame[self.response])
@@ -113,8 +117,9 @@ class Schema:
     """The columns of a fitted model, with encodings that are frozen at fit time.
 
     A predictor such as log(x) follows its source x. For an ordinal response, `scale` holds every
-    level that was declared, and `levels` those of them that have rows. `frequency` names the
-    column by which the training rows were repeated. With `events`, the response is a time of exit,
+    level that was declared, and `levels` those of them that have rows. A categorical response
+    is `nominal`, and has only those. `frequency` names the column
+    by which the training rows were repeated. With `events`, the response is a time of exit,
     `censored` names a 0/1 column of events, and `entry` any column of times of entry.
 
     With a `typical_se`, the column of `weights` holds standard errors, which are encoded as weights
@@ -137,6 +142,7 @@ class Schema:
     units: tuple[float, ...] = ()
     histories: tuple[History, ...] = ()
     without_history: int = 0
+    nominal: bool = False
 
     @property
     def outcome(self) -> str:
@@ -276,7 +282,7 @@ class Schema:
         y = self.link.inverse(table.y)
         if self.levels:
             codes = np.searchsorted(self.level_values, y)
-            y = pd.Categorical.from_codes(codes, self.levels, ordered=True)
+            y = pd.Categorical.from_codes(codes, self.levels, ordered=not self.nominal)
             y = y.set_categories(self.scale)
         weights = table.weights
         if weights is not None and self.typical_se is not None:
@@ -514,6 +520,15 @@ def _censoring(series: pd.Series) -> Array:
             "'right'). In a file, write those words in the column."
         )
     raise InputError(message)
+
+
+def _unordered_levels(series: pd.Series) -> tuple[str, ...]:
+    """A categorical response's levels that have rows. Numbers are put in increasing order."""
+    levels = levels_of(series)
+    numbers = as_floats(pd.Series(levels, dtype=object))
+    if numbers.isna().any():
+        return levels
+    return tuple(levels[position] for position in numbers.argsort(kind="stable"))
 
 
 def _ordered_levels(name: str, series: pd.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_splines.families.family import Parameters
+from bayes_splines.latent.levels import observed_levels
 from bayes_splines.latent.marginal import Observations
 from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.latent.reduction import merge
@@ -66,6 +67,17 @@ class Observer(NamedTuple):
         log_constant = merge(part.log_constant for part in parts)
         whole = Observations(statistics, log_constant)
         return cls(lambda: whole, _no_rows)
+
+    @classmethod
+    def of_levels(cls, problem: Problem, last: Working | None) -> "Observer":
+        """Supply the observations for one Newton step of a categorical model.
+
+        They are formed about the `last` fit, or else about equal chances for all the levels.
+        """
+        assert problem.levels is not None
+        theta = last.theta if last else np.zeros(problem.mean.matrix.shape[1])
+        observations = observed_levels(problem.levels, theta)
+        return cls(lambda: observations, _no_rows)
 
     @classmethod
     def of_mean(

@@ -149,6 +149,9 @@ class Problem:
         Σ log w over the rows of the data.
     offset
         A known part of the mean's predictor. If the family has a scale, y is already without it.
+    levels
+        For a categorical response: the rows, with a predictor for each level. The mean here then
+        has the coefficients of all the contrasts of the levels, and no rows.
     """
 
     family: Family
@@ -166,6 +169,7 @@ class Problem:
     offset: Array | float = 0.0
     state_of_row: Array | None = None
     log_weight: float = 0.0
+    levels: "Problem | None" = None
     # Its Laplace approximation, once that is known. A changed problem starts without.
     known: dict[str, Any] = field(default_factory=dict, init=False)
 

@@ -356,6 +356,8 @@ class Rounds:
             return Observer.of_statistics(problem)
         if problem.parts is not None:
             return Observer.of_parts(problem, last)
+        if problem.levels is not None:
+            return Observer.of_levels(problem, last)
         if name == "mu":
             return Observer.of_mean(problem, self.at, last, self.robustly or self.stays_robust)
 

@@ -68,7 +68,7 @@ def _weighed(posterior: Posterior, rows: Array, integrated: int) -> tuple[Valida
     validation = by_importance(posterior, posterior.own_rows.take(rows))
     assert validation.pareto_k is not None
     failed = validation.pareto_k > good_k(posterior.draws.count)
-    if posterior.draws.count < FEWEST_FOR_A_TAIL:
+    if posterior.draws.count < FEWEST_FOR_A_TAIL or posterior.regression.family.nominal:
         return validation, rows[failed]
 
     integral = integrate_effects(posterior.thinned(integrated), rows, failed)

@@ -80,7 +80,7 @@ def read_training(
     request = replace(
         request, events=family.time_to_event, entry=entry, known_errors=se is not None
     )
-    request = replace(request, histories=_histories(calls, data))
+    request = replace(request, histories=_histories(calls, data), nominal=family.nominal)
     schema, rows = _read_rows(data, request, calls)
     schema, rows = with_references_first(schema, rows, calls)
 
@@ -141,6 +141,8 @@ def _read_rows(data: Data, request: Request, calls: tuple[Call, ...]) -> tuple[S
         if column.name not in taken_as_written(calls):
             remedy = f"write C({quote(column.name)}) in place of {quote(column.name)}"
             warn_of_twins(column.name, column.levels, remedy)
+    if schema.nominal:
+        warn_of_twins(schema.response, schema.levels, "give them names that differ more")
     return schema, rows
 
 

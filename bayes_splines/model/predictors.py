@@ -3,6 +3,8 @@
 Normal priors on coefficients θ are written as rows [L m], which mean Lθ ~ Normal(m, I).
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bayes_splines.errors import unknown
@@ -17,6 +19,7 @@ from bayes_splines.support.arrays import Array
 from bayes_splines.terms.design import Design
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.smooth import Smooth
+from bayes_splines.terms.term import Term
 
 
 def predictor_priors(
@@ -57,7 +60,7 @@ def predictor_priors(
     rows = [np.empty((0, width + 1))]
     log_normalizer = 0.0
     if reduced is not None:
-        trend = _trend_columns(design)
+        trend = trend_columns(design.dense_places(), width)
         if name == "sigma" and table is not None:
             matrix, _ = design.compact(table)
             rows.append(linear_priors.of_noise(matrix, free, trend))
@@ -108,10 +111,13 @@ def constant_prior(family: Family, name: str, priors: Priors, *, serial: bool) -
     return prior
 
 
-def _trend_columns(design: Design) -> Array:
-    """Mask the columns that count towards the trend: all but random effects, whose mean is zero."""
-    trend = np.ones(len(design.ungrouped_penalty.penalized), dtype=bool)
-    for term, columns in design.dense_places():
+def trend_columns(places: Iterable[tuple[Term, slice]], width: int) -> Array:
+    """Mask the columns that count towards the trend: all but random effects, whose mean is zero.
+
+    `places` gives each term's slice of the `width` columns.
+    """
+    trend = np.ones(width, dtype=bool)
+    for term, columns in places:
         trend[columns] = not isinstance(term, RandomEffect)
     return trend
 

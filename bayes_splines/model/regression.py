@@ -8,12 +8,13 @@ import scipy
 
 from bayes_splines.errors import InputError
 from bayes_splines.families import for_data
+from bayes_splines.families.categorical import Categorical
 from bayes_splines.families.family import Family, Parameter
 from bayes_splines.inputs.table import Rows, Table
 from bayes_splines.latent.groups import Grouped, Statistics, pooled
 from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.latent.reduction import Reduced
-from bayes_splines.model import copies
+from bayes_splines.model import copies, levels
 from bayes_splines.model.predictors import predictor_priors
 from bayes_splines.model.serial import serial_errors, series_of
 from bayes_splines.model.statistics import reduce_checked, rounding_rss
@@ -64,6 +65,10 @@ class Regression:
         if family.time_to_event:
             calls = with_time_defaults(calls, response, training.table)
         designs = {"mu": training.design(calls)}
+        if isinstance(family, Categorical):
+            levels.check_design(family, designs["mu"])
+            designs = {parameter.name: designs["mu"] for parameter in family.parameters}
+            return cls(family, designs, formulas, priors, training.typical_weight)
         for parameter in family.parameters[1:]:
             name = parameter.name
             design = training.design(parse_terms(formulas[name]) if name in formulas else ())
@@ -89,13 +94,28 @@ class Regression:
 
     @property
     def modelled(self) -> list[tuple[Parameter, Design]]:
-        """The mean, and the other parameters that have terms, with their designs."""
+        """The mean, and the other parameters that have terms of their own, with their designs."""
+        if self.family.nominal:
+            return [(self.family.parameters[0], self.design)]
         pairs = zip(self.family.parameters, self.designs.values(), strict=True)
         return [
             (parameter, design)
             for parameter, design in pairs
             if design.terms or parameter.name == "mu"
         ]
+
+    @property
+    def predictors(self) -> list[tuple[Parameter, Design]]:
+        """The linear predictors to show: those that are `modelled`, or one for each level."""
+        if not isinstance(self.family, Categorical):
+            return self.modelled
+        pairs = zip(self.family.parameters, self.family.levels, strict=True)
+        return [(replace(each, title=level), self.designs[each.name]) for each, level in pairs]
+
+    @property
+    def contrast_count(self) -> int:
+        """How many sets of coefficients the formula has. Only a categorical one has several."""
+        return len(self.designs) - 1 if self.family.nominal else 1
 
     @property
     def labels(self) -> list[str]:
@@ -121,9 +141,17 @@ class Regression:
             self.family.conjugate and len(self.modelled) == 1 and not self.design.extra_parameters
         )
 
+    def whole_penalty(self, name: str) -> Penalty:
+        """The penalty on all of a parameter's coefficients as they are sampled, groups included."""
+        return self.designs[name].penalty.repeated(self.contrast_count)
+
     def with_design(self, name: str, design: Design) -> "Regression":
-        """Return the regression with another design for the parameter of this name."""
-        return replace(self, designs=self.designs | {name: design})
+        """Return the regression with another design for the parameter of this name.
+
+        A categorical response's levels all have the design of the mean.
+        """
+        names = list(self.designs) if self.family.nominal else [name]
+        return replace(self, designs=self.designs | dict.fromkeys(names, design))
 
     def refuse_unused(self, priors: list[str]) -> None:
         """Refuse any of these fields of `Priors` that would play no part."""
@@ -142,6 +170,8 @@ class Regression:
             causes["noise_tau"] = "it has no penalized term outside the formula for the mean"
         if self.design.extra_parameters:
             causes["coefficients"] = "it has breaks()"
+        if self.family.nominal:
+            causes["coefficients"] = "each level has its own"
         for name in priors:
             if name in causes:
                 raise InputError(
@@ -198,6 +228,8 @@ class Regression:
 
     def row_by_row(self, table: Table) -> Problem:
         """Return the problem with a likelihood term for each row, which suits every family."""
+        if isinstance(self.family, Categorical):
+            return levels.contrasts_problem(self.family, self.design, self.priors, table)
         width = sum(len(design.ungrouped_penalty.penalized) for design in self.designs.values())
         limits.check_matrix_cells(len(table), width)
         statistics = {}

@@ -290,7 +290,12 @@ class Training:
             left = (self.stored.censoring == -1).sum()
             right = (self.stored.censoring == 1).sum()
             remarks.append(f"{left:,} rows are censored on the left, and {right:,} on the right.")
-        if schema.levels:
+        if schema.nominal:
+            remarks.append(
+                f"Coefficients are in the log odds of each level of {schema.response} against the "
+                "average level, so those of one term sum to zero."
+            )
+        elif schema.levels:
             order = " < ".join(schema.levels)
             remarks.append(f"The levels are {order}. The first cutpoint is fixed at zero.")
             unused = [level for level in schema.scale if level not in schema.levels]

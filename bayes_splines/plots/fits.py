@@ -45,7 +45,7 @@ def bands(
     Wilson's intervals. Counts with an exposure or trials are drawn as rates.
 
     If the first numeric predictor is a coordinate of `s(x, y)`, the map is drawn, unless `x` or
-    `by` asks for curves. An ordinal fit is drawn by `probabilities`.
+    `by` asks for curves. A response of levels is drawn by `probabilities`.
 
     Parameters
     ----------
@@ -63,11 +63,11 @@ def bands(
         the same Axes takes the next colour and line style. Levels' names follow the label.
     """
     require_fraction("prob", prob)
-    if isinstance(fit, BayesianFit) and fit._core.family.ordered:
+    if isinstance(fit, BayesianFit) and fit._core.training.schema.levels:
         if by or label is not None or color is not None:
             raise InputError(
-                "An ordinal fit has a curve for each level of its response, so it takes no by=, "
-                "label= or color=. Draw each group on its own Axes, with at=."
+                "An ordinal or categorical fit has a curve for each level of its response, so it "
+                "takes no by=, label= or color=. Draw each group on its own Axes, with at=."
             )
         return probabilities(fit, ax, x=x, at=at, prob=prob)
 

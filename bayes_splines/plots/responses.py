@@ -1,7 +1,7 @@
 """Figures of a response's whole distribution along x: its centiles, or its levels' chances."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -98,7 +98,7 @@ def probabilities(
     at: Mapping[str, object] | None = None,
     prob: float = 0.95,
 ) -> "Axes":
-    """Draw the chance of each level of an ordinal response along x, with its band.
+    """Draw the chance of each level of an ordinal or categorical response along x, with its band.
 
     Where x is the only predictor, dots show the levels' shares in groups of rows.
     """
@@ -113,7 +113,9 @@ def probabilities(
     # The shape is (points, levels, 3), for the mean and the two ends of the band.
     chances = core.chances(core.training.along(column, grid, held), prob)
     shades = colormaps["viridis"](np.linspace(0, _PALEST_SHADE, len(core.levels)))
-    colours = [tuple(shade) for shade in shades]
+    colours: list[Colour] = [tuple(shade) for shade in shades]
+    if core.family.nominal:  # A run of shades would suggest an order.
+        colours = list(islice(cycle(style.COLOURS), len(core.levels)))
 
     for chance, colour, dash in zip(chances.transpose(1, 2, 0), colours, cycle(style.DASHES)):
         mean, lower, upper = chance

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_splines.families.family import Parameters
-from bayes_splines.families.ordinal import Ordinal
+from bayes_splines.families.levels import OfLevels
 from bayes_splines.inputs.table import Table
 from bayes_splines.posterior.bands import pointwise
 from bayes_splines.posterior.mixtures import Mixture
@@ -38,12 +38,12 @@ def centile_bands(posterior: Posterior, table: Table, q: Array, prob: float) -> 
 
 
 def level_chances(posterior: Posterior, table: Table, prob: float | None) -> Array:
-    """The probability of each ordinal level, of shape (rows, levels, 1 or 3).
+    """The probability of each level, of shape (rows, levels, 1 or 3).
 
     The last axis holds the posterior mean and, with `prob`, the ends of its interval.
     """
     family = posterior.regression.family
-    assert isinstance(family, Ordinal)
+    assert isinstance(family, OfLevels)
     summary = np.empty((len(table), len(family.values), 1 if prob is None else 3))
     for rows in row_chunks(len(table), posterior.draws.count):
         chances = family.probabilities(posterior.parameters(table.take(rows)))

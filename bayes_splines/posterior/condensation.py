@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from bayes_splines.families.levels import OfLevels
 from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.support.arrays import Array
 
@@ -92,11 +93,11 @@ def _pruned(mixture: Mixture, probabilities: Array) -> Mixture:
 def _condensable(mixture: Mixture) -> bool:
     """Whether a mixture has enough equally weighted components to be worth condensing.
 
-    An ordinal one is not: it has many parameters to match, and its quantiles are cheap anyway.
+    One of levels is not: it has many parameters to match, and its quantiles are cheap anyway.
     """
     many = len(mixture.log_weights) >= 2 * _SIZES[-1]
     equal = np.ptp(mixture.log_weights) == 0
-    return bool(many and equal and not mixture.family.ordered)
+    return bool(many and equal and not isinstance(mixture.family, OfLevels))
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,15 +69,16 @@ def _draw_penalized(
         log_scale = result.coefficients(str(problem.family.scale))[:, :1]
         tau *= np.exp(log_scale) / np.sqrt(problem.typical_weight)
 
-    penalty = result.regression.designs[name].penalty
-    latent = predictor.on_dense(predictor.latent, result.coefficients(name))
+    penalty = result.regression.whole_penalty(name)
+    theta = result.draws.coefficients(predictor.parameter)
+    latent = predictor.on_dense(predictor.latent, theta)
     sd = penalty.precision(tau**-2)[:, penalty.penalized] ** -0.5
     latent[:, penalty.penalized] = sd * rng.standard_normal(sd.shape)
     if penalty.pairs:
         correlations = result.correlations(name)
         correlations[:] = rng.uniform(-1, 1, correlations.shape)
         latent = penalty.correlated(latent, tau**-2, correlations)
-    result.coefficients(name)[:] = predictor.on_dense(predictor.rectified, latent)
+    theta[:] = predictor.on_dense(predictor.rectified, latent)
     return tau
 
 
@@ -107,7 +108,7 @@ def log_priors(posterior: Posterior, variables: dict[str, Array]) -> dict[str, A
 
     densities = {}
     for name, predictor in problem.predictors.items():
-        theta = posterior.coefficients(name)
+        theta = posterior.draws.coefficients(predictor.parameter)
         if predictor.prior is not None:
             variable = name if predictor.constant else f"{name}_prior"
             densities[variable] = log_density(predictor.prior, theta[:, 0])

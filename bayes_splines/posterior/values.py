@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_splines.families.categorical import Categorical
 from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.table import Table
 from bayes_splines.latent.groups import Grouped
@@ -36,7 +37,27 @@ class Posterior:
 
     def coefficients(self, name: str) -> Array:
         """One parameter's coefficients in each draw. A constant is its intercept."""
+        if self.regression.family.nominal:
+            return self._by_level[name]
         return self.draws.coefficients(self.regression.family.parameter(name))
+
+    def free_coefficients(self, name: str) -> list[Array]:
+        """A parameter's coefficients as they were sampled: one set, or one for each contrast."""
+        sampled = self.draws.coefficients(self.regression.family.parameter(name))
+        return np.hsplit(sampled, self.regression.contrast_count)
+
+    def of_level(self, level: Any) -> "Posterior":
+        """The posterior of a categorical response, with the chance of this level for its mean."""
+        family = self.regression.family
+        assert isinstance(family, Categorical)
+        return replace(self, regression=replace(self.regression, family=family.showing(level)))
+
+    @cached_property
+    def _by_level(self) -> dict[str, Array]:
+        """The coefficients of each level of a categorical response, by its parameter's name."""
+        family = self.regression.family
+        assert isinstance(family, Categorical)
+        return family.by_level(self.draws["coef"])
 
     def correlations(self, name: str) -> Array:
         """The correlations of one parameter's random intercepts and slopes: (draws, pairs)."""
@@ -134,12 +155,13 @@ class Posterior:
         if cells is not None:
             size = self.time_course(table).exposure()
             table = cells.at_exit(self.regression.design, table)
+        nominal = self.regression.family.nominal
         linear = {}
         for name, design in reversed(self.regression.designs.items()):
             varies = design.terms or name == "mu"
             if not varies:
                 linear[name] = self.coefficients(name).T
-            elif name == "mu" and rng is None and any(design.unseen(table)):
+            elif name == "mu" and rng is None and not nominal and any(design.unseen(table)):
                 # For one row, all its new effects sum to one normal, which is easier to cover.
                 scores = normal_scores(self.draws.count, 0)
                 linear[name] = (
@@ -206,11 +228,15 @@ class Posterior:
         """
         first = sum(len(design.penalty) for design in self._designs_before(name))
         tau_columns = first + positions
+        position = list(self.regression.designs).index(name)
+        level = position if self.regression.family.nominal else 0
         scores = []
         for number, column in enumerate(tau_columns):
             if rng is None:
                 # Coefficients that share a τ still need seeds of their own.
-                scores.append(normal_scores(self.draws.count, column + 1000 * number))
+                scores.append(
+                    normal_scores(self.draws.count, column + 1000 * number + 100_000 * level)
+                )
             else:
                 scores.append(rng.standard_normal((count, self.draws.count)))
         if len(scores) > 1:
@@ -218,9 +244,13 @@ class Posterior:
             r = self.correlations(name)[:, pair]
             scores[1] = r * scores[0] + np.sqrt(1 - r * r) * scores[1]
         tau = self.draws["tau"]
+        if self.regression.family.nominal:
+            tau = tau / np.sqrt(2)  # τ is the sd of the difference between two levels' effects.
         return [tau[:, column] * z for column, z in zip(tau_columns, scores, strict=True)]
 
     def _designs_before(self, name: str) -> list[Design]:
         """The designs of the parameters whose τ and correlations are stored before this one's."""
+        if self.regression.family.nominal:
+            return []  # The levels share theirs.
         designs = self.regression.designs
         return list(designs.values())[: list(designs).index(name)]

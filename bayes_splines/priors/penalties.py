@@ -63,6 +63,11 @@ class Penalty:
         weights = scipy.linalg.block_diag(*(part.weights for part in parts))
         return cls(weights, tuple(labels), tuple(free), tuple(pairs))
 
+    def repeated(self, count: int) -> "Penalty":
+        """The penalty on `count` sets of these coefficients, end to end, which share each λ."""
+        free = tuple(count * each for each in self.free)
+        return Penalty(np.tile(self.weights, count), self.labels, free, self.pairs)
+
     def __len__(self) -> int:
         """The number of smoothing parameters λ."""
         return len(self.labels)

@@ -102,6 +102,25 @@ class Ordinal(Continuous):
         return pt.log((p * (values <= y[..., None])).sum(axis=-1))
 
 
+@printed_as("Categorical")
+class _CategoricalVariable(_OrdinalVariable):
+    """Draws one of k values that have no order, with the probabilities p."""
+
+    name = "categorical_values"
+
+
+class Categorical(Ordinal):
+    """The same distribution on `values`, under the name that suits levels with no order."""
+
+    rv_op = _CategoricalVariable()
+
+    def support_point(rv: Tensor, size: Tensor, p: Tensor, values: Tensor) -> Tensor:
+        return Ordinal.support_point(rv, size, p, values)
+
+    def logp(y: Tensor, p: Tensor, values: Tensor) -> Tensor:
+        return Ordinal.logp(y, p, values)
+
+
 def resolved(name: str, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return the distribution class that `Family.in_pymc` names, and the keywords to give it."""
     if name == "OrderedLogistic":
@@ -110,5 +129,8 @@ def resolved(name: str, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         ones = pt.ones_like(above[:, :1])
         p = -pt.diff(pt.concatenate([ones, above, 0 * ones], axis=1))
         return Ordinal, {"p": p, "values": keywords["values"]}
+    if name == "MultinomialLogit":
+        p = pt.special.softmax(keywords["eta"], axis=-1)
+        return Categorical, {"p": p, "values": keywords["values"]}
     ours = {"SinhArcsinh": SinhArcsinh, "Tweedie": Tweedie}
     return ours.get(name) or getattr(pm, name), keywords

@@ -10,9 +10,9 @@ Any other parameter of the family is one number, or has a linear predictor of th
 variables then have a prefix, as in `noise_u`.
 
 Some terms add to these equations. Random slopes and large groupings are in `groups.py`, breaks()
-and shape= in `shapes.py`, ar() in `serial.py`, and a hazard's course in time in `hazards.py`.
-Whatever is called a centre, a whitening or a geometry sets only the sampler's coordinates, and
-leaves the posterior alone: see `variables.py`.
+and shape= in `shapes.py`, ar() in `serial.py`, a hazard's course in time in `hazards.py`, and a
+categorical response's levels in `levels.py`. Whatever is called a centre, a whitening or a geometry
+sets only the sampler's coordinates, and leaves the posterior alone: see `variables.py`.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from numpy.typing import ArrayLike
 from bayes_splines.latent.geometry import Geometry
 from bayes_splines.latent.laplace import Approximation
 from bayes_splines.latent.problem import Predictor, Problem
-from bayes_splines.pymc import groups, hazards, serial, shapes
+from bayes_splines.pymc import groups, hazards, levels, serial, shapes
 from bayes_splines.pymc.built import Built, distribution
 from bayes_splines.pymc.likelihoods import resolved
 from bayes_splines.pymc.variables import Standardized, Tensor, free
@@ -75,7 +75,10 @@ def build(problem: Problem, approximation: Approximation, rows: ArrayLike | None
         eta = {name: part.eta for name, part in predictors.items()}
         if problem.series and problem.series.latent:
             eta["mu"] += serial.states(built, sigma)
-        _observe(built, eta)
+        if problem.levels is None:
+            _observe(built, eta)
+        else:
+            levels.observe_levels(built)
     built.form += [problem.family.name, *model.named_vars, len(built.inputs)]
     return built
 
@@ -198,14 +201,16 @@ def _linear_predictor(
     if scipy.sparse.issparse(matrix):
         matrix = matrix.toarray()
 
-    X = built.data(f"{stem}X", matrix[:, ~penalized])
+    # The contrasts of a categorical response have no rows, and so no columns to show.
+    as_data = built.data if built.problem.levels is None else lambda _, rows: built.numbers(rows)
+    X = as_data(f"{stem}X", matrix[:, ~penalized])
     correlation = groups.correlations(built, predictor, working)
 
     u = pt.zeros(0)
     centre = geometry.origin
     edf = None
     if penalized.any():
-        Z = built.data(f"{stem}Z", matrix[:, penalized])
+        Z = as_data(f"{stem}Z", matrix[:, penalized])
         u = _penalized_coefficients(built, predictor, tau, geometry)
         u = groups.with_correlated_slopes(built, u, predictor.penalty, tau, correlation)
         centre = centre + geometry.following @ u

@@ -132,7 +132,7 @@ class _Average:
         """The predictors that shape the curve. The first is the one whose levels are condensed."""
         if self.held.name != "mean":
             return [self.held.name]
-        return [parameter.name for parameter, _ in self.held.posterior.regression.modelled]
+        return [parameter.name for parameter, _ in self.held.posterior.regression.predictors]
 
     @cached_property
     def _cell_of_row(self) -> Array:

@@ -112,7 +112,9 @@ class _Request:
 
     @property
     def stratum_names(self) -> list[str]:
-        return [*(column.name for column in self.by), *self.listed]
+        schema = self.held.posterior.training.schema
+        outcome = [schema.response] if schema.nominal else []
+        return [*outcome, *(column.name for column in self.by), *self.listed]
 
     def strata(self, rows_each: int) -> Iterator[_Stratum]:
         """Compute the means in each stratum, which will have `rows_each` rows in the table."""
@@ -125,13 +127,18 @@ class _Request:
         if self.by:
             subgroups = list(rows.groupby([column.key for column in self.by]))
         settings = [dict(zip(self.at, each, strict=True)) for each in product(*self.at.values())]
-        _limit_rows(len(subgroups) * len(settings) * rows_each)
+        outcomes: dict[tuple[str, ...], Slice] = {(): self.held}
+        if training.schema.nominal:
+            posterior = self.held.posterior
+            levels = training.schema.levels
+            outcomes = {(level,): Slice.of(posterior, None, level, "response") for level in levels}
+        _limit_rows(len(outcomes) * len(subgroups) * len(settings) * rows_each)
 
-        for codes, members in subgroups:
-            subgroup = []
+        for (outcome, held), (codes, members) in product(outcomes.items(), subgroups):
+            subgroup = list(outcome)
             for column, code in zip(self.by, codes, strict=True):
                 subgroup.append(column.decode(np.array([code]))[0])
-            standardizer = Standardizer(self.held, distinct_rows(members))
+            standardizer = Standardizer(held, distinct_rows(members))
             for setting in settings:
                 means = [
                     standardizer.average(self._encoded(value, setting)) for value in self.values
@@ -214,13 +221,15 @@ def adjusted_means(
         raise InputError(f"A hazard model has no mean time. {_to_survival(x)}")
     if values is None:
         values = _usual_values(training, x, [25, 50, 75])
-    held = Slice.of(posterior, None, "mean", "response")
+    held = _slice_for(posterior, "difference")
     request = _Request.of(held, x, values, by, at)
 
     strata = list(request.strata(len(request.values)))
     draws = np.vstack([stratum.means for stratum in strata])
     table = _summarized(draws, _index(request, strata, request.values), prob)
     noun = held.quantity if held.quantity.startswith("median of ") else f"mean of {held.quantity}"
+    if training.schema.nominal:
+        noun = f"chance of each level of {training.schema.response}"
     return _estimates(table, request, request.quantity(f"adjusted {noun}"), prob, None, [])
 
 
@@ -311,6 +320,8 @@ def _slice_for(posterior: Posterior, scale: str) -> Slice:
             "The scores of ordered levels have no true zero, so their ratio has no meaning. Use "
             "scale='odds' for the odds ratio, or scale='difference'."
         )
+    if family.nominal:  # The first level stands for them all, until each is averaged in turn.
+        return Slice.of(posterior, None, posterior.training.schema.levels[0], "response")
     on_link = family.time_to_event or (scale == "odds" and family.ordered)
     return Slice.of(posterior, None, "mean", "link" if on_link else "response")
 

@@ -39,6 +39,8 @@ def ratio_name(posterior: Posterior) -> str:
 
 def coefficient_ratio(posterior: Posterior) -> str | None:
     """What exp(coefficient) is called in the mean's formula, or None if it is not a ratio."""
+    if posterior.regression.family.nominal:
+        return None  # Its coefficients are against the average level, which is no one's odds.
     is_log_response = posterior.training.schema.link is LOG
     has_ratio_link = posterior.regression.family.link in (LOG, LOGIT)
     return ratio_name(posterior) if is_log_response != has_ratio_link else None
@@ -46,7 +48,8 @@ def coefficient_ratio(posterior: Posterior) -> str | None:
 
 def has_risk(posterior: Posterior) -> bool:
     """Whether a fit's mean is the chance of an event in one trial."""
-    return posterior.regression.family.column == "trials"
+    family = posterior.regression.family
+    return family.column == "trials" or family.nominal
 
 
 def ratio_curve(
@@ -55,14 +58,18 @@ def ratio_curve(
     reference: Any,
     at: Mapping[str, Any] | None,
     kind: str | None,
+    of: str,
     points: Any,
 ) -> Curve:
     """The curve that `fit.ratio` returns, along the predictor of this `name`."""
     training = posterior.training
     x = _axis(posterior, name)
     _require_kind(posterior, kind)
-    of_odds = kind != "risk" and posterior.regression.family.link is LOGIT
-    held = Slice.of(posterior, at, "mean", "link" if of_odds else "response")
+    family = posterior.regression.family
+    if of != "mean" and not family.nominal:
+        raise InputError("of= picks a level of a categorical response, so this ratio takes none.")
+    of_odds = kind != "risk" and family.link is LOGIT and not family.nominal
+    held = Slice.of(posterior, at, of, "link" if of_odds else "response")
     held.require_dependence(x)
     base = averaged_curve(held, x, points) if kind == "risk" else curve_through(held, x, points)
 
@@ -81,7 +88,8 @@ def ratio_curve(
 
     noun = "risk ratio" if kind == "risk" else ratio_name(posterior)
     shown = shown_value(x, position, training.percentiles[x.key])
-    quantity = f"{noun} for {training.schema.outcome}, against {x.name} = {shown}"
+    outcome = f"{training.schema.outcome} = {of}" if family.nominal else training.schema.outcome
+    quantity = f"{noun} for {outcome}, against {x.name} = {shown}"
     settings = base._described.mattering(operation, [x.name]).settings
     description = Description(quantity, settings)
     observed = _observed(held, x)
@@ -119,7 +127,7 @@ def _require_kind(posterior: Posterior, kind: str | None) -> None:
     name = ratio_name(posterior)
     kinds = [name.removesuffix(" ratio").removeprefix("ratio of ")]
     if has_risk(posterior):
-        kinds.append("risk")
+        kinds = list(dict.fromkeys([*kinds, "risk"]))
     if kind is not None and kind not in kinds:
         raise InputError(
             f"This {posterior.regression.family.name} fit has no ratio of the kind {kind!r}. Leave "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_splines.errors import InputError, require_choice
+from bayes_splines.families.categorical import Categorical
 from bayes_splines.families.family import Parameters
 from bayes_splines.inputs.columns import POPULATION, Column
 from bayes_splines.inputs.scatter import Reach
@@ -60,10 +61,16 @@ class Slice:
     def of(cls, posterior: Posterior, at: Mapping[str, Any] | None, of: str, scale: str) -> "Slice":
         """The slice that the `at`, `of` and `scale` arguments of `fit.curve()` ask for."""
         family = posterior.regression.family
-        names = [p.name for p in family.parameters if p.takes_terms or not family.ordered]
-        require_choice(f"curve of the {family.name} family:", of, ["mean", *names])
         require_choice("scale", scale, ["response", "link"])
         on_link = scale == "link"
+        if isinstance(family, Categorical):
+            shown = family.parameters[family.showing(of).shown].name
+            held = posterior.training.held(at)
+            name = shown if on_link else "mean"
+            return cls(posterior.of_level(of), name, on_link, dict(at or {}), held)
+
+        names = [p.name for p in family.parameters if p.takes_terms or not family.ordered]
+        require_choice(f"curve of the {family.name} family:", of, ["mean", *names])
         transformed = posterior.training.schema.link is not IDENTITY
         name = of
         if of == "mean" and (on_link or transformed or not family.mean_link):
@@ -76,7 +83,8 @@ class Slice:
         designs = self.posterior.regression.designs
         if self.name in designs:
             return designs[self.name]
-        return Design(tuple(term for design in designs.values() for term in design.terms))
+        modelled = self.posterior.regression.modelled
+        return Design(tuple(term for _, design in modelled for term in design.terms))
 
     @property
     def link(self) -> Link:
@@ -102,7 +110,7 @@ class Slice:
         response = schema.response
         if schema.size and self.name in ("mean", "mu"):
             response += " per trial" if family.column == "trials" else f" per unit of {schema.size}"
-        if self.name == "mean":
+        if self.name == "mean" and not family.nominal:
             return response
         return family.describe(self.name, response, self.on_link)
 

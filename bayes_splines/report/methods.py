@@ -21,6 +21,7 @@ _FAMILIES = {
     "zero_inflated_poisson": "zero-inflated Poisson",
     "zero_inflated_negative_binomial": "zero-inflated negative binomial",
     "tweedie": "Tweedie",
+    "categorical": "multinomial",
     "ordinal": "proportional odds",
 }
 # How the draws were made: by the route or, for a fit that did not record that, by the sampler.
@@ -70,7 +71,9 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
     name = _FAMILIES.get(family.name, family.name.replace("_", " "))
     link = "the identity link" if family.link is IDENTITY else f"a {family.link.name} link"
     features = [link]
-    if schema.levels:
+    if schema.nominal:
+        features.append(f"the levels {listed(schema.levels)}")
+    elif schema.levels:
         features.append(f"the ordered levels {' < '.join(schema.levels)}")
     if schema.size:
         meaning = "number of trials" if family.column == "trials" else "exposure"
@@ -122,6 +125,11 @@ def _hazard_likelihood(cells: TimeCells, training: Training) -> list[str]:
 def _predictors(regression: Regression) -> list[str]:
     """State the terms of each linear predictor, and the bases of their smooths."""
     sentences = [f"The linear predictor comprised {terms.contents(regression.design)}."]
+    if regression.family.nominal:
+        sentences.append(
+            "Each level had such a predictor, and they summed to zero. The priors below are those "
+            "of the log odds between any two levels, so no level was a reference."
+        )
     for parameter, design in regression.modelled[1:]:
         scale = "" if parameter.link is IDENTITY else f", with a {parameter.link.name} link,"
         name = parameter_name(parameter.name)
@@ -143,6 +151,8 @@ def _automatic_choices(core: BayesianCore) -> list[str]:
         return choices
 
     moves = ["a larger basis", "another penalty", "a logarithmic axis", "locally greater curvature"]
+    if regression.family.nominal:
+        moves.pop()
     if regression.noise_weighed:
         moves.append("correlated errors")
     search = (

@@ -97,6 +97,8 @@ def _weak_prior(parameter: Parameter, unit: str = "") -> str:
 def _on_constants(regression: Regression) -> list[str]:
     """State the prior on each parameter beside the mean, or on its typical value if it varies."""
     family = regression.family
+    if family.nominal:
+        return []  # Its other parameters are its levels' predictors.
     is_serial = regression.design.time_index is not None
     clauses = []
     for parameter in family.parameters[1:]:

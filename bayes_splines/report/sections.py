@@ -129,6 +129,8 @@ def _effects(fit: BayesianFit, prob: float) -> list[Section]:
             if not has_rows or len(x.levels) > _MOST_LEVELS:
                 continue
             compute = partial(_levels_compared, fit, x, prob)
+        elif core.family.nominal:
+            compute = partial(_chances_along, fit, x, prob)
         elif coefficient_ratio(core.posterior):
             compute = partial(_ratio_curves, fit, x, prob)
         else:
@@ -148,7 +150,7 @@ def _levels_compared(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
         )
         return [Text(reason, minor=True)]
 
-    if core.family.link is LOGIT:
+    if core.family.link is LOGIT and not core.family.nominal:
         scale = "odds"
     else:
         scale = "ratio" if coefficient_ratio(core.posterior) else "difference"
@@ -170,7 +172,7 @@ def _lag_blocks(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
     """The cumulative effect of a lagged exposure, its profiles, and the events that it explains."""
     lags = fit.lags(x.name)
     panels = lags.plot([new_panel(), new_panel()], prob=prob)
-    caption = f"The effect summed over the lags, and at each. Bands are {100 * prob:g}% intervals."
+    caption = f"The effect summed over the lags, and at each. {_bands_are(prob)}"
     cumulative = lags.cumulative()
     table = cumulative.table(prob=prob)
     blocks: list[Block] = [Figure.of(panels, caption), Text(lags._least_sentence(prob))]
@@ -179,6 +181,17 @@ def _lag_blocks(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
         events = lags.attributable(prob=prob)
         blocks.append(Grid.of(events._tables()[0], events.attrs["title"]))
     return blocks
+
+
+def _chances_along(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
+    """The chance of each level of a categorical response along a number."""
+    ax = fit.plot(new_panel(WIDE), x=x.name, prob=prob)
+    return [Figure.of([ax], f"Any other predictors are held fixed. {_bands_are(prob)}")]
+
+
+def _bands_are(prob: float) -> str:
+    """The sentence of a caption that says what its bands are."""
+    return f"Bands are pointwise {100 * prob:g}% intervals."
 
 
 def _ratio_curves(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
@@ -215,5 +228,5 @@ def _curve_blocks(curves: dict[str | None, Curve], prob: float, null: float) -> 
         curve.plot(ax, prob=prob, label=label)
         table = curve.table(prob=prob)
         tables.append(Grid.of_intervals(table, table.attrs["title"], null))
-    caption = f"Any other predictors are held fixed. Bands are pointwise {100 * prob:g}% intervals."
+    caption = f"Any other predictors are held fixed. {_bands_are(prob)}"
     return [Figure.of([ax], caption), *tables]

@@ -139,6 +139,7 @@ class Fit(ABC):
         A count takes the middle of its step, and a censored row has none. Scores stop at ±8.
         """
         core = self._core
+        core.require_order("z-scores")
         schema = core.training.schema
         states_censoring = new is not None and schema.states(new, schema.censored)
         table, complete, _ = core.read(new, response=True, censoring=states_censoring)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayes_splines.checks import Check
 from bayes_splines.errors import require_fraction
+from bayes_splines.families.levels import OfLevels
 from bayes_splines.inputs.schema import Data
 from bayes_splines.inputs.table import Table
 from bayes_splines.latent.laplace import with_every_parameter
@@ -100,6 +101,26 @@ class BayesianFit(AdditiveFit):
         with core.working():
             return whole_tree(core.posterior, core.settings.seed)
 
+    def predict(
+        self, new: Data | None = None, prob: float = 0.95, *, predictive: bool = True
+    ) -> pd.DataFrame:
+        """The curve and a new observation, with central intervals. See `Fit.predict`.
+
+        A categorical response has no mean. Its columns are the `likeliest` level, `extrapolated`,
+        and the `chance of` each level. `probabilities` gives intervals for those.
+        """
+        core = self._core
+        if not core.family.nominal:
+            return super().predict(new, prob, predictive=predictive)
+        table, complete, beyond = core.read(new, response=False)
+        means = core.chances(table.take(complete), None)
+        chances = self._by_row(table, complete, means, pd.Index(core.levels), "mean")
+        codes = np.where(complete, chances.fillna(0).to_numpy().argmax(axis=1), -1)
+        result = chances.add_prefix("chance of ")
+        result.insert(0, "likeliest", pd.Categorical.from_codes(codes, core.levels))
+        result.insert(1, "extrapolated", beyond)
+        return result
+
     def summary(self, prob: float = 0.95) -> Summary:
         """A row for each term and each other parameter, then R², the sampler's health and checks.
 
@@ -110,7 +131,8 @@ class BayesianFit(AdditiveFit):
         core = self._core
         with core.working():
             explained = None
-            if core.training.stored is not None and not core.family.time_to_event:
+            has_mean = not (core.family.time_to_event or core.family.nominal)
+            if core.training.stored is not None and has_mean:
                 explained = r_squared(core.posterior, core.rough_scores, prob)
             report = summarize(core.posterior, self.sampler, prob, core.term_importance, explained)
         report.attrs["notes"] += self.check().lines()
@@ -172,7 +194,8 @@ class BayesianFit(AdditiveFit):
             the data gives a new group's.
         of
             "mean", for one trial or unit of exposure. Or one of the family's parameters: "mu",
-            which the formula describes, "sigma", "zero", "skew" or "tails".
+            which the formula describes, "sigma", "zero", "skew" or "tails". For the categorical
+            family, the level whose chance is wanted.
         scale
             "response", or "link" for the predictor itself.
         grid
@@ -201,6 +224,7 @@ class BayesianFit(AdditiveFit):
         at: Mapping[str, Any] | None = None,
         kind: str | None = None,
         *,
+        of: str = "mean",
         grid: Any = None,
     ) -> Curve:
         """The odds, rate or other ratio along a predictor, against one reference value of it.
@@ -218,6 +242,8 @@ class BayesianFit(AdditiveFit):
             `peak()`, or just "trough" or "peak", which is taken at its posterior median.
         kind
             "risk" gives a binomial fit's risk ratio, from risks that are averaged over the rows.
+        of
+            For the categorical family, the level whose chances are compared.
 
         Examples
         --------
@@ -225,7 +251,7 @@ class BayesianFit(AdditiveFit):
         >>> fit.ratio("year", reference=1900).name
         'ratio of medians for volume, against year = 1900'
         """
-        return ratio_curve(self._core.posterior, x, reference, at, kind, grid)
+        return ratio_curve(self._core.posterior, x, reference, at, kind, of, grid)
 
     def means(
         self,
@@ -240,6 +266,7 @@ class BayesianFit(AdditiveFit):
 
         Each row keeps its own values of the other predictors, and its own group. The mean is for
         one trial or unit of exposure. For a transformed response, the rows' medians are averaged.
+        A categorical response has the chance of each of its own levels.
 
         Parameters
         ----------
@@ -388,8 +415,12 @@ class BayesianFit(AdditiveFit):
 
         `predict` summarizes these as `mean`, `lower` and `upper`. So they count each row's trials
         or exposure, and for a transformed response they are its median.
+
+        A categorical response has the chance of each level, along a further dimension `level`.
         """
         core = self._core
+        if core.family.nominal:
+            return self._chances_by_draw(new)
         table, complete, _ = core.read(new, response=False)
         limits.check_draw_cells(core.draws.count, len(table))
         transform = core.training.schema.link
@@ -408,6 +439,7 @@ class BayesianFit(AdditiveFit):
 
         Under ar(), `new` rows know the training rows on either side, as in `predict`. Without
         `new`, the training rows are simulated with a fresh series, to check the model against.
+        A level is given as its own number if all are numbers, or else as its position from 1.
         """
         core = self._core
         table, complete = core.read_predictors(new)
@@ -419,7 +451,7 @@ class BayesianFit(AdditiveFit):
         return self._by_draw(core.training.schema.link.inverse(simulated), table)
 
     def probabilities(self, new: Data | None = None, prob: float | None = None) -> pd.DataFrame:
-        """For the ordinal family: each row's chance of each level, with a column for each.
+        """For ordinal and categorical fits: each row's chance of each level, with a column for each.
 
         With `prob`, each level has the columns `mean`, `lower` and `upper`.
         """
@@ -449,6 +481,20 @@ class BayesianFit(AdditiveFit):
     def _overview(self) -> Report:
         """The summary without R², the terms' sizes and checks, which are slow to print."""
         return summarize(self._core.posterior, self.sampler, 0.95, {})
+
+    def _chances_by_draw(self, new: Data | None) -> "xr.DataArray":
+        """Draws of a categorical response's chances, with dimensions (chain, draw, obs, level)."""
+        import xarray as xr
+
+        core = self._core
+        assert isinstance(core.family, OfLevels)
+        table, complete = core.read_predictors(new)
+        limits.check_draw_cells(core.draws.count, len(table) * len(core.levels))
+        at = core.posterior.parameters(table.take(complete), expected=True)
+        chances = np.full((len(core.levels), len(table), core.draws.count), np.nan)
+        chances[:, complete] = core.family.probabilities(at)
+        by_level = [self._by_draw(draws, table) for draws in chances]
+        return xr.concat(by_level, pd.Index(core.levels, name="level")).transpose(..., "level")
 
     def _by_draw(self, values: Array, table: Table) -> "xr.DataArray":
         """Label values of shape (rows, draws) with the dimensions (chain, draw, obs)."""

@@ -67,13 +67,14 @@ def entries(posterior: Posterior) -> list[Entry]:
     """List every term that has parameters, each followed by the levels of any factor in `by=`."""
     labels = posterior.regression.labels
     edfs = dict(zip(labels, posterior.draws["edf"].mean(axis=0), strict=True)) if labels else {}
+    count = posterior.regression.contrast_count
     listed = []
     for parameter, design in posterior.regression.modelled:
         for term in design.terms:
             if not term.width and not isinstance(term, Breaks):
                 continue
             penalties = [parameter.qualified(label) for label in term.penalty.labels]
-            edf = sum(edfs[label] for label in penalties) if penalties else term.width
+            edf = sum(edfs[label] for label in penalties) if penalties else term.width * count
             if isinstance(term, Breaks):
                 edf += term.extra_parameters
             whole = Entry(parameter.qualified(term.label), parameter, term, penalties, float(edf))
@@ -88,23 +89,26 @@ def term_importance(posterior: Posterior) -> dict[str, Importance]:
     rows = _sample(all_rows)
     linear_sizes: dict[Term, Array] = {}
     for parameter, design in posterior.regression.modelled:
-        linear_sizes |= _linear_sizes(design, posterior.coefficients(parameter.name), rows)
+        thetas = posterior.free_coefficients(parameter.name)
+        by_set = [_linear_sizes(design, theta, rows) for theta in thetas]
+        linear_sizes |= {term: _pooled([each[term] for each in by_set]) for term in by_set[0]}
 
     effects = {}
     for entry in entries(posterior):
         term = entry.term
-        design = posterior.regression.designs[entry.parameter.name]
-        theta = posterior.coefficients(entry.parameter.name)[:, design.place(term)]
+        place = posterior.regression.designs[entry.parameter.name].place(term)
+        thetas = [theta[:, place] for theta in posterior.free_coefficients(entry.parameter.name)]
         if isinstance(term, Linear):
-            effect = Importance(linear_sizes[term], contour_probability(theta, term.width))
+            p = contour_probability(np.hstack(thetas), term.width * len(thetas))
+            effect = Importance(linear_sizes[term], p)
         elif isinstance(term, RandomEffect):
-            effect = _random_effect(term, theta, rows)
+            effect = Importance(_pooled([_random_size(term, theta, rows) for theta in thetas]))
         elif isinstance(term, Breaks):
-            effect = _broken_stick_effect(term, theta, posterior)
+            effect = _broken_stick_effect(term, thetas[0], posterior)
         elif entry.level is None:
-            effect = _smooth_effect(entry, theta, rows)
+            effect = _smooth_effect(entry, thetas, rows)
         else:
-            effect = _smooth_effect(entry, theta, _sample(_rows_in_level(entry, all_rows)))
+            effect = _smooth_effect(entry, thetas, _sample(_rows_in_level(entry, all_rows)))
         effects[entry.name] = effect if training.stored is not None else effect._replace(size=None)
     return effects
 
@@ -141,8 +145,16 @@ def _level_entries(whole: Entry, edfs: dict[str, float]) -> Iterator[Entry]:
         yield Entry(name, whole.parameter, whole.term, penalties, float(edf), code)
 
 
-def _smooth_effect(entry: Entry, theta: Array, rows: Table) -> Importance:
-    """Measure a curve or a surface at some rows, from draws of its coefficients (draws, width)."""
+def _pooled(sizes: list[Array]) -> Array:
+    """The root mean square of a term's sizes in each set of coefficients, in each draw.
+
+    For a categorical response, that is the typical size in the log odds between two levels.
+    """
+    return np.sqrt(np.mean(np.square(sizes), axis=0))
+
+
+def _smooth_effect(entry: Entry, thetas: list[Array], rows: Table) -> Importance:
+    """Measure a curve or a surface at some rows, from each set of its coefficients' draws."""
     term = entry.term
     if not len(rows):
         return Importance(None)
@@ -158,29 +170,30 @@ def _smooth_effect(entry: Entry, theta: Array, rows: Table) -> Importance:
     curved = np.flatnonzero(varies & term.penalty.penalized)
     order = np.concatenate([straight, curved])
     if not len(order):
-        return Importance(np.zeros(len(theta)))
-    coordinates = _orthonormal_coordinates(columns[:, order], theta[:, order])
-    size = np.linalg.norm(coordinates, axis=1)
+        return Importance(np.zeros(len(thetas[0])))
+    coordinates = [_orthonormal_coordinates(columns[:, order], theta[:, order]) for theta in thetas]
+    size = _pooled([np.linalg.norm(each, axis=1) for each in coordinates])
 
     # The coordinates after those of the straight columns are what no straight line can fit. Only
     # about edf of them are informed by the data. In the rest the posterior is the prior, which is
     # centred on zero whatever the truth.
-    lines, bends = np.hsplit(coordinates, [len(straight)])
+    lines = np.hstack([each[:, : len(straight)] for each in coordinates])
+    bends = np.hstack([each[:, len(straight) :] for each in coordinates])
     if len(curved):
-        bends = principal_components(bends, max(math.ceil(_edf_of_bends(entry)), 1))
-    p = contour_probability(np.hstack([lines, bends]), len(straight))
+        bends = principal_components(bends, max(math.ceil(_edf_of_bends(entry, len(thetas))), 1))
+    p = contour_probability(np.hstack([lines, bends]), lines.shape[1])
     p_linear = contour_probability(bends, 1) if len(straight) and len(curved) else np.nan
     if isinstance(term, Smooth) and term.spline.shape.curvature:
         p_linear = np.nan  # A straight line lies on the edge of the convex curves.
     return Importance(size, np.nan if is_shaped(term) else p, p_linear)
 
 
-def _edf_of_bends(entry: Entry) -> float:
-    """The edf of a penalized entry, less the unpenalized coefficients that count towards it."""
+def _edf_of_bends(entry: Entry, sets: int) -> float:
+    """The edf of a penalized entry, less the unpenalized coefficients in each of its `sets`."""
     penalty = entry.term.penalty
     labels = map(entry.parameter.qualified, penalty.labels)
     unpenalized = dict(zip(labels, penalty.free, strict=True))
-    return entry.edf - sum(unpenalized[label] for label in entry.penalties)
+    return entry.edf - sets * sum(unpenalized[label] for label in entry.penalties)
 
 
 def _orthonormal_coordinates(columns: Array, theta: Array) -> Array:
@@ -226,11 +239,11 @@ def _linear_sizes(design: Design, theta: Array, rows: Table) -> dict[Term, Array
     return sizes
 
 
-def _random_effect(term: RandomEffect, theta: Array, rows: Table) -> Importance:
-    """Measure random effects at some rows, from draws of their coefficients (draws, width)."""
+def _random_size(term: RandomEffect, theta: Array, rows: Table) -> Array:
+    """Size random effects at some rows, from draws of their coefficients (draws, width)."""
     columns = term.members(rows).block(len(term.grouping.levels))
     step = max(len(theta) // _FEWER_DRAWS, 1)
-    return Importance((columns @ theta[::step].T).std(axis=0))
+    return (columns @ theta[::step].T).std(axis=0)
 
 
 def _broken_stick_effect(term: Breaks, theta: Array, posterior: Posterior) -> Importance:

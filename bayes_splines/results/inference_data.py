@@ -199,7 +199,8 @@ def model_variables(posterior: Posterior) -> dict[str, Array]:
     scalars: dict[str, Array] = {}
     first = 0
     for name, predictor in problem.predictors.items():
-        latent = predictor.on_dense(predictor.latent, posterior.coefficients(name))
+        theta = posterior.draws.coefficients(predictor.parameter)
+        latent = predictor.on_dense(predictor.latent, theta)
         link = predictor.parameter.link.name
         if not predictor.constant:
             smooths = slice(first, first + len(predictor.penalty))
@@ -225,16 +226,16 @@ def _predictor_variables(
     """
     draws = posterior.draws
     predictor = problem.predictors[name]
-    design = posterior.regression.designs[name]
+    penalty = posterior.regression.whole_penalty(name)
     stem = predictor.parameter.stem
-    penalized = design.penalty.penalized
+    penalized = penalty.penalized
     variables = {}
-    if design.penalty.pairs:
+    if penalty.pairs:
         correlations = posterior.correlations(name)
         variables[problem.correlation_name(predictor)] = correlations
         lam = draws["lam"][:, smooths]
-        latent = design.penalty.correlated(latent, lam, correlations, reverse=True)
-    groups = design.groups
+        latent = penalty.correlated(latent, lam, correlations, reverse=True)
+    groups = predictor.groups
     if groups:
         variables[f"{stem}group_u"] = latent[:, groups.columns]
         latent = groups.others(latent)

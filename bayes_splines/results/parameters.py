@@ -40,10 +40,12 @@ def parametric(posterior: Posterior) -> tuple[list[str], Array]:
     """
     names: list[str] = []
     values = []
-    for parameter, design in posterior.regression.modelled:
+    shape = posterior.draws.variables["coef"].shape[:2]
+    for parameter, design in posterior.regression.predictors:
         reading = design.reading(penalized=False)
         names += map(parameter.qualified, reading.names)
-        values.append(posterior.draws.variables[parameter.coef] @ reading.matrix.T)
+        theta = posterior.coefficients(parameter.name)
+        values.append((theta @ reading.matrix.T).reshape(*shape, -1))
     return names, np.concatenate(values, axis=-1)
 
 

@@ -141,7 +141,7 @@ def _unprinted(posterior: Posterior) -> set[str]:
     """Name the parameters that only the DataFrame holds: λ, τ, edf, and a basis's coefficients."""
     regression = posterior.regression
     names = {f"{name}[{label}]" for name in SMOOTHING_VARIABLES for label in regression.labels}
-    for parameter, design in regression.modelled:
+    for parameter, design in regression.predictors:
         for term in design.smooths:
             if term.penalty:
                 continue
@@ -153,6 +153,8 @@ def _unprinted(posterior: Posterior) -> set[str]:
 
 def _scale_of_effects(posterior: Posterior) -> str:
     """Say on which scale the mean's terms add up, as ", in log odds". The response's own is ""."""
+    if posterior.regression.family.nominal:
+        return ", in log odds between two levels"
     link = posterior.regression.family.link
     if link is IDENTITY:
         link = posterior.training.schema.link

@@ -9,8 +9,8 @@ import numpy as np
 from bayes_splines.latent.problem import Problem
 from bayes_splines.latent.reduction import Reduced
 from bayes_splines.latent.working import observed_over_time, rows_of_mean
+from bayes_splines.samplers.hmc.likelihood import LogLikelihood
 from bayes_splines.samplers.hmc.named import Named
-from bayes_splines.samplers.hmc.sampling import LogLikelihood
 from bayes_splines.support.arrays import Array
 
 # Steps for central differences of the score. A second difference needs a longer one, because it

@@ -18,9 +18,9 @@ from bayes_splines.latent.problem import Problem
 from bayes_splines.latent.working import information_slope
 from bayes_splines.samplers.draws import Draws, Settings, independence_chains
 from bayes_splines.samplers.hmc.density import Density
-from bayes_splines.samplers.hmc.likelihood import Likelihood
+from bayes_splines.samplers.hmc.likelihood import Likelihood, LogLikelihood
 from bayes_splines.samplers.hmc.named import Named
-from bayes_splines.samplers.hmc.sampling import ROUNDING, LogLikelihood, Run
+from bayes_splines.samplers.hmc.sampling import ROUNDING, Run
 from bayes_splines.samplers.quadratic import Quadratic, expansion
 from bayes_splines.support.arrays import Array
 
@@ -64,6 +64,7 @@ def obstacle(problem: Problem) -> str | None:
         "sufficient statistics": problem.reduced is not None,
         "breaks()": problem.mean.stick,
         "ar()": problem.series,
+        "a categorical response": problem.levels,
         "many groups": many_groups,
     }
     return next((name for name, present in obstacles.items() if present), None)

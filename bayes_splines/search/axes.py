@@ -1,5 +1,7 @@
 """Moves that change a smooth's prior and not its size: a log axis, a penalty or a pin."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from bayes_splines.inputs.profile import Profile
@@ -36,16 +38,11 @@ def to_log_axis(candidate: Candidate, name: str, term: Tunable) -> Move | None:
     A log axis lets the curve bend quickly at small x, where the rows are dense, and slowly in the
     long tail. Returns the proposed change for the model search to try, or None.
     """
-    if not isinstance(term, Smooth) or term.setting("axis") != "auto" or term.axis is not None:
-        return None
     profiles = candidate.training.profiles
+    if not isinstance(term, Smooth) or not suits_a_log_axis(term, profiles):
+        return None
     profile = profiles[term.keys[0]]
-    if profile.distinct < _FEWEST_DISTINCT:
-        return None
     extent = profile.upper - profile.lower
-    median = profile.quantiles(np.array(0.5))
-    if median - profile.lower > _SKEWED * extent:
-        return None
     cells = candidate.cells(name, term).coarsened(_MOST_CELLS)
     if not cells.determine(term):
         return None
@@ -69,6 +66,15 @@ def to_log_axis(candidate: Candidate, name: str, term: Tunable) -> Move | None:
         meaning = f"{label} is smooth along {logged.axis.describe(term.predictors[0].name)}"
         proposals.append(Move("axis", name, term, logged, log_odds, rise, meaning, "axis='linear'"))
     return max(proposals, key=lambda move: move.promise)
+
+
+def suits_a_log_axis(term: Smooth, profiles: Mapping[str, Profile]) -> bool:
+    """Test whether the search may still give a smooth a log axis, and its x is skewed enough."""
+    profile = profiles[term.keys[0]]
+    if term.setting("axis") != "auto" or term.axis or profile.distinct < _FEWEST_DISTINCT:
+        return False
+    median = profile.quantiles(np.array(0.5))
+    return bool(median - profile.lower <= _SKEWED * (profile.upper - profile.lower))
 
 
 def to_pinned_curves(candidate: Candidate, name: str, term: Tunable) -> Move | None:

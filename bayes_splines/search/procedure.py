@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.training import Training
 from bayes_splines.priors import Priors
-from bayes_splines.search import axes, noise, sizes, spots
+from bayes_splines.search import axes, levels, noise, sizes, spots
 from bayes_splines.search.candidates import Candidate
 from bayes_splines.search.moves import Move
 from bayes_splines.terms.smooth import Smooth
@@ -23,6 +23,13 @@ FOR_ONE_LAMBDA: tuple[Proposer, ...] = (
     axes.to_other_penalty,
     axes.to_log_axis,
     sizes.to_larger_basis,
+)
+
+# The moves open to a categorical model.
+FOR_LEVELS: tuple[Proposer, ...] = (
+    axes.to_other_penalty,
+    levels.to_log_axis,
+    levels.to_larger_basis,
 )
 
 # Estimated rises in the score are rough, and one move can open the way to others. So a climb is
@@ -59,6 +66,8 @@ def best_model(regression: Regression, training: Training, *, noise_too: bool) -
     (stretches of x with extra curvature). With `noise_too`, it also weighs noise that tied rows
     share, and autocorrelated noise.
     """
+    if regression.family.nominal:
+        return _finished(climb(_starting_model(regression, training), FOR_LEVELS), regression)
     first = _starting_model(replace(regression, noise_weighed=noise_too), training)
     first = _with_requested_spots(first)
 
@@ -150,11 +159,12 @@ def best_withheld(regression: Regression, training: Training) -> Move | None:
     current = Candidate(replace(regression, priors=Priors()), training)
 
     options = list(_options(current, [_to_larger_than_given]))
+    noise_is_untried = not (regression.noise_weighed or regression.family.nominal)
     # If the search was held to independent errors, try noise that tied rows share, and AR(1) noise.
-    if not regression.noise_weighed:
+    if noise_is_untried:
         options += _options(current, [noise.to_shared_noise])
     proposals = [option.move_from(current) for option in options]
-    if not regression.noise_weighed:
+    if noise_is_untried:
         proposals.append(noise.to_series(current))
 
     fitted = []
@@ -177,6 +187,8 @@ def _to_larger_than_given(candidate: Candidate, name: str, term: Tunable) -> Mov
         free_to_grow = bool(term.enlarged(profiles))
     if free_to_grow:
         return None
+    if candidate.regression.family.nominal:
+        return levels.to_larger_basis(candidate, name, term, even_if_given=True)
     return sizes.to_larger_basis(candidate, name, term, even_if_given=True)
 
 
@@ -235,7 +247,7 @@ def _options(candidate: Candidate, proposers: Sequence[Proposer]) -> Iterator[_O
     Each of the `proposers` suggests one kind of change, such as a larger basis or a log axis.
     """
     cells = candidate.regression.cells
-    for name, design in candidate.regression.designs.items():
+    for parameter, design in candidate.regression.modelled:
         for position, term in enumerate(design.terms):
             # Only a survival model has `cells`, the time intervals of its hazard. Its terms in time
             # are skipped: time is also the response, so residuals along it suggest nothing.
@@ -243,7 +255,7 @@ def _options(candidate: Candidate, proposers: Sequence[Proposer]) -> Iterator[_O
                 continue
             if isinstance(term, Tunable) and term.penalty:
                 for propose in proposers:
-                    yield _Option(propose, name, position)
+                    yield _Option(propose, parameter.name, position)
 
 
 def _starting_model(regression: Regression, training: Training) -> Candidate:

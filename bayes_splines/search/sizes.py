@@ -26,7 +26,7 @@ LARGEST_K_AGAINST_AR = 160
 # The most columns of a surface. The cost of a fit grows as their cube.
 _WIDEST_SURFACE = 1_000
 # A term whose edf is over this share of its columns may be limited by its basis.
-_CROWDED = 0.4
+CROWDED = 0.4
 # The log likelihood ratio that the residuals' spectrum must show before a fit is spent on it.
 _WORTH_A_TRY = 3.0
 # Only the largest few sizes are fitted, since a larger basis can do what a smaller one can.
@@ -169,7 +169,7 @@ def _larger_splines(
     for k in larger_sizes:
         if periodogram.log_likelihood_ratio_of_band(standardized, k, along_ar) > _WORTH_A_TRY:
             wanted.add(k)
-    if candidate.edf(name, term) > _CROWDED * term.width:
+    if candidate.edf(name, term) > CROWDED * term.width:
         wanted.add(larger_sizes[0])
     return [term.rebuilt(profiles, k=k) for k in sorted(wanted)[-_SIZES_TRIED:]]
 
@@ -184,7 +184,7 @@ def _larger_surfaces(
     larger_terms = _enlarged(candidate, term, even_if_given)
     if not larger_terms:
         return []
-    crowded = candidate.edf(name, term) > _CROWDED * term.width
+    crowded = candidate.edf(name, term) > CROWDED * term.width
     if crowded or _waves_along_a_margin(candidate.cells(name, term), term):
         return larger_terms
     return []

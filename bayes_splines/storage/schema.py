@@ -140,6 +140,7 @@ def _data(training: Training) -> Document:
         "without_history": schema.without_history,
         "levels": schema.levels,
         "scale": schema.scale,
+        "nominal": schema.nominal,
         "transforms": {
             name: [name.function, name.source] for name in names if isinstance(name, Applied)
         },
@@ -177,6 +178,7 @@ def _training(formula: str, data: Document) -> Training:
         schema,
         levels=tuple(data["levels"]),
         scale=tuple(data["scale"]),
+        nominal=data["nominal"],
         frequency=data["frequency"],
         events=data["events"],
         entry=data["entry"],

@@ -105,6 +105,8 @@ _FAMILIES = {
     "logistic": "binomial",
     "tw": "tweedie",
     "betar": "beta",
+    "multinom": "categorical",
+    "multinomial": "categorical",
     "ocat": "ordinal",
     "cumulative": "ordinal",
     "zinb": "zero_inflated_negative_binomial",

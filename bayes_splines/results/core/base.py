@@ -114,6 +114,7 @@ class FitCore(ABC):
 
     def residuals(self) -> Array:
         """Each training row's response less its fitted mean, after any transform."""
+        self.require_order("residuals")
         table = self.training.table
         return table.y - self.fitted(table.knowing("level"))
 
@@ -145,6 +146,7 @@ class FitCore(ABC):
 
     def bands(self, table: Table, prob: float, predictive: bool = True) -> Array:
         """The `BAND_COLUMNS` at complete rows, or the first three of them, in the units of y."""
+        self.require_order("mean or band")
         edges = self._smooth_between(table)
         many = edges is None and len(table) > MANY_ROWS
 
@@ -178,6 +180,7 @@ class FitCore(ABC):
 
         The shape is (rows, q, 1), or with `prob` (rows, q, 3): the centile and its interval.
         """
+        self.require_order("centiles")
         if prob is not None:
             require_fraction("prob", prob)
 
@@ -196,6 +199,14 @@ class FitCore(ABC):
         order = np.argsort(q)
         values[:, order] = np.maximum.accumulate(values[:, order], axis=1)
         return self.training.schema.link.inverse(values)
+
+    def require_order(self, wanted: str) -> None:
+        """Refuse to give what a response whose levels have no order lacks, such as centiles."""
+        if self.family.nominal:
+            raise InputError(
+                f"A categorical response has no {wanted}, since its levels have no order. See "
+                "probabilities() and log_density()."
+            )
 
     def measure(self, table: Table) -> Array:
         """Say what each row is scored by: `DENSITY`, `PROBABILITY`, `LEFT_TAIL` or `RIGHT_TAIL`."""

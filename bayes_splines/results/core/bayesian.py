@@ -76,14 +76,16 @@ class BayesianCore(AdditiveCore):
         count = len(self.design.penalty)
         smooths = self.draws["edf"][:, :count].sum(axis=1).mean() if count else 0.0
         plain = sum(term.width for term in self.design.terms if not term.penalty)
-        return float(1 + plain + smooths + self.design.extra_parameters)
+        unpenalized = (1 + plain) * self.regression.contrast_count
+        return float(unpenalized + smooths + self.design.extra_parameters)
 
     @property
     def levels(self) -> tuple[str, ...]:
-        """The levels of an ordinal response, in order."""
-        if not self.family.ordered:
+        """The levels of an ordinal or categorical response, in order."""
+        if not self.training.schema.levels:
             raise InputError(
-                f"Only the ordinal family has levels, and this fit's is {self.family.name}."
+                "Only the ordinal family has levels, as does the categorical, and this fit's is "
+                f"{self.family.name}."
             )
         return self.training.schema.levels
 
@@ -113,12 +115,11 @@ class BayesianCore(AdditiveCore):
 
     def finished(self) -> Self:
         """The fit with each trend of time told how it goes on past the data, from the draws."""
-        regression = self.regression
-        for name, design in regression.designs.items():
+        designs = {}
+        for name, design in self.regression.designs.items():
             mean_square = partial(self._mean_square, name)
-            design = with_trends(design, self.training, self.design.time_index, mean_square)
-            regression = regression.with_design(name, design)
-        return replace(self, regression=regression)
+            designs[name] = with_trends(design, self.training, self.design.time_index, mean_square)
+        return replace(self, regression=replace(self.regression, designs=designs))
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -171,7 +172,7 @@ class BayesianCore(AdditiveCore):
 
     @property
     def modelled(self) -> list[tuple[Parameter, Design]]:
-        return self.regression.modelled
+        return self.regression.predictors
 
     def _effect(
         self, name: str, term: Term, prob: float, columns: Array, rows: Table | None

@@ -6,11 +6,13 @@ those of a latent ar(), "rho" is logit ρ, and "bend" is what a broken stick add
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import scipy
 from numpy.typing import DTypeLike
 
+from bayes_splines.families.categorical import Categorical
 from bayes_splines.families.family import Parameters
 from bayes_splines.latent.problem import Problem
 from bayes_splines.priors import series as ar
@@ -23,6 +25,9 @@ from bayes_splines.support.arrays import Array
 _BLOCK_BYTES = 400_000
 # In blocks of fewer rows than about this, NumPy's overhead would outweigh the cache.
 _FEWEST_ROWS = 64
+
+# From values by name, and whether the log likelihood and its gradient are wanted, to both.
+type LogLikelihood = Callable[[Named, bool, bool], tuple[Array, Named]]
 
 
 class Likelihood:
@@ -177,6 +182,24 @@ class Likelihood:
         total -= rows * log_sigma + squares / 2
         if gradients:
             gradients["sigma"][:, 0] += squares - rows
+
+
+def of_contrasts(problem: Problem, of_levels: LogLikelihood) -> LogLikelihood:
+    """Turn a categorical likelihood in the levels' coefficients into one in their contrasts'.
+
+    Level k has the coefficients Σⱼ Gⱼₖ θⱼ. So the gradient along θⱼ is Σₖ Gⱼₖ × that along level k.
+    """
+    family = problem.family
+    assert isinstance(family, Categorical)
+
+    def likelihood(values: Named, value: bool, gradient: bool) -> tuple[Array, Named]:
+        total, by_level = of_levels(family.by_level(values["mu"]), value, gradient)
+        if not gradient:
+            return total, {}
+        by_contrast = family.contrasts @ np.stack(list(by_level.values()), axis=1)
+        return total, {"mu": by_contrast.reshape(values["mu"].shape)}
+
+    return likelihood
 
 
 class _SerialErrors:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bayes_splines.samplers.diagnostics import LARGEST_RHAT, SUPERCHAINS, Health
 from bayes_splines.samplers.draws import Draws, Settings, watched
 from bayes_splines.samplers.hmc.chains import QUARTER_TURN, Chains, Place
 from bayes_splines.samplers.hmc.density import Density
-from bayes_splines.samplers.hmc.likelihood import Likelihood
+from bayes_splines.samplers.hmc.likelihood import Likelihood, LogLikelihood, of_contrasts
 from bayes_splines.samplers.hmc.named import Named
 from bayes_splines.samplers.hmc.preconditioner import Preconditioner, WarmUpDraws
 from bayes_splines.samplers.variables import reported
@@ -87,9 +88,6 @@ _JUMP_SCALES = 1.0, 1.0, 0.3
 
 _STATISTICS = "diverging", "energy", "step_size", "n_steps", "acceptance_rate"
 
-# From values by name, and whether the log likelihood and its gradient are wanted, to both.
-type LogLikelihood = Callable[[Named, bool, bool], tuple[Array, Named]]
-
 
 def sample(problem: Problem, settings: Settings) -> Draws:
     """Draw from a problem's posterior by split Hamiltonian Monte Carlo.
@@ -98,6 +96,8 @@ def sample(problem: Problem, settings: Settings) -> Draws:
     """
     problem = problem.in_memory()
     density = Density(problem, with_every_parameter(problem))
+    if problem.levels is not None:
+        return Run(density, problem.levels, settings, partial(of_contrasts, problem)).checked()
     return Run(density, problem, settings).checked()
 
 
@@ -121,12 +121,12 @@ class Run:
         density: Density,
         rows: Problem,
         settings: Settings,
-        other_rows: Callable[[LogLikelihood], LogLikelihood] = lambda likelihood: likelihood,
+        wrap: Callable[[LogLikelihood], LogLikelihood] = lambda likelihood: likelihood,
     ) -> None:
         """Start many short HMC chains from Laplace's normal, and choose their floating-point type.
 
-        The likelihood is that of the `rows`. `other_rows` may wrap it, to add an approximation for
-        data that are not among them. A superchain is a set of chains with one starting point.
+        The likelihood is that of the `rows`. `wrap` may change it, as by adding an approximation
+        for data that are not among them. A superchain is a set of chains with one starting point.
         """
         self.density = density
         self.settings = settings
@@ -155,9 +155,9 @@ class Run:
             positions = np.repeat(self.rng.choice(self.pool, SUPERCHAINS), copies, axis=0)
 
         batch_size = self.count // batch_count
-        self.likelihood = other_rows(Likelihood(rows, batch_size))
+        self.likelihood = wrap(Likelihood(rows, batch_size))
         if len(rows.y) > _FEW_ROWS:
-            single = other_rows(Likelihood(rows, batch_size, np.float32))
+            single = wrap(Likelihood(rows, batch_size, np.float32))
             q = self._in_single_precision_if_safe(single, q, positions)
 
         self.batches = []
