@@ -206,9 +206,7 @@ def _curve(
         penalized = _partly_centred(name, sd, information) @ rotation
         theta = pt.concatenate([theta, penalized], axis=1)
     if rectifier:
-        free_slopes = theta @ rectifier.slopes.T
-        slopes = pt.where(rectifier.bounded, pt.softplus(free_slopes), free_slopes)
-        theta = slopes @ rectifier.from_slopes.T
+        theta = rectifier.shaped(theta, pt.softplus, pt.concatenate)
     return _Spline(smooth, theta, factor)
 
 

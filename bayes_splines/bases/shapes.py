@@ -22,10 +22,14 @@ _CURVATURE_UNIT = 100.0
 
 
 class Inequalities(NamedTuple):
-    """A square matrix S, for which a spline has its shape if the `bounded` rows of Sθ are ≥ 0."""
+    """A square matrix S, in terms of which a spline's shape is simple.
+
+    All but the first of Sθ are at least zero. The first is at least `floor` times the others, or
+    without a floor may be anything.
+    """
 
     matrix: Array
-    bounded: Array
+    floor: Array | None
 
 
 class Shape(NamedTuple):
@@ -65,22 +69,26 @@ class Shape(NamedTuple):
         """State the shape for the curve Σⱼ θⱼ fⱼ, given each fⱼ's B-spline `coefficients`.
 
         Slopes and curvatures are those of the control polygon, with x scaled to run from 0 to 1.
-        The rows are the slopes or, for a shape with a curvature, one slope and then the curvatures.
+        The rows are the slopes or, for a shape with a curvature, the slope of the curve's
+        least-squares line and then the curvatures.
         """
         spacing = np.diff(splines.centres()) / splines.width
         slopes = np.diff(coefficients, axis=0) / spacing[:, None]
-        bounded = np.ones(len(slopes), dtype=bool)
         if not self.curvature:
-            return Inequalities(self.direction * slopes, bounded)
+            return Inequalities(self.direction * slopes, np.zeros(len(slopes) - 1))
 
         between_slopes = (spacing[1:] + spacing[:-1]) / 2
         curvatures = np.diff(slopes, axis=0) / between_slopes[:, None] / _CURVATURE_UNIT
-        if self.direction:
-            flattest_end = 0 if self.direction == self.curvature else -1
-            slope = self.direction * slopes[flattest_end]
-        else:
-            # The average slope completes the matrix, and may have either sign.
-            slope = spacing @ slopes
-            bounded[0] = False
-        matrix = np.vstack([slope, self.curvature * curvatures])
-        return Inequalities(matrix, bounded)
+        # The data say of this slope nearly the same whatever the curvatures, which helps a sampler.
+        points = splines.even_points().ravel()
+        overall_slope, _ = np.polyfit(
+            splines.unit(points), splines.evaluate(points, coefficients), 1
+        )
+        matrix = np.vstack([(self.direction or 1) * overall_slope, self.curvature * curvatures])
+        if not self.direction:
+            return Inequalities(matrix, None)
+
+        # The slope at the flattest end is the overall slope less floor · curvatures.
+        flattest_end = 0 if self.direction == self.curvature else -1
+        end_slope = np.linalg.solve(matrix.T, self.direction * slopes[flattest_end])
+        return Inequalities(matrix, -end_slope[1:])

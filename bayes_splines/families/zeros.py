@@ -10,6 +10,7 @@ from bayes_splines.families.family import Family, Parameter, Parameters, PymcCal
 from bayes_splines.priors import Normal
 from bayes_splines.support.arrays import Array
 from bayes_splines.support.links import LOG, LOGIT
+from bayes_splines.support.special import softplus
 
 # Where the other family can explain every zero, a flat prior would let this run off to −∞.
 ZERO = Parameter("zero", LOGIT, "zero_", Normal(0.0, 2.0), spread=2, start=0.2)
@@ -40,8 +41,8 @@ class WithZeros(Family):
         base_log_density = self.base.log_density(self._for_base(y), at)
         at_zero = log_odds
         if self.discrete:  # The base family makes zeros too.
-            at_zero = log_odds + _softplus(base_log_density - log_odds)
-        return np.where(y == 0, at_zero, base_log_density) - _softplus(log_odds)
+            at_zero = log_odds + softplus(base_log_density - log_odds)
+        return np.where(y == 0, at_zero, base_log_density) - softplus(log_odds)
 
     def scores(self, y: Array, at: Parameters) -> dict[str, Array]:
         """The mixture's scores. With the probability e that a row is an extra zero, given y:
@@ -128,11 +129,6 @@ class WithZeros(Family):
             return (y == 0).astype(np.result_type(y, np.float32))
         log_odds_if_zero = at.linear["zero"] - self.base.log_zero(at)
         return LOGIT.inverse(log_odds_if_zero) * (y == 0)
-
-
-def _softplus(x: Array) -> Array:
-    """log(1 + exp x), without overflow."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 class ZeroInflatedPoisson(WithZeros):

@@ -58,10 +58,7 @@ class Tangent(NamedTuple):
         for rectifier in predictor.rectifiers:
             columns = rectifier.columns
             jacobian[columns, columns] = rectifier.jacobian(latent[columns])
-            # softplus′ is the logistic function p, and softplus″ is p(1 − p).
-            p = rectifier.derivatives(latent[columns])
-            curvature = gradient[columns] @ rectifier.from_slopes * p * (1 - p)
-            roots[columns, columns] = np.sqrt(np.maximum(curvature, 0))[:, None] * rectifier.slopes
+            roots[columns, columns] = rectifier.bending(latent[columns], gradient[columns])
         rows = np.column_stack([roots, roots @ latent])
         return cls(latent, theta - jacobian @ latent, jacobian, rows)
 

@@ -25,15 +25,12 @@ def shaped_coefficients(built: Built, predictor: Predictor, latent: Tensor) -> T
     S gives the slopes of a spline's control polygon, or for a convex spline their changes. Other
     terms' coefficients pass unchanged.
     """
-    identity = np.eye(predictor.matrix.shape[1])
-    curves = predictor.rectifiers
-    to_slopes = np.vstack([curve.slopes @ identity[curve.columns] for curve in curves])
-    from_slopes = np.hstack([identity[:, curve.columns] @ curve.from_slopes for curve in curves])
-    unchanged = built.numbers(~from_slopes.any(axis=1)) * latent
-    bounded = built.numbers(np.concatenate([curve.bounded for curve in curves]))
-    free_slopes = built.numbers(to_slopes) @ latent
-    slopes = pt.where(bounded, pt.softplus(free_slopes), free_slopes)
-    return unchanged + built.numbers(from_slopes) @ slopes
+    theta = latent
+    for curve in predictor.rectifiers:
+        shaped = curve.shaped(latent[curve.columns], pt.softplus, pt.concatenate, built.numbers)
+        theta = theta[curve.columns].set(shaped)
+        built.form += [curve.columns.start, curve.columns.stop, curve.floor is None]
+    return theta
 
 
 def hinges(built: Built, working: Working, X: Tensor) -> tuple[Tensor, Tensor]:

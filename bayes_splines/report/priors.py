@@ -148,7 +148,7 @@ def _on_shapes(regression: Regression) -> list[str]:
         )
     if any(shape.direction and shape.curvature for shape in shapes):
         sentences.append(
-            f"The slope at the flatter end was transformed likewise, with a prior sd of "
-            f"{SLOPE_SCALE:g}."
+            f"The average slope, with a prior sd of {SLOPE_SCALE:g}, was likewise held above the "
+            "least that keeps the curve monotone."
         )
     return sentences

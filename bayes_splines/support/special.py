@@ -53,3 +53,8 @@ def digamma(x: Array) -> Array:
     # ψ(z) − ψ(x) is the derivative of log(p (p + 4) (p + 6)).
     p = x * (x + 5)
     return digamma_z - (2 * x + 5) * (1 / p + 1 / (p + 4) + 1 / (p + 6))
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + exp x), without overflow."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))

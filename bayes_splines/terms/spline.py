@@ -220,15 +220,15 @@ class Spline:
 
         Slopes are measured in units of the response's `spread`.
         """
-        matrix, bounded = self.shape.inequalities(self.basis.splines, self.coefficients)
+        matrix, floor = self.shape.inequalities(self.basis.splines, self.coefficients)
         slopes = matrix / spread
         if self.shape.curvature:
             on_curvature = slopes[1:].mean(axis=0) / CURVATURE_SCALE
-            on_end_slope = [slopes[0] / SLOPE_SCALE] if self.shape.direction else []
-            prior_root = np.array([*on_end_slope, on_curvature])
+            on_slope = [slopes[0] / SLOPE_SCALE] if self.shape.direction else []
+            prior_root = np.array([*on_slope, on_curvature])
         else:
             prior_root = np.diag(np.abs(slopes).mean(axis=0))[: self.free] / SLOPE_SCALE
-        return Rectifier(slice(start, start + self.width), slopes, bounded, prior_root)
+        return Rectifier(slice(start, start + self.width), slopes, floor, prior_root)
 
     def textbook(self, label: str) -> tuple[list[str], Array] | None:
         """Return names for the coefficients as R would give them, and the map from θ to them.

@@ -237,17 +237,10 @@ class StandardizedDense:
         return latent, log_density, backward
 
     def _backward_rectifiers(self, latent: Array, gradient: Array) -> None:
-        """Turn a gradient along θ into one along the unconstrained `latent` coefficients, in place.
-
-        A shape constraint passes a curve's slopes through a softplus, whose derivative is expit:
-
-            θ = softplus(latent @ slopesᵀ) @ from_slopesᵀ
-        """
+        """Turn a gradient along θ into one along the coefficients before any shape, in place."""
         for rectifier in self.predictor.rectifiers:
             columns = rectifier.columns
-            derivative = rectifier.derivatives(latent[:, columns])
-            slopes_gradient = gradient[:, columns] @ rectifier.from_slopes
-            gradient[:, columns] = slopes_gradient * derivative @ rectifier.slopes
+            gradient[:, columns] = rectifier.backward(latent[:, columns], gradient[:, columns])
 
 
 class _Pairs:
