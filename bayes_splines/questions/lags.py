@@ -122,10 +122,8 @@ class Lags:
         require_count("grid", grid, 2)
         position = self._position(reference)
         percentiles = self._posterior.training.percentiles[self._x.key]
-        grids = (
-            np.linspace(*percentiles[[0, -1]], grid),
-            np.arange(self._term.history.longest + 1.0),
-        )
+        exposures = np.linspace(percentiles[0], percentiles[-1], grid)
+        grids = exposures, np.arange(self._term.history.longest + 1.0)
         reference_exposure = self._encoded(position).item()
         return Surface(
             self._quantity(position),
@@ -302,7 +300,7 @@ class Lags:
         theta = _coefficients(posterior, term)
         actual = term.columns(rows)
         sums = []
-        for lowest, highest in ((reference, reference), (reference, None), (None, reference)):
+        for lowest, highest in ((reference, reference), (reference, np.inf), (-np.inf, reference)):
             moved = {key: rows.values[key].clip(lowest, highest) for key in term.keys_by_lag}
             excess = (actual - term.columns(rows.with_values(moved))) @ theta.T
             sums.append(_lost_without(posterior, rows, excess).sum(axis=0))

@@ -176,7 +176,7 @@ def _lag_blocks(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
     cumulative = lags.cumulative()
     table = cumulative.table(prob=prob)
     blocks: list[Block] = [Figure.of(panels, caption), Text(lags._least_sentence(prob))]
-    blocks.append(Grid.of_intervals(table, table.attrs["title"], cumulative.reference))
+    blocks.append(Grid.of_intervals(table, table.attrs["title"], float(lags._is_ratio)))
     if lags._can_attribute:
         events = lags.attributable(prob=prob)
         blocks.append(Grid.of(events._tables()[0], events.attrs["title"]))

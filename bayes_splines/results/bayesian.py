@@ -439,7 +439,7 @@ class BayesianFit(AdditiveFit):
 
         Under ar(), `new` rows know the training rows on either side, as in `predict`. Without
         `new`, the training rows are simulated with a fresh series, to check the model against.
-        A level is given as its own number if all are numbers, or else as its position from 1.
+        A level is its own number if all are numbers, and otherwise its position from 1.
         """
         core = self._core
         table, complete = core.read_predictors(new)
@@ -451,7 +451,7 @@ class BayesianFit(AdditiveFit):
         return self._by_draw(core.training.schema.link.inverse(simulated), table)
 
     def probabilities(self, new: Data | None = None, prob: float | None = None) -> pd.DataFrame:
-        """For ordinal and categorical fits: each row's chance of each level, with a column for each.
+        """For an ordinal or categorical fit: each row's chance of each level, a column each.
 
         With `prob`, each level has the columns `mean`, `lower` and `upper`.
         """
