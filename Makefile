@@ -11,7 +11,7 @@ PYTHON ?= $(shell for python in $(CANDIDATES); do \
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 
 .PHONY: demo test lint docs docs-check check speed calibration defaults questions peaks sampling surfaces \
-	families survival sweep choices effects
+	families survival lags special sweep choices effects
 
 demo: .venv/package
 	$(BIN)/bayes-splines compare --out results
@@ -73,6 +73,13 @@ choices: .venv/tools
 
 survival: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.survival
+
+lags: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.lags
+
+special: .venv/tools
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.special
+	$(BIN)/python -m benchmarks.real special
 
 sweep: .venv/tools
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.sweep

@@ -13,7 +13,8 @@ from scipy.special import expit
 from benchmarks.simulation import TYPICAL, WITH_ZEROS, ar1, response
 
 # The families take turns, and the commonest get more of them.
-FAMILIES = (*TYPICAL, *["gaussian"] * 4, "binomial", "binomial", "poisson", "negative_binomial")
+COMMONEST = (*["gaussian"] * 4, "binomial", "binomial", "poisson", "negative_binomial")
+FAMILIES = (*TYPICAL, "categorical", *COMMONEST)
 CENSORABLE = ("gaussian", "student_t", "shash", "gamma", "beta")
 # Each term of x, and the part of the truth that goes with it.
 CURVES = {
@@ -22,8 +23,11 @@ CURVES = {
     "s(x, by=f)": "sin(6 * x + (f == 'b'))",
     "te(x, z)": "sin(4 * x) * 2 * z - 0.4",
     "s(x, shape='increasing')": "tanh(6 * x - 3)",
+    "s(x, shape='convex')": "6 * (x - 0.4) ** 2 - 0.5",
     "breaks(x)": "4 * abs(x - 0.4) - 1",
 }
+# The categorical family takes none of these, nor ar().
+NOT_FOR_LEVELS = "shape=", "breaks("
 
 
 class Case(NamedTuple):
@@ -41,12 +45,21 @@ def case(name: int | str, seed: int = 0) -> Case:
     family = FAMILIES[number % len(FAMILIES)]
     grouping = _pick(rng, {"": 4, "re(g)": 3, "re(g, slope=x)": 2, "s(x, group=g)": 1})
     series = _pick(rng, {"": 13, "ar(t)": 3, "ar(t, by=g)": 3, "ar(t, by=g:h)": 1})
+    curves = list(CURVES)
+    if family == "categorical":
+        series = ""
+        curves = [curve for curve in curves if not any(map(curve.count, NOT_FOR_LEVELS))]
     data = _predictors(rng, grouping, series)
-    terms, eta = _terms(rng, data, grouping)
-    eta += TYPICAL[family][0]
+    terms, eta = _terms(rng, data, grouping, curves)
+    eta += _typical(family)[0]
     terms += [series] if series else []
     columns, keywords = _response(rng, family, data, eta, correlated=bool(series))
     return Case(f"y ~ {' + '.join(terms)}", data.assign(**columns), {"family": family} | keywords)
+
+
+def _typical(family: str) -> tuple[float, float | None]:
+    """A family's typical linear predictor and σ."""
+    return TYPICAL.get(family, (0, None))
 
 
 def _pick(rng, odds: dict[str, int]) -> str:
@@ -78,15 +91,21 @@ def _predictors(rng, grouping: str, series: str) -> pd.DataFrame:
     return data
 
 
-def _terms(rng, data: pd.DataFrame, grouping: str) -> tuple[list[str], np.ndarray]:
+def _terms(rng, data: pd.DataFrame, grouping: str, curves: list[str]):
     """The terms but for a series, and a true linear predictor that has each of them."""
-    curve = _pick(rng, dict.fromkeys(CURVES, 1) | {"s(x)": 3})
+    curve = _pick(rng, dict.fromkeys(curves, 1) | {"s(x)": 3})
     terms = [curve]
     eta = data.eval(CURVES[curve]).to_numpy(float, copy=True)
     x = data["x"].to_numpy()
     if rng.uniform() < 0.2:
         terms.append("cyclic(month, period=12)")
         eta += 0.5 * np.cos(np.pi * data["month"].to_numpy() / 6)
+    if rng.uniform() < 0.1:
+        # The exposure is a series over all the rows, so the first three have no whole history.
+        terms.append("lag(heat, 3, time=day)")
+        data["day"] = np.arange(len(data))
+        data["heat"] = ar1(rng, len(data), 0.6)
+        eta += np.convolve(np.tanh(data["heat"]), [0.1, 0.2, 0.15, 0.05])[: len(data)]
     if grouping:
         terms.append(grouping)
         # A small sd is the harder case: the groups' τ then has a funnel.
@@ -106,7 +125,7 @@ def _response(rng, family: str, data: pd.DataFrame, eta: np.ndarray, correlated:
     rows = len(data)
     columns = {}
     keywords = {}
-    sigma = TYPICAL[family][1]
+    sigma = _typical(family)[1]
     zero = 0.25
     size = 1
     if sigma and rng.uniform() < 0.35:
@@ -124,7 +143,7 @@ def _response(rng, family: str, data: pd.DataFrame, eta: np.ndarray, correlated:
         keywords["weights"] = "w"
         columns["w"] = rng.uniform(0.3, 3, rows)
         sigma = sigma / np.sqrt(columns["w"])
-    if family.endswith(("poisson", "binomial")) and rng.uniform() < 0.4:
+    if family.endswith(("poisson", "binomial", "tweedie")) and rng.uniform() < 0.4:
         keywords["trials" if family == "binomial" else "exposure"] = "n"
         columns["n"] = size = rng.integers(1, 12, rows)
 
@@ -133,6 +152,10 @@ def _response(rng, family: str, data: pd.DataFrame, eta: np.ndarray, correlated:
         y = eta + sigma * noise
     else:
         y = response(family, eta + 0.4 * noise, rng, sigma, zero, size)
+    if family in ("gaussian", "student_t") and "weights" not in keywords and rng.uniform() < 0.15:
+        keywords["se"] = "error"
+        columns["error"] = rng.uniform(0.1, 0.6, rows)
+        y = rng.normal(y, columns["error"])
     if family in CENSORABLE and rng.uniform() < 0.2:
         keywords["censored"] = "side"
         limit = np.quantile(y, 0.25)

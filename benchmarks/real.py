@@ -1,7 +1,7 @@
 """The default call on real models, beside mgcv's default call: python -m benchmarks.real
 
-Name some models to run just those, or "shared" (the default) or "fresh" for a whole collection.
-Run it on an idle machine.
+Name some models to run just those, or "shared" (the default), "fresh" or "special" for a whole
+collection. Run it on an idle machine.
 """
 
 import argparse
@@ -14,14 +14,19 @@ import numpy as np
 import pandas as pd
 
 import bayes_splines as bs
-from benchmarks import fresh_models, real_models
+from benchmarks import fresh_models, real_models, special_models
+from benchmarks.cores import core_of
 from benchmarks.health import TARGET_ESS, Sampling
 from benchmarks.peers.mgcv import Mgcv
 from benchmarks.tables import print_header, print_row, verdict
 from benchmarks.workers import Failure, OutOfTime, Worker
 
-COLLECTIONS = {"shared": real_models.MODELS, "fresh": fresh_models.MODELS}
-MODELS = real_models.MODELS | fresh_models.MODELS
+COLLECTIONS = {
+    "shared": real_models.MODELS,
+    "fresh": fresh_models.MODELS,
+    "special": special_models.MODELS,
+}
+MODELS = real_models.MODELS | fresh_models.MODELS | special_models.MODELS
 # Work that takes over this many seconds is repeated less.
 SLOW = 10
 LIMIT = 60
@@ -67,7 +72,8 @@ def time_questions() -> float:
     str(fit.summary())
     fit.loo()
     fit.check()
-    fit.curve(average=True).band()
+    of = fit.probabilities(fit.data[:1]).columns[0] if core_of(fit).family.nominal else "mean"
+    fit.curve(average=True, of=of).band()
     return time.perf_counter() - start
 
 

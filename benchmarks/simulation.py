@@ -11,6 +11,7 @@ TYPICAL = {
     "shash": (0, 0.4),
     "gamma": (1, 0.4),
     "hurdle_gamma": (1, 0.4),
+    "tweedie": (1, 1.2),
     "beta": (0, 0.25),
     "poisson": (1, None),
     "negative_binomial": (1.5, 0.4),
@@ -20,7 +21,9 @@ TYPICAL = {
     "ordinal": (0, None),
 }
 WITH_ZEROS = ("hurdle_gamma", "zero_inflated_poisson", "zero_inflated_negative_binomial")
+POWER = 1.4
 CUTS = (-1.2, 0, 1.2)
+LEVELS = ("north", "east", "south")
 
 
 def response(family: str, eta: np.ndarray, rng, sigma=None, zero=0.25, size=1) -> np.ndarray:
@@ -29,7 +32,8 @@ def response(family: str, eta: np.ndarray, rng, sigma=None, zero=0.25, size=1) -
     `sigma` is the family's σ, by default a typical one. `zero` is the chance of an extra zero, in
     the families that have them. `size` is a count's exposure, or a binomial's number of trials.
     """
-    sigma = TYPICAL[family][1] if sigma is None else sigma
+    if sigma is None and family in TYPICAL:
+        sigma = TYPICAL[family][1]
     rows = len(eta)
     match family:
         case "gaussian":
@@ -50,7 +54,20 @@ def response(family: str, eta: np.ndarray, rng, sigma=None, zero=0.25, size=1) -
             y = rng.binomial(size, expit(eta))
         case "ordinal":
             y = 1 + np.digitize(rng.logistic(eta), CUTS)
+        case "tweedie":
+            # The variance is σ² × size × exp(η)^POWER.
+            rate = size * np.exp(eta * (2 - POWER)) / (sigma**2 * (2 - POWER))
+            amount = sigma**2 * (POWER - 1) * np.exp(eta * (POWER - 1))
+            y = rng.gamma(rng.poisson(rate) * (2 - POWER) / (POWER - 1), amount)
+        case "categorical":
+            noise = rng.gumbel(size=(rows, len(LEVELS)))
+            y = np.array(LEVELS)[(level_log_odds(eta) + noise).argmax(axis=1)]
     return y * (rng.uniform(size=rows) > zero) if family in WITH_ZEROS else y
+
+
+def level_log_odds(eta: np.ndarray) -> np.ndarray:
+    """A categorical response's log odds, with a column for each level. Each has its own curve."""
+    return np.column_stack([eta, 0.5 - 0.5 * eta, 0.5 * eta**2 - 0.5])
 
 
 def ar1(rng, shape: int | tuple[int, ...], rho: float) -> np.ndarray:
