@@ -16,8 +16,11 @@ from bayes_splines.posterior.mixtures import Mixture
 from bayes_splines.pymc.likelihoods import resolved
 from tests.cases import bayes
 
-# A hazard's density depends on its course in time, and has its own tests.
-ROW_BY_ROW = {name: family for name, family in FAMILIES.items() if not family.time_to_event}
+# A hazard's density depends on its course in time, and a categorical one on a predictor for each
+# level. They have their own tests.
+ROW_BY_ROW = {
+    name: each for name, each in FAMILIES.items() if not (each.time_to_event or each.nominal)
+}
 every_family = pytest.mark.parametrize("family", ROW_BY_ROW.values(), ids=list(ROW_BY_ROW))
 
 

@@ -22,15 +22,18 @@ few = partial(bs.fit, **FEW)
 
 def answers(fit):
     rows = SIMULATED[:4] if fit._core.training.stored is None else None
+    nominal = fit._core.family.nominal
+    predictions = fit.probabilities(rows) if nominal else fit.predict(rows)
     found = {
-        "predictions": fit.predict(rows).iloc[:4, :5].to_numpy().tolist(),
+        "predictions": predictions.iloc[:4, :5].to_numpy().tolist(),
         "summary": fit.summary().iloc[:, 0].tolist(),
         "edf": fit.edf,
     }
     if rows is None:
         found["elpd"] = fit.loo().elpd
     if isinstance(fit, bs.BayesianFit):
-        found["peak"] = float(np.median(fit.curve().peak().positions))
+        curve = fit.curve(of=predictions.columns[0] if nominal else "mean")
+        found["peak"] = float(np.median(curve.peak().positions))
         found["simulated"] = fit.posterior_predictive(rows)[0, 0, :4].to_numpy().tolist()
     return found
 
@@ -99,6 +102,34 @@ def cases():
             "y ~ s(x, k=6)",
             data.assign(y=pd.qcut(data["gaussian"], 3, list("abc"))),
             family="ordinal",
+        ),
+        "hazard": lambda data: few(
+            "gamma ~ s(x, k=6)",
+            data.assign(event=np.arange(len(data)) % 4 > 0, entry=data["gamma"] / 3),
+            family="hazard",
+            event="event",
+            entry="entry",
+        ),
+        "frequencies": lambda data: few(
+            "poisson ~ s(x, k=6) + C(g, ref='b')",
+            data.assign(n=np.arange(len(data)) % 3),
+            family="poisson",
+            frequency="n",
+        ),
+        "trend": lambda data: few(
+            "gaussian ~ s(t, k=6, trend=True)", data.assign(t=np.arange(len(data)))
+        ),
+        "series within pairs": of_subjects(few, "y ~ x + ar(day, by=subject:g)"),
+        "tweedie": partial(few, "poisson ~ s(x, k=6)", family="tweedie", exposure="size"),
+        "categorical": partial(few, "g ~ s(x, k=6) + z", family="categorical"),
+        "convex": partial(few, "gaussian ~ s(x, k=6, shape=['decreasing', 'convex'])"),
+        "known errors": lambda data: few(
+            "gaussian ~ s(x, k=6)", data.assign(se=0.1 + data["z"] / 4), se="se"
+        ),
+        "lag": lambda data: few(
+            "poisson ~ lag(log1p(x), 2, time=t, by=half, k=5)",
+            data.assign(t=np.arange(len(data)) // 2, half=np.arange(len(data)) % 2),
+            family="poisson",
         ),
         "censored": lambda data: few(
             "gaussian ~ s(x, k=6)",

@@ -86,7 +86,7 @@ def test_forecasts_among_other_rows():
 
 
 @pytest.mark.parametrize("spread", [0.05, 1.5])
-@pytest.mark.parametrize("name", [each for each in FAMILIES if each not in ("ordinal", "hazard")])
+@pytest.mark.parametrize("name", sorted(set(FAMILIES) - {"ordinal", "categorical", "hazard"}))
 def test_condensed_quantiles_hold_their_share_of_the_whole_mixture(name, spread):
     family = FAMILIES[name]
     rng = np.random.default_rng(0)

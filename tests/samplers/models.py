@@ -46,6 +46,8 @@ MODELS = {
         "student_t ~ s(x, k=6)",
         {"family": "student_t", "se": "se", "censored": "side", "sigma": "z"},
     ),
+    "levels": ("ordinal ~ s(x, k=5) + g + re(site, slope=z)", {"family": "categorical"}),
+    "lags": ("poisson ~ lag(z, 3, time=day, k=4)", COUNTS),
     "Tweedie noise": ("tweedie ~ x", {"family": "tweedie", "sigma": "s(z, k=5)"}),
     "zero curve": ("hurdle_gamma ~ x + offset(z)", {"family": "hurdle_gamma", "zero": "s(x, k=5)"}),
     "shape curves": ("shash ~ x", {"family": "shash", "skew": "s(z, k=5)", "tails": "x"}),

@@ -11,7 +11,7 @@ from bayes_splines.latent.laplace import with_every_parameter
 from bayes_splines.results.inference_data import model_variables
 from bayes_splines.samplers.draws import Draws
 from bayes_splines.samplers.hmc.density import Density
-from bayes_splines.samplers.hmc.likelihood import Likelihood
+from bayes_splines.samplers.hmc.likelihood import Likelihood, of_contrasts
 from bayes_splines.samplers.hmc.preconditioner import Preconditioner
 from bayes_splines.samplers.hmc.warp import Warp
 from bayes_splines.samplers.variables import reported
@@ -27,7 +27,9 @@ def test_density_and_gradient_are_those_of_the_pymc_model(name):
     rng = np.random.default_rng(0)
     problem = fit._core.regression.problem(fit._core.training.table)
     density = Density(problem, with_every_parameter(problem))
-    likelihood = Likelihood(problem, 64)
+    likelihood = Likelihood(problem.levels or problem, 64)
+    if problem.levels:
+        likelihood = of_contrasts(problem, likelihood)
     model = remove_value_transforms(fit.model)
     theirs = model.compile_fn(model.logp(), mode="FAST_COMPILE")
     size = density.size

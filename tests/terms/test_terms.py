@@ -13,7 +13,14 @@ from bayes_splines.terms.smooth import Smooth
 from tests.cases import SIMULATED, bayes
 
 COLUMNS = {"number": ["x", "z"], "factor": ["g"], "group": ["site"]}
-KEYWORDS = {"knots": "[0.5]", "period": "0.7", "slope": "z", "group": "site"}
+KEYWORDS = {
+    "knots": "[0.5]",
+    "period": "0.7",
+    "slope": "z",
+    "group": "site",
+    "n": "2",
+    "time": "day",
+}
 
 
 def written(function):
@@ -31,7 +38,7 @@ EXAMPLES += ["te(x, z, month, period=[None, None, 12], k=[4, 3, 4])", "x + ti(x,
 EXAMPLES += ["s(log1p(x))", "sqrt(x):g"]
 SMOOTHS = [written(key) for key, kind in TERMS.items() if issubclass(kind, Smooth)]
 SMOOTHS += [text for text in EXAMPLES[len(TERMS) :] if re.match(r"s\((?!x, z)", text)]
-DATA = SIMULATED.drop_duplicates("x")
+DATA = SIMULATED.drop_duplicates("x").assign(day=lambda data: range(len(data)))
 every_term = pytest.mark.parametrize("text", EXAMPLES)
 
 
@@ -46,8 +53,11 @@ def test_columns_match_the_penalty_and_their_own_derivatives(text):
     assert term.columns(table).shape == (len(table), term.width)
     assert_allclose(term.columns(table.take(slice(3, 4))), term.columns(table)[3:4])
     for x in (each.key for each in term.predictors if not each.categorical):
+        moving = getattr(term, "keys_by_lag", [x])  # An exposure moves at every lag.
         below, above = (
-            term.columns(table.with_values(table.values | {x: table.values[x] + step}))
+            term.columns(
+                table.with_values(table.values | {key: table.values[key] + step for key in moving})
+            )
             for step in (-1e-7, 1e-7)
         )
         assert_allclose(term.columns(table, x, 1), (above - below) / 2e-7, rtol=1e-4, atol=1e-4)
@@ -91,8 +101,8 @@ def test_the_closed_form_agrees_with_the_posterior(text):
             bs.least_squares(fit.formula, DATA)
         return
     closed = bs.least_squares(fit.full_formula, DATA)
-    # REML may rule a part out, which no posterior does.
-    if (closed._core.solution.lam > 1e7).any():
+    # REML may rule a part out, which no posterior does. A lag's tails have too few rows for it.
+    if (closed._core.solution.lam > 1e7).any() or fit._core.design.lags:
         closed = closed.with_smoothing(np.median(fit._core.draws["lam"], axis=0))
     band, closed = fit.predict(), closed.predict()
     # Averaging over λ moves the mean by a small part of its sd, which is a quarter of the band.
