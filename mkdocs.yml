@@ -16,6 +16,7 @@ nav:
       - families.md
       - choices.md
       - series.md
+      - lags.md
       - subjects.md
       - surfaces.md
       - centiles.md
