@@ -83,18 +83,21 @@ class Chains:
     positions: Array | None
     rng: np.random.Generator
 
-    def advance(self, step: float, careful: bool) -> Named:
+    def advance(self, step: float, careful: bool, reach: float = 1.0) -> Named:
         """Make one Hamiltonian transition of every chain, with a step size of about `step` at most.
 
         Each chain draws a momentum and follows a path. It moves to the end with the probability
         min(1, exp(−energy error)). If `careful`, paths with a huge energy error are followed again
-        with smaller steps, so that fewer diverge. Returns each chain's statistics, under ArviZ's
-        names.
+        with smaller steps, so that fewer diverge. `reach` is the mean length of a path, in quarter
+        turns. Returns each chain's statistics, under ArviZ's names.
         """
         start = self.place
         count = len(start.q)
         steps = min(int(np.ceil(_SHORTEST_PATH / step)), _MOST_STEPS)
         step_sizes = self._jittered(min(step, _LONGEST_PATH / steps))
+        if reach > 1:
+            # The length is random, since a whole turn would bring most coordinates back.
+            steps = round(steps * self.rng.uniform(1, 2 * reach - 1))
         momentum = self.rng.standard_normal(start.q.shape, start.q.dtype)
         energy = _kinetic_energy(momentum) - start.log_density
 

@@ -77,6 +77,10 @@ _SURPRISING_SPREAD = 1.8
 # that. The factor is large enough to be worth a round, and small enough not to trust a tiny ESS.
 _ESS_MARGIN = 1.3
 _LENGTHENING_RANGE = 1.5, 3
+# Along a direction that is wider than the preconditioner knows, one long path goes as far as many
+# short ones, which wander. So more work goes first into longer paths, of up to this mean length in
+# quarter turns, and then into thinning.
+_LONGEST_REACH = 3
 # A run is not lengthened once each draw that it keeps costs so many steps, which is about what
 # NUTS, the only route left, would spend on a draw of so hard a posterior.
 _MOST_WORK = 250
@@ -114,6 +118,8 @@ class Run:
         The stored values and statistics by name, each (chain, draw, ...).
     step, rejections
         The step size, and the rate of rejections for which it is tuned.
+    reach
+        The mean length of a path, in quarter turns.
     """
 
     def __init__(
@@ -139,6 +145,7 @@ class Run:
         self.kept: Named = {}
         self.step = _FIRST_STEP
         self.rejections = _REJECTIONS
+        self.reach = 1.0
         self.warming_up = True
         self.preconditioner = Preconditioner.of(
             density.mode, density.covariance, density.size, density.dense_size
@@ -171,7 +178,7 @@ class Run:
         """Warm up and sample, and lengthen the run until its ESS and R-hat are good enough.
 
         The number of draws is fixed. So to lengthen a run, the chains are tuned again, the draws so
-        far are thinned, and the room is filled with new ones that are thinned as much.
+        far are thinned, and the room is filled with new ones that each take that much more work.
         """
         self._warm_up()
         thinning = 1.0
@@ -184,7 +191,9 @@ class Run:
             self.rejections = _CAUTIOUS_REJECTIONS
             self._learn(_LONG_STAGE_DRAWS)
             survivors = self._thin(factor)
-            thinning *= factor
+            work = self.reach * thinning * factor
+            self.reach = min(work, _LONGEST_REACH)
+            thinning = work / self.reach
             draws = self._fill(survivors, thinning)
         return draws
 
@@ -425,7 +434,7 @@ class Run:
         """
         if self.density.stick:
             self._jump(batch)
-        return batch.advance(self.step, careful)
+        return batch.advance(self.step, careful, self.reach)
 
     def _jump(self, batch: Chains) -> None:
         """Update a piecewise linear term's changepoints by Metropolis steps that can cross modes.
