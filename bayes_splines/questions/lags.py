@@ -301,7 +301,7 @@ class Lags:
         actual = term.columns(rows)
         sums = []
         for lowest, highest in ((reference, reference), (reference, np.inf), (-np.inf, reference)):
-            moved = {key: rows.values[key].clip(lowest, highest) for key in term.keys_by_lag}
+            moved = {key: rows.values[key].clip(lowest, highest) for key in term.keys}
             excess = (actual - term.columns(rows.with_values(moved))) @ theta.T
             sums.append(_lost_without(posterior, rows, excess).sum(axis=0))
         return np.array(sums)

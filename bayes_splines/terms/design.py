@@ -325,7 +325,6 @@ class Design:
             len(self.keys) != 1
             or self.time_index
             or self.offsets
-            or self.lags
             or not self.smooths
             or not all(term.cubic for term in self.smooths)
         ):

@@ -132,6 +132,11 @@ class Lag(Term):
         return (self.x,)
 
     @property
+    def keys(self) -> tuple[str, ...]:
+        """The keys in a table of the exposure at the lags 0 to n."""
+        return self.x.key, *self.history.keys
+
+    @property
     def linear(self) -> bool:
         """Whether the effect is straight in the exposure."""
         return self.exposure.size == 1
@@ -157,17 +162,12 @@ class Lag(Term):
             return _products(of_exposure, self._at_each_lag.sum(axis=0, keepdims=True))
         columns = np.empty((len(table), self.exposure.size, self.delay.size))
         for rows in row_chunks(len(table), self.exposure.size * len(self._at_each_lag)):
-            past = np.column_stack([table.values[key][rows] for key in self.keys_by_lag])
+            past = np.column_stack([table.values[key][rows] for key in self.keys])
             # Neighbouring rows share nearly all their history, so each value is evaluated once.
             values, places = np.unique(past, return_inverse=True)
             of_exposure = self.exposure.columns(values, deriv)[places]
             columns[rows] = of_exposure.mT @ self._at_each_lag
         return columns.reshape(len(table), self.width)
-
-    @property
-    def keys_by_lag(self) -> list[str]:
-        """The keys in a table of the exposure at the lags 0 to n."""
-        return [self.x.key, *self.history.keys]
 
     def at_lags(self, x: Array, reference: float, lags: Array, deriv: int = 0) -> Array:
         """Return the columns of f(x, lag) − f(reference, lag), or of its derivative in the lag."""

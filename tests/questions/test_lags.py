@@ -146,3 +146,11 @@ def test_chicago_agrees_with_dlnm():
     band = fit.lags().cumulative(20, grid=temperatures).band()
     apart = (band["lower"] > upper + 1e-9) | (band["upper"] < lower - 1e-9)
     assert not apart.any()
+
+
+def test_many_rows_with_a_rounded_exposure_keep_their_own_histories():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=25_000).round(1)
+    data = {"t": np.arange(len(x)), "x": x, "y": rng.normal(2 * np.roll(x, 1))}
+    fit = bs.fit("y ~ lag(x, 2, time=t, linear=True)", data, errors="independent", seed=1)
+    assert_allclose(fit.lags().profile(1, 0).band()["mean"], [0, 2, 0], atol=0.03)
