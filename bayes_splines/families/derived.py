@@ -65,3 +65,7 @@ class Derived(Family):
 
     def in_pymc(self, at: Tensors) -> PymcCall:
         return self.base.in_pymc(at)
+
+    @property
+    def built_in(self) -> tuple[float, ...]:
+        return self.base.built_in

@@ -193,6 +193,11 @@ class Family(ABC):
         "size" and "weight" if the data have them.
         """
 
+    @property
+    def built_in(self) -> tuple[float, ...]:
+        """Any numbers from the data that `in_pymc` holds as constants, as compiled code then does."""
+        return ()
+
     def mean(self, at: Parameters) -> Array:
         """The expected response: mu times the exposure or the number of trials."""
         if np.ndim(at.size) == 0 and at.size == 1:

@@ -61,6 +61,10 @@ class KnownErrors(Derived):
         unweighted = {name: value for name, value in at.items() if name != "weight"}
         return self.base.in_pymc(unweighted | {"sigma": scale})
 
+    @property
+    def built_in(self) -> tuple[float, ...]:
+        return (self.typical_se,)
+
 
 def _share_of_sigma(at: Parameters, whole: Parameters) -> Array:
     """σ²/(se² + σ²), which is the derivative of the log of the `whole` scale along log σ."""

@@ -176,6 +176,10 @@ class Tweedie(Family):
         phi = self._phi(at["sigma"], at["power"]) * exposure ** (1 - at["power"])
         return "Tweedie", {"mu": at["mu"] * exposure, "phi": phi, "power": at["power"]}
 
+    @property
+    def built_in(self) -> tuple[float, ...]:
+        return self.typical_response, self.typical_exposure
+
     def has_mass(self, y: Array) -> Array:
         return y == 0
 

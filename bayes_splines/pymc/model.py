@@ -79,7 +79,8 @@ def build(problem: Problem, approximation: Approximation, rows: ArrayLike | None
             _observe(built, eta)
         else:
             levels.observe_levels(built)
-    built.form += [problem.family.name, *model.named_vars, len(built.inputs)]
+    built.form += [problem.family.name, problem.family.built_in]
+    built.form += [*model.named_vars, len(built.inputs)]
     return built
 
 
