@@ -13,7 +13,7 @@ from bayes_splines.inputs.columns import POPULATION, Column, describe
 from bayes_splines.inputs.profile import Profile, profile
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Rows, Table
-from bayes_splines.inputs.transforms import applied
+from bayes_splines.inputs.transforms import applied, source_of
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.calls import Call, Setting
 from bayes_splines.terms.design import Design
@@ -208,6 +208,22 @@ class Training:
     def along(self, x: Column, points: Array, held: Mapping[str, float]) -> Table:
         """Rows that run along x, with the other predictors held."""
         return self.across({x: points}, held)
+
+    def own_values(self, but: Collection[str]) -> pd.DataFrame:
+        """The training rows' encoded predictors and lagged values, `but` for some columns' names."""
+        keys = [x.key for x in self.schema.given if x.name not in but]
+        for history in self.schema.histories:
+            if source_of(history.x) not in but:
+                keys += history.keys
+        return pd.DataFrame({key: self.table.values[key] for key in keys}, range(self.count))
+
+    def filled(self, rows: pd.DataFrame, held: Mapping[str, float]) -> Table:
+        """Complete some rows of `own_values` with the `held` values of the predictors they lack."""
+        columns = {}
+        for x in self.schema.given:
+            columns[x] = rows[x.key].to_numpy() if x.key in rows else np.full(len(rows), held[x.key])
+        table = self.across(columns, {})
+        return table.with_values({key: rows[key].to_numpy() for key in rows} | table.values)
 
     def across(self, axes: Mapping[Column, Array], held: Mapping[str, float]) -> Table:
         """Return rows with these values of several predictors, and with the others held."""

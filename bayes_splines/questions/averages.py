@@ -41,14 +41,11 @@ def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
     """
     curve = curve_through(held, x, points)
     training = held.posterior.training
-    inputs = training.schema.given
-    averaged = [column for column in inputs if column.name not in (x.name, *held.at)]
-    values = {column.key: training.table.values[column.key] for column in averaged}
-    rows = pd.DataFrame(values, range(training.count))
+    rows = training.own_values(but={x.name, *held.at})
 
     span = curve.span
     if not curve.period:
-        given_keys = {column.key for column in inputs if column.name in held.at}
+        given_keys = {column.key for column in training.schema.given if column.name in held.at}
         groups = {key: held.values[key] for key in held.design.groupings(x) & given_keys}
         span = training.span(x, groups)
 
@@ -56,7 +53,7 @@ def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
     notes += [Setting(f"each at its own {offset.name}") for offset in held.offsets(x)]
     notes += held.stated().values()
     description = Description(held.quantity, tuple(notes))
-    function = _Average(held, x, averaged, rows, curve.dense)
+    function = _Average(held, x, rows, curve.dense)
     return replace(
         curve, name=description.name, _function=function, span=span, _description=description
     )
@@ -79,12 +76,11 @@ class _Nodes(NamedTuple):
 class _Average:
     """A slice averaged over the training rows, as a function of x. See `Curve.evaluate`.
 
-    `rows` holds the training values of the `averaged` columns, and `dense` is a fine grid of x.
+    `rows` holds the training values of the averaged columns, and `dense` is a fine grid of x.
     """
 
     held: Slice
     x: Column
-    averaged: list[Column]
     rows: pd.DataFrame
     dense: Array
 
@@ -119,9 +115,8 @@ class _Average:
 
     def _table(self, rows: pd.DataFrame, points: Array | float) -> Table:
         """Some training rows with x set to `points`, and the user's held values filled in."""
-        columns = {column: rows[column.key].to_numpy() for column in self.averaged}
-        columns[self.x] = np.broadcast_to(points, len(rows))
-        return self.held.posterior.training.across(columns, self.held.values)
+        rows = rows.assign(**{self.x.key: points})
+        return self.held.posterior.training.filled(rows, self.held.values)
 
     @cached_property
     def _in_x(self) -> Posterior:
@@ -142,7 +137,9 @@ class _Average:
         for design in others:
             terms += design.terms
         crossed = {x.source.name for term in terms for x in term.predictors}
-        keys = [column.key for column in self.averaged if column.name in crossed]
+        given = self.held.posterior.training.schema.given
+        used = {x.key for x in given if x.name in crossed}.union(*(term.keys for term in terms))
+        keys = [key for key in self.rows if key in used]
         if not keys:
             return np.zeros(len(self.rows), dtype=int)
         return self.rows.groupby(keys).ngroup().to_numpy()
@@ -194,7 +191,7 @@ class _Average:
 
         Few distinct rows are all used. Otherwise a stratified sample is calibrated to all the rows.
         """
-        if not self.averaged:
+        if self.rows.columns.empty:
             return np.zeros(1, dtype=int), np.ones(1), {}
         kinds = self.rows.groupby(list(self.rows)).ngroup().to_numpy()
         if kinds.max() < MOST_ROWS:

@@ -119,10 +119,7 @@ class _Request:
     def strata(self, rows_each: int) -> Iterator[_Stratum]:
         """Compute the means in each stratum, which will have `rows_each` rows in the table."""
         training = self.held.posterior.training
-        set_names = {self.x.name, *self.at}
-        keys = [x.key for x in training.schema.given if x.name not in set_names]
-        columns = {key: training.table.values[key] for key in keys}
-        rows = pd.DataFrame(columns, range(len(training.table)))
+        rows = training.own_values(but={self.x.name, *self.at})
         subgroups: list[tuple[tuple[float, ...], pd.DataFrame]] = [((), rows)]
         if self.by:
             subgroups = list(rows.groupby([column.key for column in self.by]))

@@ -114,14 +114,7 @@ class Standardizer:
 
     def _table(self, rows: pd.DataFrame, values: Mapping[str, float]) -> Table:
         """Some rows, with `values` for the predictors that they lack."""
-        training = self.held.posterior.training
-        columns = {}
-        for x in training.schema.given:
-            if x.key in rows:
-                columns[x] = rows[x.key].to_numpy()
-            else:
-                columns[x] = np.full(len(rows), values[x.key])
-        return training.across(columns, {})
+        return self.held.posterior.training.filled(rows, values)
 
     def _chunks(self, table: Table) -> list[slice]:
         """Slices of a table, each small enough for its design matrices to be held."""

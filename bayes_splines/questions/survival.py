@@ -265,10 +265,7 @@ def _standard_rows(held: Slice) -> Table:
     posterior = held.posterior
     training = posterior.training
     cells = _cells(held)
-    own = [x for x in training.schema.given if x.name not in held.at and x != cells.time]
-    columns = {cells.time: np.full(training.count, held.values[cells.time.key])}
-    columns |= {x: training.table.values[x.key] for x in own}
-    table = training.across(columns, held.values)
+    table = training.filled(training.own_values(but={cells.time.name, *held.at}), held.values)
     if len(table) <= _MOST_ROWS:
         return table
     _, patterns = cells.patterns(posterior.regression.design, table)

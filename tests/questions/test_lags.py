@@ -154,3 +154,18 @@ def test_many_rows_with_a_rounded_exposure_keep_their_own_histories():
     data = {"t": np.arange(len(x)), "x": x, "y": rng.normal(2 * np.roll(x, 1))}
     fit = bs.fit("y ~ lag(x, 2, time=t, linear=True)", data, errors="independent", seed=1)
     assert_allclose(fit.lags().profile(1, 0).band()["mean"], [0, 2, 0], atol=0.03)
+
+
+def test_averages_over_the_rows_keep_each_rows_history():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"t": np.arange(300), "x": rng.normal(size=300)})
+    data["z"] = rng.uniform(size=300)
+    summed = np.convolve(data["x"], np.full(6, 0.3))[:300]
+    data["y"] = rng.poisson(np.exp(1 + data["z"] + summed))
+    formula = "y ~ z + lag(x, 5, time=t, linear=True)"
+    fit = bs.fit(formula, data, family="poisson", errors="independent", seed=1)
+    with pytest.warns(bs.FitWarning, match="lack a whole history"):
+        by_brute_force = fit.predict(data.assign(z=0.3))["mean"].mean()
+    assert_allclose(fit.means("z", [0.3]).iloc[0, 0], by_brute_force, rtol=0.01)
+    averaged = fit.curve("z", grid=[0.3], average=True)
+    assert_allclose(averaged.band()["mean"], by_brute_force, rtol=0.01)
