@@ -57,8 +57,8 @@ def simulate(truth: str, seed: int, days: int = DAYS) -> pd.DataFrame:
     x = 0.9 * season + 0.75 * ar1(rng, days, 0.8)
     at_each_lag = effect(truth, x)
     summed = sum(np.roll(at_each_lag[:, lag], lag) for lag in LAGS)
-    y = rng.poisson(40 * np.exp(summed - 0.1 * season))
-    return pd.DataFrame({"day": day, "x": x, "y": y, "summed": summed})
+    mean = 40 * np.exp(summed - 0.1 * season)
+    return pd.DataFrame({"day": day, "x": x, "y": rng.poisson(mean), "mean": mean, "summed": summed})
 
 
 def measure(truth: str, seed: int) -> list[dict]:
@@ -72,7 +72,7 @@ def measure(truth: str, seed: int) -> list[dict]:
     profiles = [covered(lags.profile(grid[end], 0), ratios[end]) for end in (1, -2)]
 
     fitted = data[LAGS[-1] :]
-    attributable = fitted["y"] @ -np.expm1(at_zero.sum() - fitted["summed"])
+    attributable = fitted["mean"] @ -np.expm1(at_zero.sum() - fitted["summed"])
     lower, upper = lags.attributable(0).loc["all", ["lower", "upper"]]
     return [
         {

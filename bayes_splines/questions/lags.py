@@ -142,7 +142,7 @@ class Lags:
     def attributable(self, reference: Any = None, prob: float = 0.95) -> Report:
         """How much of the response the exposure accounts for: in all, and on each side.
 
-        It is the part of each training row's response that would not have occurred had the exposure
+        It is the part of each training row's expected response that would be gone had the exposure
         been at the reference throughout the row's history, summed over the rows. The columns are
         that `number`, and its `share` of the total, each with its `lower` and `upper`. Negative
         values are events that were prevented. The two sides need not add up exactly.
@@ -153,7 +153,7 @@ class Lags:
         family = posterior.regression.family
         if family.link is LOGIT and not has_risk(posterior):
             raise InputError(f"A {family.name} response has no events for an exposure to explain.")
-        table = posterior.training.table
+        table = posterior.own_rows
         numbers = np.zeros((3, posterior.draws.count))
         for rows in row_chunks(len(table), posterior.draws.count):
             numbers += self._attributed(posterior, table.take(rows), self._encoded(position).item())
@@ -317,17 +317,17 @@ def _events(posterior: Posterior, rows: Table) -> Array:
 def _lost_without(posterior: Posterior, rows: Table, excess: Array) -> Array:
     """What each row's response would lose if its predictor η lost an `excess` Δ: (rows, draws).
 
-    Events fall in the proportion that their mean does, which under a log link is exp(−Δ). A
-    response on an identity link falls by Δ, after any transform.
+    That is the fall in its mean. A response on an identity link falls by Δ, after any transform. A
+    hazard model has no mean, and its events fall in the proportion exp(−Δ).
     """
-    link = posterior.regression.family.link
-    events = _events(posterior, rows)[:, None]
-    if link is IDENTITY:
-        return events - posterior.training.schema.link.inverse(rows.y[:, None] - excess)
-    if link is LOG:
-        return events * -np.expm1(-excess)
-    eta = posterior.predictor(rows)
-    return events * (1 - link.inverse(eta - excess) / link.inverse(eta))
+    family = posterior.regression.family
+    if family.link is IDENTITY:
+        without = posterior.training.schema.link.inverse(rows.y[:, None] - excess)
+        return _events(posterior, rows)[:, None] - without
+    if family.time_to_event:
+        return _events(posterior, rows)[:, None] * -np.expm1(-excess)
+    at = posterior.parameters(rows)
+    return family.mean(at) - family.mean(at.moved("mu", at.linear["mu"] - excess))
 
 
 def _coefficients(posterior: Posterior, term: Lag) -> Array:
