@@ -75,10 +75,11 @@ def compare(
     groups
         A predictor's name, or a value for each row. A group's rows are left out together.
     blocks
-        A predictor's name, or True for the first. Consecutive stretches of it are left out.
+        A predictor's name, or True for a lag's time or else the first predictor. Consecutive
+        stretches of it are left out.
     forecast
-        A time's name, or True for the first predictor. Each stretch of its later half is predicted
-        from earlier rows alone.
+        A time's name, or True as for `blocks`. Each stretch of its later half is predicted from
+        earlier rows alone.
     prob
         The probability of the intervals whose `coverage` is reported.
     seed

@@ -32,7 +32,7 @@ def k_folds(
         raise InputError("Give groups or blocks, not both.")
     # A unit is what stays together. Units are numbered in time, or else in a random order.
     if blocks:
-        x = table.values[training.axis(None if blocks is True else blocks).key]
+        x = _positions(training, blocks)
         unit = np.unique(x, return_inverse=True)[1]
     else:
         unit = np.arange(len(table)) if groups is None else _group_codes(training, groups)
@@ -53,12 +53,21 @@ def forecast_folds(training: Training, count: int, along: str | bool) -> list[Ar
     column, or is True for the default one.
     """
     require_count("folds", count)
-    x = training.table.values[training.axis(None if along is True else str(along)).key]
+    x = _positions(training, along)
     times = np.unique(x)
     later = times[(len(times) + 1) // 2 :]
     if count > len(later):
         raise InputError(f"folds={count} is more than the {len(later)} later times. Lower folds.")
     return [np.flatnonzero(np.isin(x, stretch)) for stretch in np.array_split(later, count)]
+
+
+def _positions(training: Training, along: str | bool) -> Array:
+    """Each row's value of a named column. True stands for a lag's time, or the first predictor."""
+    name = str(along)
+    if along is True:
+        histories = training.schema.histories
+        name = histories[0].time if histories else training.axis(None).name
+    return training.table.values[training.axis(name).key]
 
 
 def _group_codes(training: Training, groups: Any) -> Array:
