@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -395,8 +396,17 @@ def _orders(fits: Mapping[str, Fit]) -> tuple[dict[str, Array], Training]:
 
 
 def _rows_to_score(fits: Mapping[str, Fit]) -> dict[str, Array]:
-    """The positions of all of each fit's rows, less duplicates if another fit left those out."""
+    """The positions of all of each fit's rows, less those that another fit left out by itself.
+
+    Those are rows without a whole history for a lag, and duplicates.
+    """
     tables = {name: fit._core.training.table for name, fit in fits.items()}
+    lacks_rows = any(fit._core.training.schema.without_history for fit in fits.values())
+    if lacks_rows and all(table.index.is_unique for table in tables.values()):
+        shared = reduce(pd.Index.intersection, (table.index for table in tables.values()))
+        if len(shared):
+            return {name: table.index.get_indexer(shared) for name, table in tables.items()}
+
     sizes = {len(table) for table in tables.values()}
     repeats_are_real = any(fit._core.training.schema.frequency for fit in fits.values())
     if len(sizes) > 1 and not repeats_are_real:
@@ -462,9 +472,11 @@ def _forecasts(fits: Mapping[str, Fit], along: str | bool, count: int) -> _Score
         folds = [orders[name][rows] for rows in split]
         scores = Scores(*np.empty((4, fit._core.training.count)))
         sound = []
+        # Rows that another fit lacks may lie in the future.
+        unshared = np.setdiff1d(range(fit._core.training.count), fit._core.with_copies(orders[name]))
         with fit._core.working():
             for stretch in tracked(range(count), "Refitting"):
-                this_and_later = np.concatenate(folds[stretch:])
+                this_and_later = np.concatenate([*folds[stretch:], unshared])
                 sound.append(rescore(fit._core, scores, folds[stretch], this_and_later))
         validation = Validation(
             scores.take(np.concatenate(folds)), f"forecasts from {count} origins"

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_splines as bs
+from bayes_splines.loo.folds import forecast_folds
 from benchmarks import lags as study
 from tests.cases import ROOT, bayes, public
 
@@ -169,3 +170,30 @@ def test_averages_over_the_rows_keep_each_rows_history():
     assert_allclose(fit.means("z", [0.3]).iloc[0, 0], by_brute_force, rtol=0.01)
     averaged = fit.curve("z", grid=[0.3], average=True)
     assert_allclose(averaged.band()["mean"], by_brute_force, rtol=0.01)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"forecast": True, "folds": 2}], ids=["loo", "forecast"])
+def test_lags_of_two_lengths_are_compared_on_the_rows_that_they_share(keywords):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=204)
+    data = pd.DataFrame({"t": np.arange(204), "x": x, "y": rng.normal(np.roll(x, 3))})
+    fits = {
+        str(n): bs.fit(f"y ~ lag(x, {n}, time=t, linear=True)", data, errors="independent", seed=1)
+        for n in (1, 4)
+    }
+    ranking = bs.compare(fits, **keywords)
+    assert list(ranking.index) == ["4", "1"]
+    if not keywords:
+        assert_allclose(ranking.loc["1", "elpd"], fits["1"].loo().elpd_i[3:].sum())
+    else:
+        last_days = forecast_folds(fits["4"]._core.training, 2, True)[-1]
+        assert_allclose(last_days, np.arange(150, 200))
+
+
+def test_a_far_exposure_makes_the_days_after_it_extrapolated():
+    data = simulate("straight", 0, days=100)
+    fit = bs.fit("y ~ lag(x, 2, time=day, linear=True)", data, errors="independent", seed=1)
+    assert not fit.predict()["extrapolated"].any()
+    with pytest.warns(bs.FitWarning):
+        predicted = fit.predict(data.assign(x=data["x"].mask(data["day"] == 50, 30)))
+    assert list(predicted.index[predicted["extrapolated"]]) == [50, 51, 52]
