@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayes_splines.errors import InputError, warn
 from bayes_splines.inputs.columns import POPULATION, Column, describe
+from bayes_splines.inputs.histories import History
 from bayes_splines.inputs.profile import Profile, profile
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Rows, Table
@@ -259,7 +260,18 @@ class Training:
                 rounding = 4 * np.spacing(max(abs(lower), abs(upper)))
                 x = table.values[key]
                 outside |= (x < lower - rounding) | (x > upper + rounding)
+        for history in self.schema.histories:
+            if history.keys[0] in table.values:
+                outside |= self._beyond_in_the_past(table, history)
         return outside
+
+    def _beyond_in_the_past(self, table: Table, history: History) -> Array:
+        """Whether any of each row's earlier exposures lies outside the range in training."""
+        seen = [self.percentiles[self.schema.column(history.x).key]]
+        if self.stored is not None:
+            seen += [self.stored.values[key] for key in history.keys]
+        past = np.array([table.values[key] for key in history.keys])
+        return ((past < min(map(np.min, seen))) | (past > max(map(np.max, seen)))).any(axis=0)
 
     def beyond_group(self, table: Table, x: Column, key: str) -> Array:
         """Whether each row lies outside the range of x in its own level, if the rows were kept."""
