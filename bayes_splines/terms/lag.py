@@ -203,10 +203,11 @@ class Lag(Term):
     @property
     def step_in_words(self) -> str:
         """The length of one lag, such as "1 day" or "7 in week"."""
-        step = f"{self.history.step:.4g}"
+        step = self.history.step
         if self.time.kind == "number":
-            return f"{step} in {self.time.name}"
-        return f"{step} day" if step == "1" else f"{step} days"
+            return f"{step:.4g} in {self.time.name}"
+        # The mean step falls a little short of a day if the clocks went forward.
+        return "1 day" if round(step, 2) == 1 else f"{step:.3g} days"
 
     def remarks(self, draws: Any, prob: float) -> list[str]:
         longest = self.history.longest
