@@ -78,7 +78,7 @@ def test_attributable_events_are_those_that_another_history_would_not_have(name)
     for row, limits in enumerate([(0.5, 0.5), (0.5, None), (None, 0.5)]):
         other = DATA.assign(x=DATA["x"].clip(*limits)).eval("positive = x + 4")
         without = fit.expected(other).to_numpy().reshape(-1, len(DATA)).T[14:]
-        lost = actual - without if name == "measured" else observed * (1 - without / actual)
+        lost = observed * (1 - without / actual) if name == "logs" else actual - without
         number = np.median(lost.sum(axis=0))
         assert_allclose(table.iloc[row][["number", "share"]], [number, number / observed.sum()])
 
@@ -167,7 +167,7 @@ def test_averages_over_the_rows_keep_each_rows_history():
     fit = bs.fit(formula, data, family="poisson", errors="independent", seed=1)
     with pytest.warns(bs.FitWarning, match="lack a whole history"):
         by_brute_force = fit.predict(data.assign(z=0.3))["mean"].mean()
-    assert_allclose(fit.means("z", [0.3]).iloc[0, 0], by_brute_force, rtol=0.01)
+    assert_allclose(fit.means("z", values=[0.3]).iloc[0, 0], by_brute_force, rtol=0.01)
     averaged = fit.curve("z", grid=[0.3], average=True)
     assert_allclose(averaged.band()["mean"], by_brute_force, rtol=0.01)
 
@@ -191,7 +191,7 @@ def test_lags_of_two_lengths_are_compared_on_the_rows_that_they_share(keywords):
 
 
 def test_a_far_exposure_makes_the_days_after_it_extrapolated():
-    data = simulate("straight", 0, days=100)
+    data = study.simulate("straight", 0, days=100)
     fit = bs.fit("y ~ lag(x, 2, time=day, linear=True)", data, errors="independent", seed=1)
     assert not fit.predict()["extrapolated"].any()
     with pytest.warns(bs.FitWarning):
