@@ -150,3 +150,14 @@ def test_counts_beyond_32_bits(family, level, sampler):
     table = fit.predict()
     assert_allclose(table["mean"], mean, rtol=0.01)
     assert (table["pred_lower"] < data["y"]).mean() > 0.9 < (data["y"] < table["pred_upper"]).mean()
+
+
+@pytest.mark.slow
+def test_other_standard_errors_do_not_reuse_the_compiled_constants():
+    data = sine(60)
+    for se in (0.02, 0.3):
+        by_nuts, by_hmc = (
+            bayes("y ~ x", data.assign(se=se), se="se", sampler=sampler)._core.draws["sigma"]
+            for sampler in ("nuts", "hmc")
+        )
+        assert abs(by_nuts.mean() - by_hmc.mean()) < 0.3 * by_hmc.std()
