@@ -198,9 +198,13 @@ class Slice:
         settings = {}
         for x in self._used:
             code = self.values[x.key]
-            if not x.categorical or code == POPULATION:
+            if not x.categorical:
                 continue
-            if code >= 0:
+            if code == POPULATION:
+                # A factor whose column also separates series is held at no one level.
+                if not any(other.kind == "group" and other.name == x.name for other in self._used):
+                    settings[x.name] = Setting(f"the average {x.name}", frozenset([x.name]))
+            elif code >= 0:
                 settings[x.name] = level_setting(x, x.show(code), x.name in self.at)
             elif x.name not in factors:
                 settings[x.name] = Setting(f"a new {x.name}", frozenset([x.name]))
