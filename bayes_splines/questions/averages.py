@@ -9,7 +9,7 @@ cell's rows are replaced by the few nodes of a Gaussian quadrature rule for thei
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ import scipy
 
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.table import Table
+from bayes_splines.posterior.interpolation import interpolated
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.questions.curves import Curve
 from bayes_splines.questions.moving import TermsInX, terms_in
@@ -32,6 +33,8 @@ from bayes_splines.support.threads import in_parallel, single_threaded
 MOST_ROWS = 500
 # The rule is exact for polynomials of degree 15, and within 10⁻⁴ for logits that span ±7.
 _NODES = 8
+# With so many nodes in all the cells, a point of the curve costs far more than interpolating it.
+_INTERPOLATED_FROM = 100
 
 
 def averaged_curve(held: Slice, x: Column, points: Any) -> Curve:
@@ -89,10 +92,17 @@ class _Average:
         """The average, or its derivative of this order, by point and draw."""
         if points.shape[1] > 1:
             return self._paired(points[0], order)
+        at_points = partial(self._at, order=order)
+        if len(self._nodes.cell) < _INTERPOLATED_FROM:
+            return at_points(points[:, 0])
+        return interpolated(at_points, points[:, 0])
+
+    def _at(self, points: Array, order: int) -> Array:
+        """Sum over the nodes at each of these values of x, for the shape (points, draws)."""
         cells, cell_of_node, weights, levels = self._nodes
 
         def average_at(chunk: slice) -> Array:
-            x_values = points[chunk, 0]
+            x_values = points[chunk]
             repeated = cells.iloc[np.tile(np.arange(len(cells)), len(x_values))]
             table = self._table(repeated, np.repeat(x_values, len(cells)))
 
