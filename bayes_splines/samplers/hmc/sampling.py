@@ -429,12 +429,12 @@ class Run:
     def _advance(self, batch: Chains, careful: bool) -> Named:
         """Update any changepoints of a batch of chains, and then make one Hamiltonian transition.
 
-        If `careful`, paths whose energy error blows up are retried with smaller steps. Returns the
-        transition's statistics.
+        Sampling is `careful`: paths have their full reach, and those whose energy error blows up
+        are retried with smaller steps. Returns the transition's statistics.
         """
         if self.density.stick:
             self._jump(batch)
-        return batch.advance(self.step, careful, self.reach)
+        return batch.advance(self.step, careful, self.reach if careful else 1.0)
 
     def _jump(self, batch: Chains) -> None:
         """Update a piecewise linear term's changepoints by Metropolis steps that can cross modes.
