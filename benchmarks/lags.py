@@ -58,7 +58,9 @@ def simulate(truth: str, seed: int, days: int = DAYS) -> pd.DataFrame:
     at_each_lag = effect(truth, x)
     summed = sum(np.roll(at_each_lag[:, lag], lag) for lag in LAGS)
     mean = 40 * np.exp(summed - 0.1 * season)
-    return pd.DataFrame({"day": day, "x": x, "y": rng.poisson(mean), "mean": mean, "summed": summed})
+    return pd.DataFrame(
+        {"day": day, "x": x, "y": rng.poisson(mean), "mean": mean, "summed": summed}
+    )
 
 
 def measure(truth: str, seed: int) -> list[dict]:

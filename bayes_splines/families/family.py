@@ -195,7 +195,7 @@ class Family(ABC):
 
     @property
     def built_in(self) -> tuple[float, ...]:
-        """Any numbers from the data that `in_pymc` holds as constants, as compiled code then does."""
+        """Any numbers from the data that `in_pymc`, and so compiled code, holds as constants."""
         return ()
 
     def mean(self, at: Parameters) -> Array:

@@ -211,7 +211,7 @@ class Training:
         return self.across({x: points}, held)
 
     def own_values(self, but: Collection[str]) -> pd.DataFrame:
-        """The training rows' encoded predictors and lagged values, `but` for some columns' names."""
+        """The training rows' encoded predictors and lagged values, `but` for the named columns."""
         keys = [x.key for x in self.schema.given if x.name not in but]
         for history in self.schema.histories:
             if source_of(history.x) not in but:
@@ -222,7 +222,9 @@ class Training:
         """Complete some rows of `own_values` with the `held` values of the predictors they lack."""
         columns = {}
         for x in self.schema.given:
-            columns[x] = rows[x.key].to_numpy() if x.key in rows else np.full(len(rows), held[x.key])
+            columns[x] = (
+                rows[x.key].to_numpy() if x.key in rows else np.full(len(rows), held[x.key])
+            )
         table = self.across(columns, {})
         return table.with_values({key: rows[key].to_numpy() for key in rows} | table.values)
 
