@@ -13,6 +13,7 @@ from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.priors import HalfCauchy, Prior
+from bayes_splines.priors.shapes import Library
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.calls import Call, Setting
@@ -205,8 +206,12 @@ def _curve(
         sd = distribution(f"{name}_tau", tau, shape=shape).reshape((curves, 1))
         penalized = _partly_centred(name, sd, information) @ rotation
         theta = pt.concatenate([theta, penalized], axis=1)
+    if rectifier and smooth.shape.curvature:
+        # The prior's first rows limit how much the log curvature varies, and so tame τ's long tail.
+        variation = theta @ rectifier.prior_root[: smooth.width - 1].T
+        pm.Potential(f"{name}_variation", -(variation**2).sum() / 2)
     if rectifier:
-        theta = rectifier.shaped(theta, pt.softplus, pt.concatenate)
+        theta = rectifier.apply(theta, Library(pt.softplus, pt.exp, pt.concatenate))
     return _Spline(smooth, theta, factor)
 
 

@@ -15,17 +15,16 @@ from bayes_splines.support.arrays import Array
 
 _DIRECTIONS = {"increasing": 1, "decreasing": -1}
 _CURVATURES = {"convex": 1, "concave": -1}
-# Curvatures are measured in this unit. A parabola with an sd of 1 has about a quarter of it, where
-# softplus is nearly exp. So it is the log of the curvature that is smooth, and a curve can turn
-# sharply in one place and run straight in another.
-_CURVATURE_UNIT = 100.0
+# Curvatures are measured in this unit, which is so the prior's median. It is that of a parabola
+# whose sd is a half.
+_CURVATURE_UNIT = 13.5
 
 
 class Inequalities(NamedTuple):
     """A square matrix S, in terms of which a spline's shape is simple.
 
     All but the first of Sθ are at least zero. The first is at least `floor` times the others, or
-    without a floor may be anything.
+    without a floor may be anything. For a monotone spline the floor is zero.
     """
 
     matrix: Array

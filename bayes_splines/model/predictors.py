@@ -144,7 +144,7 @@ def _rectifiers(design: Design, spread: float) -> tuple[Rectifier, ...]:
 
 
 def _shape_rows(rectifier: Rectifier, width: int) -> Array:
-    """Return the prior on a shaped curve's unpenalized part, as rows [L 0] over `width` columns."""
+    """Return the further prior on a shaped curve, as rows [L 0] over `width` columns."""
     rows = np.zeros((len(rectifier.prior_root), width + 1))
     rows[:, rectifier.columns] = rectifier.prior_root
     return rows

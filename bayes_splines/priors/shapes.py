@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -14,23 +14,36 @@ from bayes_splines.support.special import softplus
 # The prior sd of a monotone spline's average latent slope, in standard deviations of the response
 # over the range of x.
 SLOPE_SCALE = 3.0
-# That of a convex spline's average latent curvature, which is about its log. Three in ten curves
-# then bend by less than a fiftieth of the response's sd, so a straight truth is within reach.
-CURVATURE_SCALE = 6.0
+# That of the average log curvature of a convex spline. One curve in five then bends by less than a
+# fiftieth of the response's sd, so a straight truth is within reach.
+CURVATURE_SCALE = 4.0
+# The scale of a further normal prior on the log curvature's root mean square about that average.
+# Without it, τ's long tail gives curves that are all corners, among which chains stick.
+VARIATION_SCALE = 4.0
+# Rounding can leave a flat stretch with a slope of zero or less, which has no inverse.
+_LEAST_SLOPE = 1e-12
+
+
+class Library(NamedTuple):
+    """The functions that a shape needs, for arrays or for tensors. `numbers` wraps a constant."""
+
+    softplus: Callable[..., Any]
+    exp: Callable[..., Any]
+    concatenate: Callable[..., Any]
+    numbers: Callable[[Array], Any] = np.asarray
+
+
+_NUMPY = Library(softplus, np.exp, np.concatenate)
 
 
 @dataclass(frozen=True, eq=False)
 class Rectifier:
-    """Gives a spline a shape, by passing its slopes through softplus(x) = log(1 + exp x).
+    """Makes a spline monotone, by passing its slopes through softplus(x) = log(1 + exp x).
 
         θ = S⁻¹ softplus(Sz)
 
     Here z has the Gaussian prior, and θ is the spline's coefficients. Slopes well above 1 pass
     unchanged, so where the data clearly rise this is the ordinary smooth, with the same prior.
-
-    For a convex or concave spline, all but the first of the "slopes" are its curvatures c. The
-    first is its average slope, which must exceed m = `floor` · c if the curve may not turn back.
-    That one becomes m + softplus(slope − m), so it too is unchanged where the data are clear.
 
     Attributes
     ----------
@@ -38,16 +51,13 @@ class Rectifier:
         The positions of the spline's coefficients.
     slopes
         S, the square matrix that takes coefficients to slopes.
-    floor
-        The least first slope for a unit of each other, or None if the first may be anything.
     prior_root
-        Rows L that give the unpenalized part of z the prior Lz ~ Normal(0, I). Under a flat prior,
-        flat data would let a latent slope run off to −∞.
+        Rows L of a further prior, Lz ~ Normal(0, I). Under a flat prior on the unpenalized part of
+        z, flat data would let a latent slope run off to −∞.
     """
 
     columns: slice
     slopes: Array
-    floor: Array | None
     prior_root: Array
 
     @cached_property
@@ -55,45 +65,23 @@ class Rectifier:
         """S⁻¹, the matrix that takes slopes to coefficients."""
         return np.linalg.inv(self.slopes)
 
-    def apply(self, latent: Array) -> Array:
-        """The shaped coefficients θ, for z along the last axis."""
-        return self.shaped(latent, softplus, np.concatenate)
+    @property
+    def form(self) -> str:
+        """What tells this constraint's formula from that of another."""
+        return "monotone"
 
-    def shaped(
-        self,
-        latent: Any,
-        positive: Callable[..., Any],
-        concatenate: Callable[..., Any],
-        numbers: Callable[[Array], Any] = np.asarray,
-    ) -> Any:
-        """The shaped coefficients θ of an array or a tensor z.
-
-        `positive` and `concatenate` are the softplus and the joining function of its library.
-        `numbers` converts a constant for that library.
-        """
-        slopes = latent @ numbers(self.slopes.T)
-        first = slopes[..., :1]
-        others = positive(slopes[..., 1:])
-        if self.floor is not None:
-            least = others @ numbers(self.floor[:, None])
-            first = least + positive(first - least)
-        return concatenate([first, others], axis=-1) @ numbers(self.from_slopes.T)
+    def apply(self, latent: Any, library: Library = _NUMPY) -> Any:
+        """The shaped coefficients θ, for an array or a tensor z along the last axis."""
+        slopes = self._constrained(latent @ library.numbers(self.slopes.T), library)
+        return slopes @ library.numbers(self.from_slopes.T)
 
     def invert(self, theta: Array) -> Array:
         """The latent z that gives shaped coefficients θ, for θ along the last axis."""
-        slopes = theta @ self.slopes.T
-        latent_slopes = _inverse_softplus(slopes)
-        if self.floor is None:
-            latent_slopes[..., 0] = slopes[..., 0]
-        else:
-            least = slopes[..., 1:] @ self.floor
-            latent_slopes[..., 0] = least + _inverse_softplus(slopes[..., 0] - least)
-        return latent_slopes @ self.from_slopes.T
+        return self._unconstrained(theta @ self.slopes.T) @ self.from_slopes.T
 
     def backward(self, latent: Array, gradient: Array) -> Array:
         """Turn a gradient along θ into one along z. Both lie along the last axis."""
-        derivatives, slopes_gradient = self._through_softplus(latent, gradient)
-        return slopes_gradient * derivatives @ self.slopes
+        return self._backward(latent @ self.slopes.T, gradient @ self.from_slopes) @ self.slopes
 
     def jacobian(self, latent: Array) -> Array:
         """The matrix ∂θ/∂z at one vector z."""
@@ -102,39 +90,90 @@ class Rectifier:
     def bending(self, latent: Array, gradient: Array) -> Array:
         """Rows R for which RᵀR is the positive part of Σⱼ gⱼ ∂²θⱼ/∂z², at one z and `gradient` g.
 
-        Each softplus adds its own gradient × softplus″ × the square of its argument's Jacobian. Its
-        derivative is the logistic function p, and so softplus″ is p(1 − p).
-        """
-        derivatives, slopes_gradient = self._through_softplus(latent, gradient)
-        arguments = self.slopes.copy()
-        if self.floor is not None:
-            arguments[0] -= self.floor * derivatives[1:] @ self.slopes[1:]
-        curvature = slopes_gradient * derivatives * (1 - derivatives)
-        return np.sqrt(np.maximum(curvature, 0))[:, None] * arguments
-
-    def _through_softplus(self, latent: Array, gradient: Array) -> tuple[Array, Array]:
-        """The derivative of each slope's softplus, and the gradient along its result.
-
-        Forward, first = m + softplus(slope − m) with m = floor · others. So the others also get the
-        first's gradient × (1 − its derivative) × floor.
+        Each latent slope passes through some function h, and adds its own gradient × h″/h′ × the
+        square of its row of S. Any other nonlinearity is left out.
         """
         slopes = latent @ self.slopes.T
-        slopes_gradient = gradient @ self.from_slopes
-        derivatives = scipy.special.expit(slopes)
-        if self.floor is None:
-            derivatives[..., 0] = 1
-        elif self.floor.any():
-            least = softplus(slopes[..., 1:]) @ self.floor
-            derivatives[..., 0] = scipy.special.expit(slopes[..., 0] - least)
-            via_floor = slopes_gradient[..., :1] * (1 - derivatives[..., :1])
-            slopes_gradient[..., 1:] += via_floor * self.floor
-        return derivatives, slopes_gradient
+        curvature = self._backward(slopes, gradient @ self.from_slopes) * self._relative_bend(
+            slopes
+        )
+        return np.sqrt(np.maximum(curvature, 0))[:, None] * self.slopes
+
+    def _constrained(self, slopes: Any, library: Library) -> Any:
+        """Turn latent slopes into those of the shaped spline."""
+        return library.softplus(slopes)
+
+    def _unconstrained(self, slopes: Array) -> Array:
+        """Turn the shaped spline's slopes into latent ones."""
+        return _inverse_softplus(slopes)
+
+    def _backward(self, slopes: Array, gradient: Array) -> Array:
+        """Turn a gradient along the shaped slopes into one along the latent `slopes`."""
+        return gradient * scipy.special.expit(slopes)
+
+    def _relative_bend(self, slopes: Array) -> Array:
+        """h″/h′ at each latent slope, which for softplus is 1 − logistic."""
+        return scipy.special.expit(-slopes)
+
+
+@dataclass(frozen=True, eq=False)
+class CurvatureRectifier(Rectifier):
+    """Makes a spline convex or concave, by taking the exponential of its latent curvatures.
+
+    The first of the "slopes" is the spline's average slope, and the others are its curvatures c. So
+    it is their log that is smooth, and a curve can turn in one place and run straight in another.
+
+    If the curve must also be monotone, its average slope has to exceed m = `floor` · c. The slope
+    then passes through softplus, to give s, and the curvatures are multiplied by s/(s + m). So the
+    slope, which the data fix closely, does not depend on them.
+    """
+
+    floor: Array | None
+
+    @property
+    def form(self) -> str:
+        return "curved" if self.floor is None else "curved and monotone"
+
+    def _constrained(self, slopes: Any, library: Library) -> Any:
+        slope = slopes[..., :1]
+        curvatures = library.exp(slopes[..., 1:])
+        if self.floor is not None:
+            slope = library.softplus(slope)
+            least = curvatures @ library.numbers(self.floor[:, None])
+            curvatures = curvatures * slope / (slope + least)
+        return library.concatenate([slope, curvatures], axis=-1)
+
+    def _unconstrained(self, slopes: Array) -> Array:
+        slope, curvatures = np.split(slopes, [1], axis=-1)
+        if self.floor is not None:
+            share = 1 - curvatures @ self.floor[:, None] / slope
+            curvatures = curvatures / np.maximum(share, _LEAST_SLOPE)
+            slope = _inverse_softplus(slope)
+        return np.concatenate([slope, np.log(np.maximum(curvatures, _LEAST_SLOPE))], axis=-1)
+
+    def _backward(self, slopes: Array, gradient: Array) -> Array:
+        """Apply the chain rule through c = exp(latent), and through any c s/(s + floor · c)."""
+        slope_gradient, curvatures_gradient = np.split(gradient, [1], axis=-1)
+        curvatures = np.exp(slopes[..., 1:])
+        if self.floor is not None:
+            slope = softplus(slopes[..., :1])
+            total = slope + curvatures @ self.floor[:, None]
+            share = slope / total
+            via_share = np.vecdot(curvatures_gradient, curvatures)[..., None] / total
+            slope_gradient = slope_gradient + via_share * (1 - share)
+            slope_gradient *= scipy.special.expit(slopes[..., :1])
+            curvatures_gradient = share * (curvatures_gradient - via_share * self.floor)
+        return np.concatenate([slope_gradient, curvatures_gradient * curvatures], axis=-1)
+
+    def _relative_bend(self, slopes: Array) -> Array:
+        """h″/h′ is 1 for the exponential, and 0 for a slope that passes unchanged."""
+        of_slope = 0.0 if self.floor is None else scipy.special.expit(-slopes[0])
+        return np.append(of_slope, np.ones(len(slopes) - 1))
 
 
 def _inverse_softplus(positive: Array) -> Array:
     """softplus⁻¹(s) = s + log(1 − exp(−s))."""
-    # Rounding can leave a flat stretch with a slope of zero or less, which has no inverse.
-    positive = np.maximum(positive, 1e-12)
+    positive = np.maximum(positive, _LEAST_SLOPE)
     return positive + np.log(-np.expm1(-positive))
 
 

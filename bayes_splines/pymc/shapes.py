@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from bayes_splines.latent.changepoints import POINTS_PER_SEGMENT
 from bayes_splines.latent.problem import Predictor
 from bayes_splines.latent.working import Working
-from bayes_splines.priors.shapes import BrokenStick
+from bayes_splines.priors.shapes import BrokenStick, Library
 from bayes_splines.pymc.built import Built
 from bayes_splines.pymc.variables import Tensor, free
 from bayes_splines.support.arrays import Array
@@ -22,14 +22,15 @@ _PRIOR_STANDARD_ERRORS = 30
 def shaped_coefficients(built: Built, predictor: Predictor, latent: Tensor) -> Tensor:
     """Map latent coefficients to those of shaped splines: θ = S⁻¹ softplus(S latent).
 
-    S gives the slopes of a spline's control polygon, or for a convex spline their changes. Other
-    terms' coefficients pass unchanged.
+    S gives the slopes of a spline's control polygon. For a convex spline it gives their changes,
+    which pass through exp instead. Other terms' coefficients pass unchanged.
     """
+    library = Library(pt.softplus, pt.exp, pt.concatenate, built.numbers)
     theta = latent
     for curve in predictor.rectifiers:
-        shaped = curve.shaped(latent[curve.columns], pt.softplus, pt.concatenate, built.numbers)
+        shaped = curve.apply(latent[curve.columns], library)
         theta = theta[curve.columns].set(shaped)
-        built.form += [curve.columns.start, curve.columns.stop, curve.floor is None]
+        built.form += [curve.columns.start, curve.columns.stop, curve.form]
     return theta
 
 

@@ -4,7 +4,7 @@ from bayes_splines.families.family import Parameter
 from bayes_splines.model.linear_priors import NOISE_SPREAD
 from bayes_splines.model.predictors import constant_prior, prior_on_tau
 from bayes_splines.model.regression import Regression
-from bayes_splines.priors.shapes import CURVATURE_SCALE, SLOPE_SCALE
+from bayes_splines.priors.shapes import CURVATURE_SCALE, SLOPE_SCALE, VARIATION_SCALE
 from bayes_splines.report.wording import distribution, listed, parameter_name, with_article
 from bayes_splines.support.links import IDENTITY
 from bayes_splines.terms.random_effect import RandomEffect
@@ -143,12 +143,13 @@ def _on_shapes(regression: Regression) -> list[str]:
         )
     if any(shape.curvature for shape in shapes):
         sentences.append(
-            "The sign of the curvature was imposed by a softplus transform of the second "
-            f"differences of the coefficients, {prior} {CURVATURE_SCALE:g}."
+            "The sign of the curvature was imposed by smoothing the log of the second differences "
+            f"of the coefficients, {prior} {CURVATURE_SCALE:g}. Their variation about it had a "
+            f"further normal prior with scale {VARIATION_SCALE:g}."
         )
     if any(shape.direction and shape.curvature for shape in shapes):
         sentences.append(
-            f"The average slope, with a prior sd of {SLOPE_SCALE:g}, was likewise held above the "
-            "least that keeps the curve monotone."
+            f"The average slope, with a prior sd of {SLOPE_SCALE:g}, passed through a softplus, "
+            "and the curvatures were shrunk so that the curve stayed monotone."
         )
     return sentences

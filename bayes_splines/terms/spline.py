@@ -18,7 +18,13 @@ from bayes_splines.bases.trend import Columns, Trend
 from bayes_splines.errors import InputError, require_choice, require_finite
 from bayes_splines.inputs.columns import Column
 from bayes_splines.inputs.profile import Profile
-from bayes_splines.priors.shapes import CURVATURE_SCALE, SLOPE_SCALE, Rectifier
+from bayes_splines.priors.shapes import (
+    CURVATURE_SCALE,
+    SLOPE_SCALE,
+    VARIATION_SCALE,
+    CurvatureRectifier,
+    Rectifier,
+)
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms.calls import Record
 
@@ -222,13 +228,17 @@ class Spline:
         """
         matrix, floor = self.shape.inequalities(self.basis.splines, self.coefficients)
         slopes = matrix / spread
-        if self.shape.curvature:
-            on_curvature = slopes[1:].mean(axis=0) / CURVATURE_SCALE
-            on_slope = [slopes[0] / SLOPE_SCALE] if self.shape.direction else []
-            prior_root = np.array([*on_slope, on_curvature])
-        else:
-            prior_root = np.diag(np.abs(slopes).mean(axis=0))[: self.free] / SLOPE_SCALE
-        return Rectifier(slice(start, start + self.width), slopes, floor, prior_root)
+        columns = slice(start, start + self.width)
+        if not self.shape.curvature:
+            on_slope = np.diag(np.abs(slopes).mean(axis=0))[: self.free] / SLOPE_SCALE
+            return Rectifier(columns, slopes, on_slope)
+        curvatures = slopes[1:]
+        average = curvatures.mean(axis=0)
+        rows = [(curvatures - average) / np.sqrt(len(curvatures)) / VARIATION_SCALE]
+        if self.shape.direction:
+            rows.append(slopes[0] / SLOPE_SCALE)
+        rows.append(average / CURVATURE_SCALE)
+        return CurvatureRectifier(columns, slopes, np.vstack(rows), floor)
 
     def textbook(self, label: str) -> tuple[list[str], Array] | None:
         """Return names for the coefficients as R would give them, and the map from θ to them.

@@ -41,11 +41,7 @@ def test_any_latent_coefficients_give_the_shape_even_past_the_data(shape, seed, 
 def test_the_constraint_can_be_undone_and_has_the_stated_derivative(shape):
     rng = np.random.default_rng(0)
     rectifier = spline_of(shape, rng).rectifier(0, 1.0)
-    slopes = rng.normal(size=8)
-    if rectifier.floor is not None:
-        # Far below its floor, the first slope is lost to rounding.
-        slopes[0] += np.logaddexp(0, slopes[1:]) @ rectifier.floor
-    latent = rectifier.from_slopes @ slopes
+    latent = rectifier.from_slopes @ rng.normal(size=8)
     assert_allclose(rectifier.invert(rectifier.apply(latent)), latent, rtol=1e-6)
     steps = 1e-6 * np.eye(8)
     differences = rectifier.apply(latent + steps) - rectifier.apply(latent - steps)
