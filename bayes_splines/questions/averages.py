@@ -9,7 +9,7 @@ cell's rows are replaced by the few nodes of a Gaussian quadrature rule for thei
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,19 +106,25 @@ class _Average:
             repeated = cells.iloc[np.tile(np.arange(len(cells)), len(x_values))]
             table = self._table(repeated, np.repeat(x_values, len(cells)))
 
-            def eta(name: str, order: int) -> Array:
-                """One predictor or its derivative, by point, node and draw."""
-                curves = predictor_along(self._in_x, table, self.x, False, name, order)
-                curves = curves.reshape(len(x_values), len(cells), -1)
-                # A lone cell broadcasts over its nodes, and cells of one node need no copy.
-                if len(cells) not in (1, len(cell_of_node)):
-                    curves = curves[:, cell_of_node]
-                if order == 0 and name in levels:
-                    return curves + levels[name]
-                return curves
+            @cache
+            def curves(name: str, order: int) -> Array:
+                """One predictor's terms in x, or their derivative, by point, cell and draw."""
+                values = predictor_along(self._in_x, table, self.x, False, name, order)
+                return values.reshape(len(x_values), len(cells), -1)
 
-            values = self.held.combined(eta, self.x, order)
-            return np.einsum("pnd,nd->pd", values, weights)
+            def eta(nodes: slice, name: str, order: int) -> Array:
+                """One predictor or its derivative at some nodes, by point, node and draw."""
+                at_nodes = curves(name, order)[:, cell_of_node[nodes]]
+                if order == 0 and name in levels:
+                    return at_nodes + levels[name][nodes]
+                return at_nodes
+
+            # A few nodes are summed at a time, so that their arrays stay in the cache.
+            total = np.zeros((len(x_values), weights.shape[1]))
+            for nodes in row_chunks(len(weights), 4 * total.size, least=1):
+                values = self.held.combined(partial(eta, nodes), self.x, order)
+                total += np.einsum("pnd,nd->pd", values, weights[nodes])
+            return total
 
         chunks = row_chunks(len(points), 4 * weights.size, least=1)
         return np.vstack(list(in_parallel(average_at, chunks)))
