@@ -1,5 +1,6 @@
 """Scoring some training rows by fitting the model again without them."""
 
+import math
 from collections.abc import Sequence
 from typing import Protocol, Self
 
@@ -14,6 +15,8 @@ from bayes_splines.support.progress import tracked
 
 # Past so many doubtful rows, each refit leaves out several.
 MOST_REFITS = 20
+# A refit may also leave out one row in so many, which costs it next to nothing.
+_ROWS_PER_ROW_LEFT_OUT = 1000
 
 
 class Refittable(Protocol):
@@ -71,7 +74,7 @@ def with_doubtful_rows_refitted(fits: Sequence[Refittable], attempt: Attempt) ->
     validation, doubtful = attempt
     if not len(doubtful):
         return validation
-    refits = min(len(doubtful), MOST_REFITS)
+    refits = _refit_count(len(doubtful), fits[0].training.count)
     in_order = _neighbours_together(fits[0].training, doubtful)
     sound = []
     for first in tracked(range(refits), "Refitting"):
@@ -85,6 +88,16 @@ def with_doubtful_rows_refitted(fits: Sequence[Refittable], attempt: Attempt) ->
     if len(doubtful) > refits:
         remark += f" in {refits} folds"
     return validation.noting(remark).after_refits(sound)
+
+
+def _refit_count(doubtful: int, rows: int) -> int:
+    """Choose among how many refits to share the `doubtful` rows, out of so many `rows` in all.
+
+    Two rows or more get at least two refits, so that neighbours can be kept apart.
+    """
+    left_out_together = max(rows // _ROWS_PER_ROW_LEFT_OUT, 1)
+    enough = max(math.ceil(doubtful / left_out_together), 2)
+    return min(enough, doubtful, MOST_REFITS)
 
 
 def _neighbours_together(training: Training, rows: Array) -> Array:
