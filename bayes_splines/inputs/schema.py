@@ -125,7 +125,8 @@ class Schema:
     With a `typical_se`, the column of `weights` holds standard errors, which are encoded as weights
     relative to it. `units` holds any sizes of the data that the family's parameters refer to.
     Each row also has the earlier values that the `histories` name. `without_history` counts the
-    training rows that lacked some, and so were left out.
+    training rows that lacked some, and so were left out, and `incomplete` those that had a missing
+    value of their own.
     """
 
     response: str
@@ -142,6 +143,7 @@ class Schema:
     units: tuple[float, ...] = ()
     histories: tuple[History, ...] = ()
     without_history: int = 0
+    incomplete: int = 0
     nominal: bool = False
 
     @property
@@ -331,6 +333,7 @@ def read_table(data: Data, request: Request) -> tuple[Schema, Table]:
         frame = whole[kept]
 
     schema = replace(request.describe(frame), histories=histories, without_history=without_history)
+    schema = replace(schema, incomplete=incomplete_rows)
     table = schema.encode(frame).owned()
     table = table.with_values(table.values | {key: past[kept] for key, past in earlier.items()})
     return schema, frequencies.repeated(table, request.frequency, frame)

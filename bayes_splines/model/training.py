@@ -300,7 +300,12 @@ class Training:
             remarks.append(f"Coefficients are for {schema.response}.")
             remarks.append(f"Curves are the median of {schema.response_source}.")
         if schema.without_history:
-            remarks.append(f"{schema.without_history:,} rows without a whole history are left out.")
+            others = (
+                f", as are {schema.incomplete:,} with missing values" if schema.incomplete else ""
+            )
+            remarks.append(
+                f"{schema.without_history:,} rows without a whole history are left out{others}."
+            )
         if schema.typical_se is not None:
             remarks.append(
                 f"sigma is the spread of {schema.response} beyond its standard errors, which "

@@ -90,10 +90,7 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
     if regression.cells is not None:
         sentences = _hazard_likelihood(regression.cells, training)
 
-    if schema.without_history:
-        sentences.append(
-            f"We left out {schema.without_history:,} rows that lacked a whole exposure history."
-        )
+    sentences += _rows_left_out(training)
     if schema.frequency:
         sentences.append(f"Each row of the data counted as often as {schema.frequency} stated.")
     if schema.censored and not schema.events:
@@ -107,6 +104,19 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
             f"{time_index.t.name}{f' within each {within}' if within else ''}."
         )
     return sentences
+
+
+def _rows_left_out(training: Training) -> list[str]:
+    """Count the rows of the data that could not be fitted."""
+    reasons = {
+        "with missing values": training.schema.incomplete,
+        "without a whole history of the exposure": training.schema.without_history,
+    }
+    counts = []
+    for reason, count in reasons.items():
+        if count:
+            counts.append(f"{count:,} {'row' if count == 1 else 'rows'} {reason}")
+    return [f"We left out {listed(counts)}."] if counts else []
 
 
 def _hazard_likelihood(cells: TimeCells, training: Training) -> list[str]:

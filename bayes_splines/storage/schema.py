@@ -138,6 +138,7 @@ def _data(training: Training) -> Document:
         "units": schema.units,
         "histories": [_part(history, _HISTORY) for history in schema.histories],
         "without_history": schema.without_history,
+        "incomplete": schema.incomplete,
         "levels": schema.levels,
         "scale": schema.scale,
         "nominal": schema.nominal,
@@ -189,6 +190,7 @@ def _training(formula: str, data: Document) -> Training:
             for part in data["histories"]
         ),
         without_history=data["without_history"],
+        incomplete=data["incomplete"],
     )
     table = _whole(Table, data["rows"], _ROWS)
     return Training(

@@ -188,7 +188,7 @@ def _from_2(document: Document) -> Document:
     loo = document.get("loo")
     data = document["data"] | {"scale": document["data"]["levels"], "informs": False}
     data |= {"frequency": None, "events": False, "entry": None, "typical_se": None, "units": []}
-    data |= {"histories": [], "without_history": 0, "nominal": False}
+    data |= {"histories": [], "without_history": 0, "incomplete": 0, "nominal": False}
     if data["rows"] is not None:
         data["rows"] = data["rows"] | {"entry": None}
     document = _with_series_and_route(document)

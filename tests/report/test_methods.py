@@ -2,6 +2,8 @@
 
 from importlib.metadata import version
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_splines as bs
@@ -64,3 +66,12 @@ def test_a_loaded_fit_has_the_same_paragraph(tmp_path):
 def test_a_fit_by_an_earlier_release_is_not_credited_to_this_one():
     text = bs.load(ROOT / "tests/references/format_2/kind_gaussian.nc").methods()
     assert "0.3.0 or earlier" in text
+
+
+def test_every_row_that_was_left_out_is_counted():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["x", "y"])
+    data.loc[[10, 20], "x"] = np.nan
+    with pytest.warns(bs.FitWarning, match="Left out"):
+        fit = bs.fit("y ~ lag(x, 1, time=index, linear=True)", data.reset_index(), seed=1)
+    assert "to 35 observations" in fit.methods()
+    assert "2 rows with missing values and 3 rows without a whole history" in fit.methods()
