@@ -1,8 +1,9 @@
 """What every fit remembers of its training data, and the rows that it derives from them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ from bayes_splines.terms.calls import Call, Setting
 from bayes_splines.terms.design import Design
 
 
+@cache
+def _running_release() -> str:
+    return version("bayes-splines")
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
     """The formula and the data of a fit.
@@ -35,6 +41,8 @@ class Training:
     informs
         Under ar(), whether a series' rows inform predictions within it, by their level and as
         neighbours. In fits saved before format 3 they inform only forecasts.
+    release
+        The version of this package that read the data and made the fit.
     """
 
     formula: str
@@ -45,6 +53,7 @@ class Training:
     percentiles: dict[str, Array]
     periodic: tuple[str, ...]
     informs: bool = True
+    release: str = field(default_factory=_running_release)
 
     @property
     def stored(self) -> Table | None:

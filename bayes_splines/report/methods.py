@@ -1,7 +1,5 @@
 """A paragraph for the methods section of a paper, which states the model that was fitted."""
 
-from importlib.metadata import version
-
 from bayes_splines.model.regression import Regression
 from bayes_splines.model.time_cells import TimeCells
 from bayes_splines.model.training import Training
@@ -52,10 +50,9 @@ def methods_paragraph(core: BayesianCore) -> str:
 
 def _software(core: BayesianCore) -> str:
     """Say what was fitted to how many observations, and by which release."""
-    release = "0.3.0 or earlier" if _is_from_early_release(core) else version("bayes-splines")
     return (
         f"We fitted a Bayesian regression model to {core.training.count:,} observations with the "
-        f"Python package bayes_splines (version {release})."
+        f"Python package bayes_splines (version {core.training.release})."
     )
 
 

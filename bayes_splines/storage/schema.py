@@ -149,6 +149,7 @@ def _data(training: Training) -> Document:
         "percentiles": training.percentiles,
         "periodic": training.periodic,
         "informs": training.informs,
+        "release": training.release,
         "count": training.count,
         "mean_weight": training.typical_weight,
         "rows": rows,
@@ -202,6 +203,7 @@ def _training(formula: str, data: Document) -> Training:
         data["percentiles"],
         tuple(data["periodic"]),
         data["informs"],
+        data["release"],
     )
 
 

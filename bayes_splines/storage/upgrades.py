@@ -188,6 +188,7 @@ def _from_2(document: Document) -> Document:
     loo = document.get("loo")
     data = document["data"] | {"scale": document["data"]["levels"], "informs": False}
     data |= {"frequency": None, "events": False, "entry": None, "typical_se": None, "units": []}
+    data["release"] = "0.3.0 or earlier"
     data |= {"histories": [], "without_history": 0, "incomplete": 0, "nominal": False}
     if data["rows"] is not None:
         data["rows"] = data["rows"] | {"entry": None}
