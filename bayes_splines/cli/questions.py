@@ -116,14 +116,16 @@ def differs(options: Namespace) -> None:
 def lags(options: Namespace) -> None:
     """Print a lagged exposure's least risk, cumulative effect and attributable events."""
     fit = _load_for_question(options)
-    effect = fit.lags(options.predictor)
     x = _column(fit, options.predictor)
     reference = None if options.reference is None else _value(x, options.reference)
-    table = effect.cumulative(reference).table(_values(x, options.values), options.prob)
-    printed = [wrapped([effect._least_sentence(options.prob)]), table]
+    effect = fit.lags(options.predictor, reference)
+    table = effect.cumulative().table(_values(x, options.values), options.prob)
+    printed: list[object] = [table]
+    if effect._is_against_least_risk:
+        printed.insert(0, wrapped(effect._on_least_risk(options.prob)))
     if effect._can_attribute:
-        printed.append(effect.attributable(reference, options.prob))
-    _write(options, table, partial(effect.plot, reference=reference, prob=options.prob))
+        printed.append(effect.attributable(prob=options.prob))
+    _write(options, table, partial(effect.plot, prob=options.prob))
     print(*printed, sep="\n\n")
 
 

@@ -24,11 +24,11 @@ def lags(
     """Draw the cumulative effect along the exposure, and beside it the profiles of some `values`.
 
     By default the values are the exposure's 1st and 99th percentiles, but for one that is the
-    reference. Without a `reference`, the interval of the least risk is shaded.
+    reference. If that is the least risk, its interval is shaded.
     """
     left, right = layout.panels(axes, 2, size=(4.9, 3.8))
     posterior.curve(lags.cumulative(reference), left, prob=prob, legend=False)
-    if reference is None:
+    if reference is None and lags._is_against_least_risk:
         least = lags.least_risk(prob)
         ends = lags._x.positions([least.lower, least.upper])
         label = f"least risk, {style.percent(prob)} interval"

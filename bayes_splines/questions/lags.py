@@ -54,17 +54,19 @@ _DRAWS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Lags:
-    """The effect of one `lag()` term. It prints the least risk, and what the exposure accounts for.
+    """The effect of one `lag()` term. It prints a table, and what the exposure accounts for.
 
-    Each answer is against a `reference` exposure. By default that is the posterior median of the
-    `least_risk`. It may also be any value.
+    Each answer is against a `reference` exposure. By default that is the one given to `fit.lags`,
+    or else the posterior median of the `least_risk`. A straight effect has no such place, so its
+    default is zero, or the exposure in the data that is nearest to zero.
     """
 
     _posterior: Posterior
     _term: Lag
+    _reference: Any = None
 
     @classmethod
-    def of(cls, posterior: Posterior, name: str | None) -> "Lags":
+    def of(cls, posterior: Posterior, name: str | None, reference: Any = None) -> "Lags":
         """Find the formula's lag() of the exposure of this name, or else its first."""
         terms = posterior.regression.design.lags
         if not terms:
@@ -76,7 +78,7 @@ class Lags:
             )
         for term in terms:
             if name in (None, term.x.name, term.x.source.name):
-                return cls(posterior, term)
+                return cls(posterior, term, reference)
         raise unknown("exposure in lag():", str(name), [term.x.source.name for term in terms])
 
     def least_risk(self, prob: float = 0.95) -> Extremum:
@@ -183,19 +185,26 @@ class Lags:
 
     @printable
     def __repr__(self) -> str:
-        lines = [*self._term.remarks(None, 0.95), self._least_sentence(0.95)]
+        lines = [*self._term.remarks(None, 0.95), *self._on_least_risk(0.95)]
         parts = [wrapped(lines), repr(self.cumulative().table())]
         if self._can_attribute:
             parts.append(repr(self.attributable()))
         return "\n\n".join(parts)
 
-    def _least_sentence(self, prob: float) -> str:
-        """Say where the risk is least, and whether that may lie outside the range searched."""
+    def _on_least_risk(self, prob: float) -> list[str]:
+        """Say where the risk is least, if that is the reference, and how surely it is inside."""
+        if not self._is_against_least_risk:
+            return []
         least = self.least_risk(prob)
-        return (
-            f"The cumulative effect is least at {least._place()}, searching {least._searched()}. "
-            f"The probability that this is at an end of that range is {least.p_edge:.2f}."
-        )
+        return [
+            f"The cumulative effect is least at {least._place()}, searching {least._searched()}.",
+            f"The probability that this is at an end of that range is {least.p_edge:.2f}.",
+        ]
+
+    @property
+    def _is_against_least_risk(self) -> bool:
+        """Whether the default reference is the exposure of least risk."""
+        return self._reference is None and not self._term.linear
 
     @property
     def _x(self) -> Column:
@@ -262,6 +271,11 @@ class Lags:
 
     def _position(self, reference: Any) -> float:
         """The encoded exposure that a `reference` argument stands for."""
+        if reference is None:
+            reference = self._reference
+        if reference is None and self._term.linear:
+            percentiles = self._posterior.training.percentiles[self._x.key]
+            return float(np.clip(0, percentiles[0], percentiles[-1]))
         if reference is None:
             return self._least_position
         position = reference_position(self._on_link(None), reference)

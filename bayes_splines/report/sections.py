@@ -175,7 +175,9 @@ def _lag_blocks(fit: BayesianFit, x: Column, prob: float) -> list[Block]:
     caption = f"The effect summed over the lags, and at each. {_bands_are(prob)}"
     cumulative = lags.cumulative()
     table = cumulative.table(prob=prob)
-    blocks: list[Block] = [Figure.of(panels, caption), Text(lags._least_sentence(prob))]
+    blocks: list[Block] = [Figure.of(panels, caption)]
+    if lags._is_against_least_risk:
+        blocks.append(Text(" ".join(lags._on_least_risk(prob))))
     blocks.append(Grid.of_intervals(table, table.attrs["title"], float(lags._is_ratio)))
     if lags._can_attribute:
         events = lags.attributable(prob=prob)

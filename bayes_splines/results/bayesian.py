@@ -352,10 +352,11 @@ class BayesianFit(AdditiveFit):
         """
         return hazard_curve(Slice.of(self._core.posterior, at, "mu", "response"), average, grid)
 
-    def lags(self, x: str | None = None) -> Lags:
+    def lags(self, x: str | None = None, reference: Any = None) -> Lags:
         """The effect of an exposure in `lag()`: summed over the lags, at each, and on the total.
 
-        By default x is the exposure of the formula's first lag().
+        By default x is the exposure of the formula's first lag(). Effects are against the
+        `reference` exposure, which by default is that of least risk, or zero for a straight effect.
 
         Examples
         --------
@@ -367,7 +368,7 @@ class BayesianFit(AdditiveFit):
         >>> lags.profile(1, reference=0).table([1, 2])["estimate"].round().tolist()
         [2.0, 1.0]
         """
-        return Lags.of(self._core.posterior, x)
+        return Lags.of(self._core.posterior, x, reference)
 
     def group_curves(
         self,

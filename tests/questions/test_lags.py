@@ -197,3 +197,10 @@ def test_a_far_exposure_makes_the_days_after_it_extrapolated():
     with pytest.warns(bs.FitWarning):
         predicted = fit.predict(data.assign(x=data["x"].mask(data["day"] == 50, 30)))
     assert list(predicted.index[predicted["extrapolated"]]) == [50, 51, 52]
+
+
+def test_a_straight_effect_is_against_zero_unless_a_reference_is_given():
+    fit = fitted("binary")
+    assert "least" not in repr(fit.lags())
+    assert_allclose(fit.lags().cumulative().table([0]), 1)
+    assert_allclose(fit.lags("x", reference=1).attributable(), fit.lags().attributable(1))
