@@ -361,9 +361,12 @@ def _check_training_histories(
 
 def _report_without_history(lacking: int, rows: int) -> None:
     """Warn of new rows that have no whole history, or raise if none has one."""
-    remedy = "Their history is read from the new data alone, so include the rows before them."
+    remedy = (
+        "Their history is read from the new data alone, so include the rows before them, with no "
+        "gap and no missing exposure."
+    )
     if lacking and lacking == rows:
-        raise InputError(f"None of the {rows:,} rows has a whole history for lag(). {remedy}")
+        raise InputError(f"No row has a whole history for lag(). {remedy}")
     if lacking:
         warn(f"{lacking:,} of {rows:,} rows lack a whole history for lag(), and are NaN. {remedy}")
 

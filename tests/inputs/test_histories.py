@@ -93,7 +93,7 @@ def test_new_rows_take_their_history_from_the_new_data():
         predicted = fit.predict(days()[10:20].drop(columns="y"))["mean"]
     assert predicted[:3].isna().all()
     np.testing.assert_allclose(predicted[3:], fit.predict()["mean"].loc[13:19])
-    with pytest.raises(bs.InputError, match="None of the 2 rows has a whole history"):
+    with pytest.raises(bs.InputError, match="No row has a whole history"):
         fit.predict(days()[:2])
 
 
