@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayes_splines.inputs.columns import POPULATION, Column
 from bayes_splines.inputs.table import Table
+from bayes_splines.inputs.transforms import source_of
 from bayes_splines.results.core.additive import AdditiveCore
 from bayes_splines.results.core.base import BAND_COLUMNS, FitCore
 from bayes_splines.support.arrays import Array
@@ -143,7 +144,8 @@ def _partial_residuals(fit: FitCore, rows: Table, held_rows: Table) -> tuple[Arr
     rate = rows.y / rows.sizes
     pairs = [(held_rows.values[x.key], rows.values[x.key]) for x in fit.explaining]
     pairs += [(held_rows.w, rows.w), (held_rows.sizes, rows.sizes)]
-    if all(np.array_equal(*pair) for pair in pairs):
+    has_lags = bool(fit.training.schema.histories)  # The held rows have no past of their own.
+    if not has_lags and all(np.array_equal(*pair) for pair in pairs):
         return rate, False
 
     mean, sd = fit.moments(rows, rough=True) / rows.sizes
@@ -189,6 +191,8 @@ def settings(
             phrases.append(f"{column.name} = {at[column.name]}")
         else:
             phrases.append(_default_setting(fit, column, held[column.key]))
+    if any(source_of(history.x) in drawn for history in fit.training.schema.histories):
+        phrases.append("the same exposure at every lag")
     # A column that is both a number and a factor is named once.
     return list(dict.fromkeys(phrases))
 
