@@ -10,6 +10,7 @@ import scipy
 
 from bayes_splines.checks import codes, dependence, distribution, proportionality, terms
 from bayes_splines.checks.findings import BAND, Finding
+from bayes_splines.inputs.columns import Column
 from bayes_splines.loo.scores import Scores
 from bayes_splines.model import copies
 from bayes_splines.posterior.values import Posterior
@@ -89,9 +90,25 @@ class Check:
         return pd.DataFrame(columns, scipy.special.ndtri((ranks + 0.5) / count))
 
     def autocorrelation(self) -> pd.Series:
-        """The residuals' autocorrelation at lags up to 20, in order of the first predictor."""
+        """The residuals' autocorrelation at lags up to 20.
+
+        They are in order of any series and its time, and otherwise of the first predictor.
+        """
+        values = self._posterior.training.table.values
+        keys = pd.DataFrame({column.key: values[column.key] for column in self._ordering})
+        ranks = keys.groupby(list(keys)).ngroup().to_numpy()
         lags = np.arange(1, min(21, len(self._x) // 2))
-        return pd.Series(dependence.correlations(self._x, self._residuals, lags), lags)
+        return pd.Series(dependence.correlations(ranks, self._residuals, lags), lags)
+
+    @property
+    def _ordering(self) -> tuple[Column, ...]:
+        """The columns by which residuals are sorted for their autocorrelation, with time last."""
+        design = self._posterior.regression.design
+        if design.time_index:
+            return *design.time_index.by, design.time_index.t
+        if design.lags:
+            return *design.lags[0].by, design.lags[0].time
+        return (self._posterior.training.first_covariate,)
 
     @property
     def _x(self) -> Array:

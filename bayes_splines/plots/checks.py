@@ -77,6 +77,6 @@ def diagnostics(check: Check, axes: Panels | None = None) -> "list[Axes]":
     correlations = check.autocorrelation()
     lags.vlines(correlations.index, 0, correlations, GREY, linewidth=2)
     lags.axhspan(-two_errors, two_errors, **_EXPECTED)
-    lags.set(xlabel=style.plain(f"lag along {column.name}"), ylabel="autocorrelation")
+    lags.set(xlabel=style.plain(f"lag along {check._ordering[-1].name}"), ylabel="autocorrelation")
     lags.set_xticks(correlations.index[4::5])
     return [along_x, coverage, normal, lags]

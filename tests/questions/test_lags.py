@@ -204,3 +204,9 @@ def test_a_straight_effect_is_against_zero_unless_a_reference_is_given():
     assert "least" not in repr(fit.lags())
     assert_allclose(fit.lags().cumulative().table([0]), 1)
     assert_allclose(fit.lags("x", reference=1).attributable(), fit.lags().attributable(1))
+
+
+def test_residuals_are_correlated_along_the_time_and_not_the_exposure():
+    drifting = DATA.assign(y=np.sin(DATA["day"] / 5))
+    fit = bayes("y ~ lag(x, 2, time=day, linear=True)", drifting, errors="independent")
+    assert fit.check().autocorrelation()[1] > 0.9
