@@ -33,7 +33,8 @@ def smoothing(fit: BayesianFit, axes: Panels | None = None) -> "list[Axes]":
         lam_histogram(left, fit, position, colour, style.plain(label))
         edf = fit._core.draws["edf"][:, position]
         right.hist(edf, _BINS, density=True, color=colour, alpha=0.55)
-    left.set(xlabel="λ = σ²/τ²", ylabel="posterior density of log₁₀ λ")
+    definition = "λ = σ²/τ²" if fit._core.family.scale else "λ = 1/τ²"
+    left.set(xlabel=definition, ylabel="posterior density of log₁₀ λ")
     right.set(xlabel="effective degrees of freedom of the smooth", ylabel="posterior density")
     layout.legend(left)
     return [left, right]
