@@ -1,5 +1,6 @@
 """The figure of a model's terms, with a panel for the effect of each."""
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,6 +35,10 @@ _RUG_CELLS = 500
 _MOST_LEVEL_LETTERS = 30
 # The height of the rug, as a share of the panel's.
 _RUG_HEIGHT = 0.015
+
+# With more panels than this they are small, and a label of y holds only so many letters to a line.
+_MOST_LARGE_PANELS = 2
+_SMALL_LABEL_WIDTH = 30
 
 
 def terms(
@@ -85,6 +90,10 @@ def terms(
             same_scale.setdefault(effect.parameter.name, []).append(ax)
         elif x is not None:
             same_scale.setdefault(effect.term, []).append(ax)
+
+    if len(panels) > _MOST_LARGE_PANELS:
+        for ax in with_lines:
+            ax.set_ylabel(textwrap.fill(ax.get_ylabel(), _SMALL_LABEL_WIDTH))
 
     for first, *others in same_scale.values():
         for ax in others:
