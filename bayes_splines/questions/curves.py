@@ -335,7 +335,7 @@ class Curve:
         return partial(_quotient, self._function, other._function)
 
     def _round_points(self) -> Array:
-        """A few encoded x across the data, which are round numbers unless x is a time."""
+        """A few encoded x across the data, which are round numbers or, for long times, whole days."""
         from matplotlib.ticker import MaxNLocator
 
         start, end = self._observed._shown_span
@@ -346,6 +346,8 @@ class Curve:
             )
             ticks = np.array([float(f"{tick:.12g}") for tick in ticks])
             points = ticks[(start <= ticks) & (ticks <= end)]
+        if self.x.kind == "time" and end - start > _TABLE_STEPS:
+            points = np.linspace(np.ceil(start), np.floor(end), _TABLE_STEPS + 1).round()
         if self._against is not None:
             points = np.union1d(points, [self._against.position])
         return points
