@@ -77,7 +77,7 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
         features.append(f"{schema.size} as the {meaning}")
     if schema.typical_se is not None:
         features.append(
-            f"a squared scale of σ² plus the square of the known error {schema.weights}"
+            f"a squared scale of σ² plus the square of the standard error {schema.weights}"
         )
     elif schema.weights:
         features.append(f"a variance inversely proportional to {schema.weights}")
@@ -87,6 +87,10 @@ def _likelihood(regression: Regression, training: Training) -> list[str]:
     if regression.cells is not None:
         sentences = _hazard_likelihood(regression.cells, training)
 
+    if schema.typical_se is not None:
+        sentences.append(
+            "So σ was the heterogeneity between studies, as in a random-effects model."
+        )
     sentences += _rows_left_out(training)
     if schema.frequency:
         sentences.append(f"Each row of the data counted as often as {schema.frequency} stated.")
@@ -136,6 +140,10 @@ def _predictors(regression: Regression) -> list[str]:
         sentences.append(
             "Each level had such a predictor, and they summed to zero. The priors below are those "
             "of the log odds between any two levels, so no level was a reference."
+        )
+    if regression.design.lags:
+        sentences.append(
+            "This is a penalized distributed lag model (Gasparrini, Armstrong and Kenward 2010)."
         )
     for parameter, design in regression.modelled[1:]:
         scale = "" if parameter.link is IDENTITY else f", with a {parameter.link.name} link,"

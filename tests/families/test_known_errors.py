@@ -82,7 +82,7 @@ def test_a_fit_gives_its_errors_back_and_survives_saving(tmp_path):
     fit.save(tmp_path / "fit.nc")
     again = bs.load(tmp_path / "fit.nc")
     assert again.predict().equals(fit.predict())
-    assert "the square of the known error error" in again.methods()
+    assert "the square of the standard error error" in again.methods()
     sizes = again.plot().collections[0].get_sizes()
     assert sizes.argmax() == BCG["error"].argmin()
 
