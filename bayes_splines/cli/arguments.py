@@ -305,7 +305,7 @@ def _add_lags(subcommands: Subcommands) -> None:
     command.add_argument(
         "--reference",
         metavar="VALUE",
-        help="the exposure to compare with (default: that of least risk, or 0 for a straight effect)",
+        help="the exposure to compare with (default: that of least risk, or 0 for a line)",
     )
     _add_values(command, "the exposures to tabulate (default: round numbers across the data)")
 

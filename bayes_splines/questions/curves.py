@@ -335,7 +335,7 @@ class Curve:
         return partial(_quotient, self._function, other._function)
 
     def _round_points(self) -> Array:
-        """A few encoded x across the data, which are round numbers or, for long times, whole days."""
+        """A few encoded x across the data, which are round numbers or, for dates, whole days."""
         from matplotlib.ticker import MaxNLocator
 
         start, end = self._observed._shown_span

@@ -100,9 +100,9 @@ def test_steps_in_single_precision_change_nothing(monkeypatch):
 
     kinds, advance = set(), chains.Chains.advance
 
-    def watched(self, step, careful):
+    def watched(self, *arguments):
         kinds.add(self.place.q.dtype.name)
-        return advance(self, step, careful)
+        return advance(self, *arguments)
 
     monkeypatch.setattr(chains.Chains, "advance", watched)
     single = fit()

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import bayes_splines as bs
 from bayes_splines.terms import TERMS
+from bayes_splines.terms.lag import Lag
 from bayes_splines.terms.smooth import Smooth
 from tests.cases import SIMULATED, bayes
 
@@ -53,7 +54,7 @@ def test_columns_match_the_penalty_and_their_own_derivatives(text):
     assert term.columns(table).shape == (len(table), term.width)
     assert_allclose(term.columns(table.take(slice(3, 4))), term.columns(table)[3:4])
     for x in (each.key for each in term.predictors if not each.categorical):
-        moving = getattr(term, "keys_by_lag", [x])  # An exposure moves at every lag.
+        moving = term.keys if isinstance(term, Lag) else [x]  # An exposure moves at every lag.
         below, above = (
             term.columns(
                 table.with_values(table.values | {key: table.values[key] + step for key in moving})
