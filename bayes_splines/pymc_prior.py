@@ -207,8 +207,7 @@ def _curve(
         penalized = _partly_centred(name, sd, information) @ rotation
         theta = pt.concatenate([theta, penalized], axis=1)
     if rectifier and smooth.shape.curvature:
-        # The prior's first rows limit how much the log curvature varies, and so tame τ's long tail.
-        variation = theta @ rectifier.prior_root[: smooth.width - 1].T
+        variation = theta @ rectifier.variation_root.T
         pm.Potential(f"{name}_variation", -(variation**2).sum() / 2)
     if rectifier:
         theta = rectifier.apply(theta, Library(pt.softplus, pt.exp, pt.concatenate))

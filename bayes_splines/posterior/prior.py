@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from bayes_splines.latent.problem import Problem
+from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.priors import Prior
 from bayes_splines.samplers.draws import Draws
@@ -63,23 +63,43 @@ def _draw_penalized(
     normal with the diagonal precision Σⱼ sⱼ / τⱼ², and any pairs have a uniform correlation.
     """
     predictor = problem.predictors[name]
-    uniform = rng.uniform(size=(result.draws.count, len(predictor.penalty)))
-    tau = predictor.tau_prior.quantile(uniform)
+    unit = np.ones((result.draws.count, 1))
     if predictor.relative:
         log_scale = result.coefficients(str(problem.family.scale))[:, :1]
-        tau *= np.exp(log_scale) / np.sqrt(problem.typical_weight)
+        unit = np.exp(log_scale) / np.sqrt(problem.typical_weight)
 
     penalty = result.regression.whole_penalty(name)
     theta = result.draws.coefficients(predictor.parameter)
     latent = predictor.on_dense(predictor.latent, theta)
-    sd = penalty.precision(tau**-2)[:, penalty.penalized] ** -0.5
-    latent[:, penalty.penalized] = sd * rng.standard_normal(sd.shape)
+    tau = np.empty((len(latent), len(predictor.penalty)))
+    pending = np.arange(len(latent))
+    while len(pending):
+        tau[pending] = unit[pending] * predictor.tau_prior.quantile(
+            rng.uniform(size=tau[pending].shape)
+        )
+        sd = penalty.precision(tau[pending] ** -2)[:, penalty.penalized] ** -0.5
+        latent[np.ix_(pending, penalty.penalized)] = sd * rng.standard_normal(sd.shape)
+        pending = pending[_rejected(predictor, latent[pending], rng)]
     if penalty.pairs:
         correlations = result.correlations(name)
         correlations[:] = rng.uniform(-1, 1, correlations.shape)
         latent = penalty.correlated(latent, tau**-2, correlations)
     theta[:] = predictor.on_dense(predictor.rectified, latent)
     return tau
+
+
+def _rejected(predictor: Predictor, latent: Array, rng: np.random.Generator) -> Array:
+    """Mark the draws to be made again, so that a convex curve's further prior is respected.
+
+    That prior multiplies the density by exp(−½ ‖Lz‖²), which is the chance that a draw is kept.
+    """
+    dense = predictor.groups.others(latent) if predictor.groups else latent
+    squares = np.zeros(len(latent))
+    for rectifier in predictor.rectifiers:
+        squares += ((dense[:, rectifier.columns] @ rectifier.variation_root.T) ** 2).sum(axis=1)
+    if not squares.any():
+        return np.zeros(len(latent), dtype=bool)
+    return rng.uniform(size=len(latent)) > np.exp(-squares / 2)
 
 
 def improper(posterior: Posterior) -> list[str]:

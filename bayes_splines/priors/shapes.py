@@ -70,6 +70,11 @@ class Rectifier:
         """What tells this constraint's formula from that of another."""
         return "monotone"
 
+    @property
+    def variation_root(self) -> Array:
+        """Those rows of `prior_root` that act on the penalized coefficients. Here there are none."""
+        return self.prior_root[:0]
+
     def apply(self, latent: Any, library: Library = _NUMPY) -> Any:
         """The shaped coefficients θ, for an array or a tensor z along the last axis."""
         slopes = self._constrained(latent @ library.numbers(self.slopes.T), library)
@@ -133,6 +138,11 @@ class CurvatureRectifier(Rectifier):
     @property
     def form(self) -> str:
         return "curved" if self.floor is None else "curved and monotone"
+
+    @property
+    def variation_root(self) -> Array:
+        """The prior's first rows, one for each curvature, which limit how much their logs vary."""
+        return self.prior_root[: len(self.slopes) - 1]
 
     def _constrained(self, slopes: Any, library: Library) -> Any:
         slope = slopes[..., :1]

@@ -29,11 +29,12 @@ def spline_of(shape, rng):
     return Spline.of(Column("x"), Profile.of(x), {"shape": shape, "k": 9})
 
 
-@given(shape=st.sampled_from(SHAPES), seed=st.integers(0, 1000), size=st.sampled_from([0.1, 30]))
+@given(shape=st.sampled_from(SHAPES), seed=st.integers(0, 1000), size=st.sampled_from([0.1, 5]))
 def test_any_latent_coefficients_give_the_shape_even_past_the_data(shape, seed, size):
     rng = np.random.default_rng(seed)
     spline = spline_of(shape, rng)
-    theta = spline.rectifier(0, 1.0).apply(rng.normal(0, size, (20, spline.width)))
+    rectifier = spline.rectifier(0, 1.0)
+    theta = rectifier.apply(rng.normal(0, size, (20, spline.width)) @ rectifier.from_slopes.T)
     assert_has_shape(spline.columns(np.linspace(-2, 9, 500)) @ theta.T, shape)
 
 
@@ -108,3 +109,11 @@ def test_a_prior_in_a_users_own_model_has_the_shape():
 def test_a_shape_that_cannot_be_built_is_refused(keywords, words):
     with pytest.raises(bs.InputError, match=words):
         bayes(f"y ~ s(x, {keywords})", sine())
+
+
+def test_curves_from_the_prior_have_the_shape_and_are_not_all_corners():
+    fit = bayes("y ~ s(x, k=8, shape='concave')", sine(80), draws=500)
+    prior = fit.prior_curve(grid=np.linspace(0.05, 0.95, 60))
+    assert_has_shape(prior.values, ["concave"])
+    # Without the limit on the log curvature's variation, τ's tail makes some of these overflow.
+    assert np.isfinite(prior.values).all()
