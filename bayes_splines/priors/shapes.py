@@ -72,7 +72,7 @@ class Rectifier:
 
     @property
     def variation_root(self) -> Array:
-        """Those rows of `prior_root` that act on the penalized coefficients. Here there are none."""
+        """Those rows of `prior_root` that act on penalized coefficients. Here there are none."""
         return self.prior_root[:0]
 
     def apply(self, latent: Any, library: Library = _NUMPY) -> Any:
