@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # So many rows, spread evenly through their risks, stand for all of them in a standardized curve.
-_MOST_ROWS = 500
+_MOST_ROWS = 1000
 # In each draw, so many nodes stand for the log risks of a pattern's rows. For log risks that span
 # ±4, the error in the survival is under 0.001.
 _NODES = 12
