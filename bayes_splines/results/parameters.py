@@ -21,7 +21,11 @@ def parameter_table(posterior: Posterior, prob: float) -> pd.DataFrame:
     draws = posterior.draws
     hyperparameters = _hyperparameters(posterior)
     coefficient_names, coefficients = parametric(posterior)
-    names = [*hyperparameters, *coefficient_names]
+    # A predictor may have the name of a parameter, such as "power" or "zero".
+    names = [
+        f"{name} (parameter)" if name in coefficient_names else name for name in hyperparameters
+    ]
+    names += coefficient_names
     by_chain = np.stack([*hyperparameters.values(), *np.moveaxis(coefficients, -1, 0)], axis=-1)
     pooled = by_chain.reshape(draws.count, -1)
 

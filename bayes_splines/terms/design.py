@@ -32,7 +32,7 @@ from bayes_splines.terms.views import Reading
 # Fewer random effects than this are quicker as ordinary columns.
 INDEXED_FROM = 100
 # The names of parameters that a summary lists beside the coefficients.
-_RESERVED = ("Intercept", "sigma", "nu", "power", "phi")
+_RESERVED = ("Intercept", "sigma", "nu")
 
 
 @dataclass(frozen=True, eq=False)

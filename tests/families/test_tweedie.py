@@ -118,3 +118,13 @@ def test_it_is_ranked_beside_a_hurdle_model():
 def test_a_response_that_it_cannot_fit_is_refused(y, words):
     with pytest.raises(bs.InputError, match=words):
         bayes("y ~ x", {"x": range(5), "y": y}, family="tweedie")
+
+
+@pytest.mark.parametrize("family", ["tweedie", "gaussian"])
+def test_a_predictor_named_power_keeps_its_name_and_its_own_row(family):
+    rng = np.random.default_rng(0)
+    data = {"power": rng.normal(size=80), "y": rng.gamma(rng.poisson(2, 80))}
+    summary = bayes("y ~ power", data, family=family).summary()
+    assert abs(summary.loc["power", "median"]) < 0.5
+    if family == "tweedie":
+        assert summary.loc["power (parameter)", "median"] > 1.05
