@@ -210,7 +210,7 @@ def _curve(
         variation = theta @ rectifier.variation_root.T
         pm.Potential(f"{name}_variation", -(variation**2).sum() / 2)
     if rectifier:
-        theta = rectifier.apply(theta, Library(pt.softplus, pt.exp, pt.concatenate))
+        theta = rectifier.apply(theta, Library(pt.softplus, pt.concatenate))
     return _Spline(smooth, theta, factor)
 
 

@@ -20,6 +20,10 @@ CURVATURE_SCALE = 4.0
 # The scale of a further normal prior on the log curvature's root mean square about that average.
 # Without it, τ's long tail gives curves that are all corners, among which chains stick.
 VARIATION_SCALE = 4.0
+# Past this curvature its exponential turns straight, which spares the chains a steep wall. A curve
+# that is also monotone has its curvatures bounded by its slope, so its knee is out of reach.
+_KNEE = 10.0
+_FAR_KNEE = 1e5
 # Rounding can leave a flat stretch with a slope of zero or less, which has no inverse.
 _LEAST_SLOPE = 1e-12
 
@@ -28,12 +32,11 @@ class Library(NamedTuple):
     """The functions that a shape needs, for arrays or for tensors. `numbers` wraps a constant."""
 
     softplus: Callable[..., Any]
-    exp: Callable[..., Any]
     concatenate: Callable[..., Any]
     numbers: Callable[[Array], Any] = np.asarray
 
 
-_NUMPY = Library(softplus, np.exp, np.concatenate)
+_NUMPY = Library(softplus, np.concatenate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +126,9 @@ class Rectifier:
 
 @dataclass(frozen=True, eq=False)
 class CurvatureRectifier(Rectifier):
-    """Makes a spline convex or concave, by taking the exponential of its latent curvatures.
+    """Makes a spline convex or concave, by passing its latent curvatures b through an exponential.
+
+        c = K softplus(b − log K), which is exp(b) while c is well below the knee K
 
     The first of the "slopes" is the spline's average slope, and the others are its curvatures c. So
     it is their log that is smooth, and a curve can turn in one place and run straight in another.
@@ -144,9 +149,13 @@ class CurvatureRectifier(Rectifier):
         """The prior's first rows, one for each curvature, which limit how much their logs vary."""
         return self.prior_root[: len(self.slopes) - 1]
 
+    @property
+    def _knee(self) -> float:
+        return _KNEE if self.floor is None else _FAR_KNEE
+
     def _constrained(self, slopes: Any, library: Library) -> Any:
         slope = slopes[..., :1]
-        curvatures = library.exp(slopes[..., 1:])
+        curvatures = self._knee * library.softplus(slopes[..., 1:] - np.log(self._knee))
         if self.floor is not None:
             slope = library.softplus(slope)
             least = curvatures @ library.numbers(self.floor[:, None])
@@ -159,13 +168,15 @@ class CurvatureRectifier(Rectifier):
             share = 1 - curvatures @ self.floor[:, None] / slope
             curvatures = curvatures / np.maximum(share, _LEAST_SLOPE)
             slope = _inverse_softplus(slope)
-        return np.concatenate([slope, np.log(np.maximum(curvatures, _LEAST_SLOPE))], axis=-1)
+        latent = _inverse_softplus(curvatures / self._knee) + np.log(self._knee)
+        return np.concatenate([slope, latent], axis=-1)
 
     def _backward(self, slopes: Array, gradient: Array) -> Array:
-        """Apply the chain rule through c = exp(latent), and through any c s/(s + floor · c)."""
+        """Apply the chain rule through c = K softplus(b − log K), and any c s/(s + floor · c)."""
         slope_gradient, curvatures_gradient = np.split(gradient, [1], axis=-1)
-        curvatures = np.exp(slopes[..., 1:])
+        past_knee = slopes[..., 1:] - np.log(self._knee)
         if self.floor is not None:
+            curvatures = self._knee * softplus(past_knee)
             slope = softplus(slopes[..., :1])
             total = slope + curvatures @ self.floor[:, None]
             share = slope / total
@@ -173,12 +184,13 @@ class CurvatureRectifier(Rectifier):
             slope_gradient = slope_gradient + via_share * (1 - share)
             slope_gradient *= scipy.special.expit(slopes[..., :1])
             curvatures_gradient = share * (curvatures_gradient - via_share * self.floor)
-        return np.concatenate([slope_gradient, curvatures_gradient * curvatures], axis=-1)
+        latent_gradient = curvatures_gradient * self._knee * scipy.special.expit(past_knee)
+        return np.concatenate([slope_gradient, latent_gradient], axis=-1)
 
     def _relative_bend(self, slopes: Array) -> Array:
-        """h″/h′ is 1 for the exponential, and 0 for a slope that passes unchanged."""
+        """h″/h′ is 1 − logistic for a softplus, and 0 for a slope that passes unchanged."""
         of_slope = 0.0 if self.floor is None else scipy.special.expit(-slopes[0])
-        return np.append(of_slope, np.ones(len(slopes) - 1))
+        return np.append(of_slope, scipy.special.expit(np.log(self._knee) - slopes[1:]))
 
 
 def _inverse_softplus(positive: Array) -> Array:

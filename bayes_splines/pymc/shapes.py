@@ -23,9 +23,9 @@ def shaped_coefficients(built: Built, predictor: Predictor, latent: Tensor) -> T
     """Map latent coefficients to those of shaped splines: θ = S⁻¹ softplus(S latent).
 
     S gives the slopes of a spline's control polygon. For a convex spline it gives their changes,
-    which pass through exp instead. Other terms' coefficients pass unchanged.
+    for which `CurvatureRectifier` has the formula. Other terms' coefficients pass unchanged.
     """
-    library = Library(pt.softplus, pt.exp, pt.concatenate, built.numbers)
+    library = Library(pt.softplus, pt.concatenate, built.numbers)
     theta = latent
     for curve in predictor.rectifiers:
         shaped = curve.apply(latent[curve.columns], library)
