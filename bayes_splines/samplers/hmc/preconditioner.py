@@ -301,7 +301,9 @@ def _geometric_root(draws: Array, gradients: Array) -> Array:
     correlated coordinates by it.
     """
     ridge = VARIANCE_FLOOR * np.eye(draws.shape[1])
-    lower = np.linalg.cholesky(np.cov(draws.T) + ridge)
+    # One chain far from the rest makes the covariance singular but for rounding.
+    against_rounding = np.diag(_LEAST_EIGENVALUE_SHARE * draws.var(axis=0))
+    lower = np.linalg.cholesky(np.cov(draws.T) + ridge + against_rounding)
     eigenvalues, vectors = np.linalg.eigh(lower.T @ (np.cov(gradients.T) + ridge) @ lower)
     floor = _LEAST_EIGENVALUE + _LEAST_EIGENVALUE_SHARE * eigenvalues[-1]
     return (lower @ vectors * np.maximum(eigenvalues, floor) ** -0.25).T
