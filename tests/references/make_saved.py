@@ -148,8 +148,9 @@ def main():
     for name, make in cases().items():
         if (stem := name.replace(" ", "_")) not in found:
             fit = make(SIMULATED[::10])
-            fit.save(folder / f"{stem}.nc")
+            # The answers come first, so that the file holds any scores that took refits.
             found[stem] = answers(fit)
+            fit.save(folder / f"{stem}.nc")
             record.write_text(json.dumps(found))
 
 
