@@ -18,6 +18,8 @@ from tests.cases import MOTORCYCLE, ROOT, motorcycle_fit
 from tests.references.make_saved import answers
 
 SAVED = sorted((ROOT / "tests/references").glob("format_*/*.nc"))
+# The frozen fits have few draws, so some hold scores whose refits mixed poorly, and say so.
+with_short_refits = pytest.mark.filterwarnings("ignore:The sampler diverged or mixed poorly in")
 
 
 @pytest.fixture
@@ -26,6 +28,7 @@ def path(tmp_path):
     return tmp_path / "fit.nc"
 
 
+@with_short_refits
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_released_format_opens(saved):
     expected, found = (
@@ -36,6 +39,7 @@ def test_every_released_format_opens(saved):
         assert_allclose(found[name], values, rtol=1e-6)
 
 
+@with_short_refits
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_an_upgraded_fit_saves_again(saved, path):
     fit = bs.load(saved)
@@ -44,6 +48,7 @@ def test_an_upgraded_fit_saves_again(saved, path):
 
 
 @pytest.mark.filterwarnings("ignore:This fit kept no rows")
+@with_short_refits
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_an_old_fit_keeps_its_draws_and_its_methods(saved):
     fit = bs.load(saved)
