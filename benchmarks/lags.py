@@ -16,7 +16,7 @@ import bayes_splines as bs
 from benchmarks import studies
 from benchmarks.peers import r_command
 from benchmarks.simulation import ar1
-from benchmarks.special import covered
+from benchmarks.studies import covered
 from benchmarks.tables import print_header, print_row, verdict
 
 DAYS = 1500

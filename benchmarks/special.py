@@ -10,6 +10,7 @@ import scipy
 
 from benchmarks import studies
 from benchmarks.simulation import LEVELS, POWER, level_log_odds, response
+from benchmarks.studies import covered
 from benchmarks.tables import print_header, print_row
 
 GRID = np.linspace(0.025, 0.975, 20)
@@ -29,11 +30,6 @@ def random_curve(rng):
     """A wave of a half to two cycles, on a slope."""
     cycles, phase, slope = rng.uniform([0.5, 0, -1], [2, 2 * np.pi, 1])
     return lambda x: 0.7 * np.sin(2 * np.pi * cycles * x + phase) + slope * (x - 0.5)
-
-
-def covered(curve, truth) -> float:
-    band = curve.band()
-    return np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
 
 
 def holds(fit, name: str, truth: float) -> bool:

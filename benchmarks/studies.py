@@ -53,6 +53,12 @@ def quick_fit(formula: str, data, draws: int = 100, **keywords) -> bs.BayesianFi
     return bs.fit(formula, data, draws=draws, chains=1, seed=1, progress=False, **keywords)
 
 
+def covered(curve: bs.Curve, truth: np.ndarray) -> float:
+    """The share of a curve's points at which its 95% band holds the truth."""
+    band = curve.band()
+    return np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
+
+
 def column_mean(rows: pd.DataFrame, column: str) -> float:
     """The mean, which is NaN if every set failed."""
     return float(rows[column].mean()) if len(rows) else np.nan

@@ -15,6 +15,7 @@ import bayes_splines as bs
 from benchmarks import studies
 from benchmarks.peers.mgcv import Mgcv
 from benchmarks.real_models import dataset
+from benchmarks.studies import covered
 from benchmarks.tables import print_header, print_row, verdict
 
 TIMES = np.append(0, np.geomspace(1e-9, 60, 4000))
@@ -52,11 +53,6 @@ def simulate(baseline: str, censored: float, rows: int, seed: int) -> pd.DataFra
 
 def hazard_fit(formula: str, data: pd.DataFrame, draws: int = 400) -> bs.BayesianFit:
     return studies.quick_fit(formula, data, draws, family="hazard", event="event")
-
-
-def covered(curve: bs.Curve, truth: np.ndarray) -> float:
-    band = curve.band()
-    return np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
 
 
 def measure(baseline: str, censored: float, seed: int) -> list[dict]:
