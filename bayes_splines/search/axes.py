@@ -52,20 +52,32 @@ def to_log_axis(candidate: Candidate, name: str, term: Tunable) -> Move | None:
     half_is_empty = np.diff(profile.landmarks).max() > extent / 2
     log_unit = candidate.log_unit(name)
     linear_log_evidence = cells.fit(term, log_unit).log_evidence
-    label = candidate.regression.family.parameter(name).qualified(term.label)
     proposals = []
     for origin in _origins(profile):
         logged = term.rebuilt(profiles, axis="log", origin=origin)
-        assert logged.axis is not None
         log_odds = moves.LOG_AXIS_ACROSS_A_GAP if half_is_empty else moves.LOG_AXIS
         if profile.lower > 0 and origin != 0:
             # Plain log x is possible and easier to read, so a shifted log gets lower prior odds.
             log_odds += moves.OTHER_ORIGIN
         log_bayes_factor = cells.fit(logged, log_unit).log_evidence - linear_log_evidence
-        rise = log_bayes_factor + log_odds
-        meaning = f"{label} is smooth along {logged.axis.describe(term.predictors[0].name)}"
-        proposals.append(Move("axis", name, term, logged, log_odds, rise, meaning, "axis='linear'"))
+        proposals.append(change_of_axis(candidate, name, term, logged, log_odds, log_bayes_factor))
     return max(proposals, key=lambda move: move.promise)
+
+
+def change_of_axis(
+    candidate: Candidate,
+    name: str,
+    term: Smooth,
+    logged: Smooth,
+    log_odds: float,
+    log_bayes_factor: float,
+) -> Move:
+    """State the move from a smooth to one on a log axis, given its prior odds and its evidence."""
+    assert logged.axis is not None
+    label = candidate.regression.family.parameter(name).qualified(term.label)
+    rise = log_bayes_factor + log_odds
+    meaning = f"{label} is smooth along {logged.axis.describe(term.predictors[0].name)}"
+    return Move("axis", name, term, logged, log_odds, rise, meaning, "axis='linear'")
 
 
 def suits_a_log_axis(term: Smooth, profiles: Mapping[str, Profile]) -> bool:

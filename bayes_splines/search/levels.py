@@ -8,7 +8,10 @@ from bayes_splines.search.moves import Move
 from bayes_splines.support import limits
 from bayes_splines.terms.random_effect import RandomEffect
 from bayes_splines.terms.smooth import Smooth
-from bayes_splines.terms.tunable import Tunable, stated_size
+from bayes_splines.terms.tunable import Tunable
+
+# The estimated log Bayes factor that makes the search fit a move in full.
+_ALWAYS_FITTED = np.inf
 
 
 def to_larger_basis(
@@ -35,9 +38,7 @@ def to_larger_basis(
     larger = larger_terms[-1]
     if (design.width + larger.width - term.width) * len(column_edf) > limits.COEFFICIENTS:
         return None
-    log_odds = moves.EACH_DOUBLING * np.log2(larger.width / term.width)
-    meaning = f"{term.label} needs a larger basis, so it has k = {stated_size(larger)}"
-    return Move("size", name, term, larger, log_odds, np.inf, meaning, f"k={stated_size(term)}")
+    return sizes.growth(candidate, name, term, larger, _ALWAYS_FITTED)
 
 
 def to_log_axis(candidate: Candidate, name: str, term: Tunable) -> Move | None:
@@ -46,6 +47,4 @@ def to_log_axis(candidate: Candidate, name: str, term: Tunable) -> Move | None:
     if not isinstance(term, Smooth) or not axes.suits_a_log_axis(term, profiles):
         return None
     logged = term.rebuilt(profiles, axis="log")
-    assert logged.axis is not None
-    meaning = f"{term.label} is smooth along {logged.axis.describe(term.predictors[0].name)}"
-    return Move("axis", name, term, logged, moves.LOG_AXIS, np.inf, meaning, "axis='linear'")
+    return axes.change_of_axis(candidate, name, term, logged, moves.LOG_AXIS, _ALWAYS_FITTED)

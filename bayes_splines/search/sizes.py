@@ -83,19 +83,14 @@ def to_larger_basis(
     # The scale of the prior on the smoothing sd, so that trial fits have the whole model's prior.
     log_unit = candidate.log_unit(name)
     current_log_evidence = cells.fit(term, log_unit).log_evidence
-    label = candidate.regression.family.parameter(name).qualified(term.label)
-    override = f"k={stated_size(term)}"
 
     best = None
     best_rise = 0.0
     while larger_terms:
         proposals = []
         for larger in larger_terms:
-            log_odds = moves.EACH_DOUBLING * np.log2(larger.width / term.width)
             log_bayes_factor = cells.fit(larger, log_unit).log_evidence - current_log_evidence
-            rise = log_bayes_factor + log_odds
-            meaning = f"{label} needs a larger basis, so it has k = {stated_size(larger)}"
-            proposals.append(Move("size", name, term, larger, log_odds, rise, meaning, override))
+            proposals.append(growth(candidate, name, term, larger, log_bayes_factor))
         step = max(proposals, key=lambda move: move.promise)
         if step.promise <= best_rise:
             break
@@ -138,6 +133,17 @@ def to_wave(candidate: Candidate, name: str, term: Tunable) -> Move | None:
     meaning = f"{term.label} oscillates regularly, so its amplitude is penalized, not its curvature"
     override = "penalty='curvature'"  # What a user would write to undo the move.
     return Move("wave", name, term, wave, moves.OTHER_PENALTY, rise, meaning, override)
+
+
+def growth(
+    candidate: Candidate, name: str, term: Tunable, larger: Tunable, log_bayes_factor: float
+) -> Move:
+    """State the move from a term to a `larger` one, given an estimate of its log Bayes factor."""
+    label = candidate.regression.family.parameter(name).qualified(term.label)
+    log_odds = moves.EACH_DOUBLING * np.log2(larger.width / term.width)
+    rise = log_bayes_factor + log_odds
+    meaning = f"{label} needs a larger basis, so it has k = {stated_size(larger)}"
+    return Move("size", name, term, larger, log_odds, rise, meaning, f"k={stated_size(term)}")
 
 
 def _larger_splines(
