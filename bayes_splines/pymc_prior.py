@@ -13,7 +13,7 @@ from bayes_splines.inputs.profile import Profile
 from bayes_splines.inputs.schema import Schema
 from bayes_splines.inputs.table import Table
 from bayes_splines.priors import HalfCauchy, Prior
-from bayes_splines.priors.shapes import Library
+from bayes_splines.priors.shapes import CurvatureRectifier, Library
 from bayes_splines.support.arrays import Array
 from bayes_splines.terms import TERMS
 from bayes_splines.terms.calls import Call, Setting
@@ -194,7 +194,7 @@ def _curve(
 
     rectifier = smooth.rectifier(0, scale) if smooth.shape else None
     free_scales = np.full(smooth.free, 2.5 * scale)
-    if rectifier and smooth.shape.curvature:
+    if isinstance(rectifier, CurvatureRectifier):
         # The second free column is a parabola, whose coefficient sets the log of the curvature.
         free_scales[1] = 1 / abs(rectifier.prior_root[-1, 1])
     theta = pm.StudentT(f"{name}_line", nu=3, sigma=free_scales, shape=(curves, smooth.free))
@@ -206,7 +206,7 @@ def _curve(
         sd = distribution(f"{name}_tau", tau, shape=shape).reshape((curves, 1))
         penalized = _partly_centred(name, sd, information) @ rotation
         theta = pt.concatenate([theta, penalized], axis=1)
-    if rectifier and smooth.shape.curvature:
+    if isinstance(rectifier, CurvatureRectifier):
         variation = theta @ rectifier.variation_root.T
         pm.Potential(f"{name}_variation", -(variation**2).sum() / 2)
     if rectifier:

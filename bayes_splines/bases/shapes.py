@@ -23,8 +23,8 @@ _CURVATURE_UNIT = 13.5
 class Inequalities(NamedTuple):
     """A square matrix S, in terms of which a spline's shape is simple.
 
-    All but the first of Sθ are at least zero. The first is at least `floor` times the others, or
-    without a floor may be anything. For a monotone spline the floor is zero.
+    For a direction alone, all of Sθ are at least zero. For a curvature, all but the first are. With
+    both, the first is also at least `floor` times the others.
     """
 
     matrix: Array
@@ -74,7 +74,7 @@ class Shape(NamedTuple):
         spacing = np.diff(splines.centres()) / splines.width
         slopes = np.diff(coefficients, axis=0) / spacing[:, None]
         if not self.curvature:
-            return Inequalities(self.direction * slopes, np.zeros(len(slopes) - 1))
+            return Inequalities(self.direction * slopes, None)
 
         between_slopes = (spacing[1:] + spacing[:-1]) / 2
         curvatures = np.diff(slopes, axis=0) / between_slopes[:, None] / _CURVATURE_UNIT

@@ -8,6 +8,7 @@ import scipy
 from bayes_splines.latent.problem import Predictor, Problem
 from bayes_splines.posterior.values import Posterior
 from bayes_splines.priors import Prior
+from bayes_splines.priors.shapes import CurvatureRectifier
 from bayes_splines.samplers.draws import Draws
 from bayes_splines.support.arrays import Array
 
@@ -93,12 +94,14 @@ def _rejected(predictor: Predictor, latent: Array, rng: np.random.Generator) -> 
 
     That prior multiplies the density by exp(−½ ‖Lz‖²), which is the chance that a draw is kept.
     """
+    curved = [each for each in predictor.rectifiers if isinstance(each, CurvatureRectifier)]
+    if not curved:
+        return np.zeros(len(latent), dtype=bool)
     dense = predictor.groups.others(latent) if predictor.groups else latent
     squares = np.zeros(len(latent))
-    for rectifier in predictor.rectifiers:
-        squares += ((dense[:, rectifier.columns] @ rectifier.variation_root.T) ** 2).sum(axis=1)
-    if not squares.any():
-        return np.zeros(len(latent), dtype=bool)
+    for rectifier in curved:
+        variation = dense[:, rectifier.columns] @ rectifier.variation_root.T
+        squares += (variation**2).sum(axis=1)
     return rng.uniform(size=len(latent)) > np.exp(-squares / 2)
 
 

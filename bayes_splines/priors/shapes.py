@@ -73,11 +73,6 @@ class Rectifier:
         """What tells this constraint's formula from that of another."""
         return "monotone"
 
-    @property
-    def variation_root(self) -> Array:
-        """Those rows of `prior_root` that act on penalized coefficients. Here there are none."""
-        return self.prior_root[:0]
-
     def apply(self, latent: Any, library: Library = _NUMPY) -> Any:
         """The shaped coefficients θ, for an array or a tensor z along the last axis."""
         slopes = self._constrained(latent @ library.numbers(self.slopes.T), library)
