@@ -473,9 +473,8 @@ def _forecasts(fits: Mapping[str, Fit], along: str | bool, count: int) -> _Score
         scores = Scores(*np.empty((4, fit._core.training.count)))
         sound = []
         # Rows that another fit lacks may lie in the future.
-        unshared = np.setdiff1d(
-            range(fit._core.training.count), fit._core.with_copies(orders[name])
-        )
+        shared = fit._core.with_copies(orders[name])
+        unshared = np.setdiff1d(range(fit._core.training.count), shared)
         with fit._core.working():
             for stretch in tracked(range(count), "Refitting"):
                 this_and_later = np.concatenate([*folds[stretch:], unshared])

@@ -332,8 +332,12 @@ def read_table(data: Data, request: Request) -> tuple[Schema, Table]:
         kept &= has_history
         frame = whole[kept]
 
-    schema = replace(request.describe(frame), histories=histories, without_history=without_history)
-    schema = replace(schema, incomplete=incomplete_rows)
+    schema = replace(
+        request.describe(frame),
+        histories=histories,
+        without_history=without_history,
+        incomplete=incomplete_rows,
+    )
     table = schema.encode(frame).owned()
     table = table.with_values(table.values | {key: past[kept] for key, past in earlier.items()})
     return schema, frequencies.repeated(table, request.frequency, frame)

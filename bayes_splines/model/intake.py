@@ -76,11 +76,20 @@ def read_training(
     if source_of(response) in [weights, size, censored, frequency, *predictor_names]:
         raise InputError(f"The response {response!r} cannot also help to predict itself.")
 
-    request = Request(response, uses, weights, size, censored, family.ordered, frequency)
-    request = replace(
-        request, events=family.time_to_event, entry=entry, known_errors=se is not None
+    request = Request(
+        response,
+        uses,
+        weights,
+        size,
+        censored,
+        family.ordered,
+        frequency,
+        events=family.time_to_event,
+        entry=entry,
+        known_errors=se is not None,
+        histories=_histories(calls, data),
+        nominal=family.nominal,
     )
-    request = replace(request, histories=_histories(calls, data), nominal=family.nominal)
     schema, rows = _read_rows(data, request, calls)
     schema, rows = with_references_first(schema, rows, calls)
 

@@ -231,9 +231,10 @@ class Training:
         """Complete some rows of `own_values` with the `held` values of the predictors they lack."""
         columns = {}
         for x in self.schema.given:
-            columns[x] = (
-                rows[x.key].to_numpy() if x.key in rows else np.full(len(rows), held[x.key])
-            )
+            if x.key in rows:
+                columns[x] = rows[x.key].to_numpy()
+            else:
+                columns[x] = np.full(len(rows), held[x.key])
         table = self.across(columns, {})
         return table.with_values({key: rows[key].to_numpy() for key in rows} | table.values)
 
@@ -282,7 +283,9 @@ class Training:
         if self.stored is not None:
             seen += [self.stored.values[key] for key in history.keys]
         past = np.array([table.values[key] for key in history.keys])
-        return ((past < min(map(np.min, seen))) | (past > max(map(np.max, seen)))).any(axis=0)
+        lowest = min(values.min() for values in seen)
+        highest = max(values.max() for values in seen)
+        return ((past < lowest) | (past > highest)).any(axis=0)
 
     def beyond_group(self, table: Table, x: Column, key: str) -> Array:
         """Whether each row lies outside the range of x in its own level, if the rows were kept."""
@@ -309,12 +312,10 @@ class Training:
             remarks.append(f"Coefficients are for {schema.response}.")
             remarks.append(f"Curves are the median of {schema.response_source}.")
         if schema.without_history:
-            others = (
-                f", as are {schema.incomplete:,} with missing values" if schema.incomplete else ""
-            )
-            remarks.append(
-                f"{schema.without_history:,} rows without a whole history are left out{others}."
-            )
+            left_out = f"{schema.without_history:,} rows without a whole history are left out"
+            if schema.incomplete:
+                left_out += f", as are {schema.incomplete:,} with missing values"
+            remarks.append(f"{left_out}.")
         if schema.typical_se is not None:
             remarks.append(
                 f"sigma is the spread of {schema.response} beyond its standard errors, which "

@@ -37,9 +37,9 @@ def prior(posterior: Posterior, seed: int) -> Posterior:
             continue
         tau = _draw_penalized(result, problem, name, rng)
         scale = problem.family.scale if name == "mu" else None
-        unit = (
-            problem.family.typical_noise(np.exp(result.coefficients(scale)[:, :1])) if scale else 1
-        )
+        unit = 1
+        if scale:
+            unit = problem.family.typical_noise(np.exp(result.coefficients(scale)[:, :1]))
         columns = slice(first, first + len(predictor.penalty))
         draws["tau"][:, columns] = tau
         draws["lam"][:, columns] = (unit / tau) ** 2
@@ -75,9 +75,8 @@ def _draw_penalized(
     tau = np.empty((len(latent), len(predictor.penalty)))
     pending = np.arange(len(latent))
     while len(pending):
-        tau[pending] = unit[pending] * predictor.tau_prior.quantile(
-            rng.uniform(size=tau[pending].shape)
-        )
+        uniform = rng.uniform(size=tau[pending].shape)
+        tau[pending] = unit[pending] * predictor.tau_prior.quantile(uniform)
         sd = penalty.precision(tau[pending] ** -2)[:, penalty.penalized] ** -0.5
         latent[np.ix_(pending, penalty.penalized)] = sd * rng.standard_normal(sd.shape)
         pending = pending[_rejected(predictor, latent[pending], rng)]

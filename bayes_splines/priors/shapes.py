@@ -97,9 +97,8 @@ class Rectifier:
         square of its row of S. Any other nonlinearity is left out.
         """
         slopes = latent @ self.slopes.T
-        curvature = self._backward(slopes, gradient @ self.from_slopes) * self._relative_bend(
-            slopes
-        )
+        slopes_gradient = self._backward(slopes, gradient @ self.from_slopes)
+        curvature = slopes_gradient * self._relative_bend(slopes)
         return np.sqrt(np.maximum(curvature, 0))[:, None] * self.slopes
 
     def _constrained(self, slopes: Any, library: Library) -> Any:

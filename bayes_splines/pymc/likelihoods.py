@@ -110,7 +110,7 @@ class _CategoricalVariable(_OrdinalVariable):
 
 
 class Categorical(Ordinal):
-    """The same distribution on `values`, under the name that suits levels with no order."""
+    """A distribution on unordered `values`, with probabilities `p`. It prints as Categorical."""
 
     rv_op = _CategoricalVariable()
 

@@ -79,7 +79,8 @@ _ESS_MARGIN = 1.3
 _LENGTHENING_RANGE = 1.5, 3
 # Along a direction that is wider than the preconditioner knows, one long path goes as far as many
 # short ones, which wander. So more work goes first into longer paths, of up to this mean length in
-# quarter turns, and then into thinning.
+# quarter turns, and then into thinning. A path that meets a narrow place is rejected whole, so the
+# longer they are, the more work each rejection wastes.
 _LONGEST_REACH = 3
 # A run is not lengthened once each draw that it keeps costs so many steps, which is about what
 # NUTS, the only route left, would spend on a draw of so hard a posterior.
