@@ -92,11 +92,13 @@ def test_a_fit_finds_the_truth_and_survives_saving(family, tmp_path):
     fit = bayes("y ~ s(x)", {"x": x, "y": y, "n": 30.0}, family=family.name, **column)
     band = fit.curve(scale="link", grid=x).band(0.999, simultaneous=True)
     assert ((band["lower"] < np.sin(5 * x)) & (np.sin(5 * x) < band["upper"])).all()
-    names = list(at.linear)[1:]
-    truths = family.reported({name: at[name] for name in names})
-    draws = fit._core.family.reported({name: fit._core.draws[name] for name in names})
+    truths = {name: at[name] for name in list(at.linear)[1:]}
+    draws = {name: fit._core.draws[name] for name in truths}
     if fit._core.training.schema.units:
-        del truths["sigma"]  # It is measured against the data, and so is reported in another form.
+        # A Tweedie's σ is measured against the data's mean, so φ is compared in its place.
+        truths = family.reported(truths)
+        draws = fit._core.family.reported(draws)
+        del truths["sigma"]
     for name, truth in truths.items():
         assert np.prod(np.quantile(draws[name], [0.001, 0.999]) - truth) < 0
     fit.plot(), fit.check().plot(), fit.save(tmp_path / "fit.nc")
