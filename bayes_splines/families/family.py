@@ -36,6 +36,9 @@ class Parameter:
         Whether `fit` accepts a right-hand side for it.
     start
         A typical value, from which Laplace's method sets out.
+    moves_peak
+        Whether it changes the height of the density's peak at a given information. Laplace's
+        method cannot judge such a parameter beside latent states, which can put every row there.
     title
         What to show before the labels of its terms, if not its name.
     """
@@ -47,6 +50,7 @@ class Parameter:
     spread: float | None = None
     takes_terms: bool = True
     start: float = 0.5
+    moves_peak: bool = False
     title: str = ""
 
     @property

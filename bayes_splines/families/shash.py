@@ -22,8 +22,6 @@ from bayes_splines.support.links import IDENTITY, LOG
 # The grid on which the Fisher information is tabulated. It spans three prior sds each way.
 _SKEWS = np.linspace(-3, 3, 31)
 _LOG_TAILS = np.linspace(-1.5, 1.5, 31)
-_POINTS_PER_SKEW = 5
-_POINTS_PER_LOG_TAILS = 10
 # The mean is tabulated up to this t, which is five prior sds out.
 _HEAVIEST_TAILS = 12
 # A bound on |asinh z|, which keeps z³ finite in single precision.
@@ -47,8 +45,8 @@ class SinhArcsinh(Family):
     parameters = (
         Parameter("mu", IDENTITY),
         SIGMA,
-        Parameter("skew", IDENTITY, "skew_", Normal(0.0, 1.0), spread=0.5, start=0),
-        Parameter("tails", LOG, "tails_", LogNormal(0.0, 0.5), spread=0.25, start=1),
+        Parameter("skew", IDENTITY, "skew_", Normal(0.0, 1.0), spread=0.5, start=0, moves_peak=True),
+        Parameter("tails", LOG, "tails_", LogNormal(0.0, 0.5), spread=0.25, start=1, moves_peak=True),
     )
     meanings = {"mu": "median of {}"}
 
@@ -86,19 +84,32 @@ class SinhArcsinh(Family):
             "tails": factor_gradient - a_gradient * a,
         }
 
+    def weights(self, y: Array, at: Parameters, robustly: bool = False) -> Array:
+        """Working weights for μ: the Fisher information F or, `robustly`, more in a light tail.
+
+        There a row's curvature is far above F, so a step would overshoot, and the rise that it
+        promises would be false. The curvature is about G = (dz/dy)², and the weight is a smooth
+        maximum of the two:
+
+            G = (cosh s/σ)² (1 + z²)/(1 + w²)        weight = (F² + G²)/(F + G)
+        """
+        fisher = self.information("mu", at)
+        if not robustly:
+            return fisher
+        w, _, z = _to_normal(y, at)
+        curvature = (np.cosh(at["skew"]) / at["sigma"]) ** 2 * (1 + z * z) / (1 + w * w)
+        return (fisher**2 + curvature**2) / (fisher + curvature)
+
     def information(self, name: str, at: Parameters) -> Array:
         """The sinh-arcsinh Fisher information, which has no closed form.
 
-        Its log at σ = 1 is interpolated linearly in a table over s and log t. Only the
-        information for μ depends on σ, as 1/σ².
+        Its log at σ = 1 is interpolated in a table over s and log t. The interpolant is smooth,
+        since the search for the mode differentiates it. Only the information for μ depends on σ,
+        as 1/σ².
         """
-        skew, log_tails = np.broadcast_arrays(at["skew"], at.linear["tails"])
-        rows = (skew.ravel() - _SKEWS[0].item()) * _POINTS_PER_SKEW
-        columns = (log_tails.ravel() - _LOG_TAILS[0].item()) * _POINTS_PER_LOG_TAILS
-        log_information = scipy.ndimage.map_coordinates(
-            _log_information_table(name), [rows, columns], order=1, mode="nearest"
-        )
-        information = np.exp(log_information.reshape(skew.shape))
+        skew = np.clip(at["skew"], _SKEWS[0], _SKEWS[-1])
+        log_tails = np.clip(at.linear["tails"], _LOG_TAILS[0], _LOG_TAILS[-1])
+        information = np.exp(_log_information(name).ev(*np.broadcast_arrays(skew, log_tails)))
         if name == "mu":
             return information / at["sigma"] ** 2
         return information
@@ -166,8 +177,8 @@ def _to_normal(y: Array, at: Parameters) -> tuple[Array, Array, Array]:
 
 
 @cache
-def _log_information_table(name: str) -> Array:
-    """The log Fisher information for one parameter at σ = 1, of shape (skews, log tails).
+def _log_information(name: str) -> "scipy.interpolate.RectBivariateSpline":
+    """A cubic interpolant in s and log t of one parameter's log Fisher information, at σ = 1.
 
     The mean squared score comes from quadrature over the normal z, evenly spaced in asinh z.
     """
@@ -179,7 +190,8 @@ def _log_information_table(name: str) -> Array:
     at = Parameters(SinhArcsinh(), {"mu": 0.0, "sigma": 0.0, "skew": skew, "tails": log_tails})
     y = bent(z, 0, 1, skew, at["tails"])
     scores = at.family.scores(y, at)[name]
-    return np.log(scores**2 @ weights / weights.sum())
+    table = np.log(scores**2 @ weights / weights.sum())
+    return scipy.interpolate.RectBivariateSpline(_SKEWS, _LOG_TAILS, table)
 
 
 @cache

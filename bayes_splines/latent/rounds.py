@@ -165,12 +165,38 @@ class Rounds:
         if scan:
             # Scan those that no earlier fit supplied, and those that only scale a ridge penalty.
             point = best_start(model, point, is_new | model.hyper.diagonal)
-        mode = _climbed(model, point) if climb else Mode(model.given(point), np.eye(len(point)))
+        mode = self._climbed(model, point) if climb else Mode(model.given(point), np.eye(len(point)))
         if anchor is not None:
             mode, observer = self._rescale_noise(mode, anchor)
 
         self._record_fit(name, mode, observer)
         return 2 * mode.climbed + self._step(name, last)
+
+    def _climbed(self, model: GaussianModel, point: Array) -> Mode:
+        """Move the hyperparameters from `point` towards their mode, in one step of Fisher scoring.
+
+        The `model` is Gaussian in the working response and weights. Those depend on the family's
+        constants, such as σ, which therefore must not run far ahead of the fit. A model that has
+        constants takes a single Newton step.
+
+        Latent states can put every row at the peak of its density. Laplace's method would then
+        reward any shape that raises the peak, once for each row. So constants such as a skew keep
+        the value and the curvature that they have in the fit without the states.
+        """
+        names = model.hyper.names
+        steps = 1 if model.hyper.constants else _MOST_NEWTON_STEPS
+        shapes = [each.name for each in self.problem.family.parameters if each.moves_peak]
+        held = np.isin(names, shapes)
+        if self.problem.state_of_row is None or self.start is None or not held.any():
+            return find_mode(model, point, steps=steps)
+
+        mode = find_mode(model, point, held=held, steps=steps)
+        similar = self.start.fits["mu"]
+        among_similar = np.isin(similar.hyper.names, np.array(names)[held])
+        curvature = np.zeros((len(names), len(names)))
+        curvature[np.ix_(~held, ~held)] = mode.curvature
+        curvature[np.ix_(held, held)] = similar.mode.curvature[np.ix_(among_similar, among_similar)]
+        return replace(mode, curvature=curvature)
 
     def _similar_fit(self, name: str) -> Working | None:
         """A parameter's latest fit or, before it has one, its fit in the starting model if any.
@@ -409,17 +435,6 @@ class Rounds:
         standardized = (problem.y - mean) / sd
         innovations = problem.series.whitened(standardized[:, None], logit_rho)
         return replace(problem, y=mean + sd * innovations[:, 0])
-
-
-def _climbed(model: GaussianModel, point: Array) -> Mode:
-    """Move the hyperparameters from `point` towards their mode, within one step of Fisher scoring.
-
-    The `model` is Gaussian in the working response and weights. Those depend on the family's
-    constants, such as σ, which therefore must not run far ahead of the fit. A model that has
-    constants takes a single Newton step.
-    """
-    steps = 1 if model.hyper.constants else _MOST_NEWTON_STEPS
-    return find_mode(model, point, steps=steps)
 
 
 def _anchored(observe: Callable[[], Observations], logit_rho: float) -> Observations:
