@@ -165,7 +165,8 @@ def test_only_many_divergences_call_for_nuts(divergences, handed_over, monkeypat
     assert bool(calls) == handed_over
 
 
-def test_paths_that_break_down_are_retried_without_bias(monkeypatch):
+@pytest.mark.parametrize("reach", [1, 3])
+def test_paths_that_break_down_are_retried_without_bias(monkeypatch, reach):
     """A step of 1 is unstable on the narrow half of this density, and only there."""
 
     def target(q, positions, whole):
@@ -186,7 +187,7 @@ def test_paths_that_break_down_are_retried_without_bias(monkeypatch):
     start = target(sides * np.abs(rng.normal(size=sides.shape)), None, True)
     run = chains.Chains(target, start, None, rng)
     for _ in range(10):
-        run.advance(1.0, careful=True)
+        run.advance(1.0, careful=True, reach=reach)
     assert sum(retried) > 100_000
     assert (run.place.q < 0).mean() == pytest.approx(1 / 6, abs=4 * np.sqrt(5 / 36 / 100_000))
     assert -run.place.log_density.mean() == pytest.approx(0.5, abs=4 * np.sqrt(0.5 / 100_000))

@@ -76,44 +76,56 @@ type Target = Callable[[Array, Array | None, bool], Place]
 
 @dataclass(eq=False)
 class Chains:
-    """Some chains on one target, with any broken stick's `positions`, which these steps hold."""
+    """Some chains on one target, with any broken stick's `positions`, which these steps hold.
+
+    `momentum` is that with which each chain ended its last transition, if it has made one.
+    """
 
     target: Target
     place: Place
     positions: Array | None
     rng: np.random.Generator
+    momentum: Array | None = None
 
     def advance(self, step: float, careful: bool, reach: float = 1.0) -> Named:
         """Make one Hamiltonian transition of every chain, with a step size of about `step` at most.
 
         Each chain draws a momentum and follows a path. It moves to the end with the probability
         min(1, exp(−energy error)). If `careful`, paths with a huge energy error are followed again
-        with smaller steps, so that fewer diverge. `reach` is the mean length of a path, in quarter
-        turns. Returns each chain's statistics, under ArviZ's names.
+        with smaller steps, so that fewer diverge. Returns each chain's statistics, under ArviZ's
+        names.
+
+        A chain keeps its momentum for `reach` transitions on average, so that their paths join into
+        a longer one. That is reversible if a rejection turns the momentum round. The number is
+        random, since a whole turn would bring most coordinates back.
         """
         start = self.place
         count = len(start.q)
         steps = min(int(np.ceil(_SHORTEST_PATH / step)), _MOST_STEPS)
         step_sizes = self._jittered(min(step, _LONGEST_PATH / steps))
-        if reach > 1:
-            # The length is random, since a whole turn would bring most coordinates back.
-            steps = round(steps * self.rng.uniform(1, 2 * reach - 1))
         momentum = self.rng.standard_normal(start.q.shape, start.q.dtype)
+        if reach > 1 and self.momentum is not None:
+            going_on = self.rng.uniform(size=count) > 1 / reach
+            momentum[going_on] = self.momentum[going_on]
         energy = _kinetic_energy(momentum) - start.log_density
 
-        end, _, error = self._path(start, momentum, self.positions, step_sizes, steps)
+        end, end_momentum, error = self._path(start, momentum, self.positions, step_sizes, steps)
         acceptance = np.exp(-np.maximum(error, 0))
         broken = np.flatnonzero(np.abs(error) > _BREAKDOWN)
         if careful and len(broken):
-            finer_ends, error[broken], acceptance[broken] = self._refined(
+            finer, acceptance[broken] = self._refined(
                 start.take(broken), momentum[broken], broken, step_sizes[broken], steps
             )
-            end.put(broken, finer_ends)
+            end.put(broken, finer.end)
+            end_momentum[broken] = finer.momentum
+            error[broken] = finer.error
 
         accepted = self.rng.uniform(size=count) < acceptance
         rejected = np.flatnonzero(~accepted)
         end.put(rejected, start.take(rejected))
+        end_momentum[rejected] = -momentum[rejected]
         self.place = end
+        self.momentum = end_momentum
         return {
             "diverging": np.abs(error) > _BREAKDOWN,
             "energy": np.where(accepted, energy + error, energy),
@@ -170,7 +182,7 @@ class Chains:
 
     def _refined(
         self, start: Place, momentum: Array, chains: Array, step_sizes: Array, steps: int
-    ) -> tuple[Place, Array, Array]:
+    ) -> tuple[Path, Array]:
         """Retry, with ever smaller steps, the HMC paths of `chains` whose energy error blew up.
 
         Returns their ends, energy errors and acceptance probabilities. This is delayed rejection:
@@ -179,6 +191,7 @@ class Chains:
         """
         pending = np.arange(len(chains))
         ends = start.take(pending)
+        end_momenta = momentum.copy()
         errors = np.full(len(chains), np.inf)
         acceptance = np.zeros(len(chains))
 
@@ -195,6 +208,7 @@ class Chains:
             if len(done):
                 end = path.end.take(holds)
                 ends.put(done, end)
+                end_momenta[done] = path.momentum[holds]
                 errors[done] = path.error[holds]
                 acceptance[done] = np.exp(-np.maximum(path.error[holds], 0))
                 for coarser in (1, *_REFINEMENTS[:level]):
@@ -204,7 +218,7 @@ class Chains:
             pending = pending[~holds]
             if not len(pending):
                 break
-        return ends, errors, acceptance
+        return Path(ends, end_momenta, errors), acceptance
 
 
 def _kinetic_energy(momentum: Array) -> Array:

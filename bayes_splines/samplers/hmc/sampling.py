@@ -78,9 +78,8 @@ _SURPRISING_SPREAD = 1.8
 _ESS_MARGIN = 1.3
 _LENGTHENING_RANGE = 1.5, 3
 # Along a direction that is wider than the preconditioner knows, one long path goes as far as many
-# short ones, which wander. So more work goes first into longer paths, of up to this mean length in
-# quarter turns, and then into thinning. A path that meets a narrow place is rejected whole, so the
-# longer they are, the more work each rejection wastes.
+# short ones, which wander. So between the draws that thinning keeps, a chain holds its course for
+# up to so many transitions on average.
 _LONGEST_REACH = 3
 # A run is not lengthened once each draw that it keeps costs so many steps, which is about what
 # NUTS, the only route left, would spend on a draw of so hard a posterior.
@@ -120,7 +119,7 @@ class Run:
     step, rejections
         The step size, and the rate of rejections for which it is tuned.
     reach
-        The mean length of a path, in quarter turns.
+        The mean number of transitions for which a chain keeps its momentum.
     """
 
     def __init__(
@@ -192,9 +191,8 @@ class Run:
             self.rejections = _CAUTIOUS_REJECTIONS
             self._learn(_LONG_STAGE_DRAWS)
             survivors = self._thin(factor)
-            work = self.reach * thinning * factor
-            self.reach = min(work, _LONGEST_REACH)
-            thinning = work / self.reach
+            thinning *= factor
+            self.reach = min(thinning, _LONGEST_REACH)
             draws = self._fill(survivors, thinning)
         return draws
 
@@ -430,7 +428,7 @@ class Run:
     def _advance(self, batch: Chains, careful: bool) -> Named:
         """Update any changepoints of a batch of chains, and then make one Hamiltonian transition.
 
-        Sampling is `careful`: paths have their full reach, and those whose energy error blows up
+        Sampling is `careful`: chains keep their momentum, and paths whose energy error blows up
         are retried with smaller steps. Returns the transition's statistics.
         """
         if self.density.stick:
