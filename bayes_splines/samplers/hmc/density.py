@@ -52,6 +52,8 @@ class Density(Layout):
             self._dense_step(trace, name, prior, shift)
             if name in self.groups:
                 self._groups_step(trace, name, prior)
+            if name == "sigma" and self.states:
+                self._state_sd_step(trace)
         if self.states:
             self._states_step(trace, self.states)
         return trace
@@ -78,31 +80,47 @@ class Density(Layout):
         """Convert the sampled coordinates of an ar() term to its hyperparameters, `trace.points`.
 
         HMC samples the sd of the innovations, which the data pin down whatever ρ is. Returns shifts
-        to add to predictors' coefficients. There is one only for serial errors whose log σ has
-        terms, since its intercept must then rise with ρ as a constant log σ would.
+        to add to predictors' coefficients. There is one only if log σ has terms, since its
+        intercept must then move as a constant log σ would.
         """
-        trace.points, inflation, backward_scales = scales.forward(trace.coordinates)
+        trace.points, shift, backward_scales = scales.forward(trace.coordinates)
         trace.points_gradient = np.zeros(trace.points.shape)
+        sigma_varies = "sigma" in self.dense
 
         def backward(gradients: Named) -> None:
             """Pass the gradient along the hyperparameters back to their sampled coordinates.
 
-            Forward: (points, inflation) = scales(coordinates), where points are the hyperparameters
-            and the inflation is what an AR(1)'s ρ adds to log σ. The likelihood's "rho" is a column
-            of the points, and the inflation is added to the intercept of a varying log σ.
+            Forward: (points, shift) = scales(coordinates), where points are the hyperparameters.
+            The likelihood's "rho" is a column of the points, and the shift is added to the
+            intercept of a varying log σ.
             """
             if "rho" in gradients:
                 trace.points_gradient[:, scales.rho] += gradients["rho"][:, 0]
-            inflation_gradient = gradients["sigma"][:, 0] if scales.sd is None else 0.0
-            trace.coordinates_gradient += backward_scales(trace.points_gradient, inflation_gradient)
+            shift_gradient = gradients["sigma"][:, 0] if sigma_varies else 0.0
+            trace.coordinates_gradient += backward_scales(trace.points_gradient, shift_gradient)
 
         trace.backward_steps.append(backward)
         if self.states is None:
             trace.values["rho"] = trace.points[:, [scales.rho]]
-        if scales.sd is None:
+        if sigma_varies:
             is_intercept = np.arange(self.dense["sigma"].size) == 0
-            return {"sigma": np.outer(inflation, is_intercept)}
+            return {"sigma": np.outer(shift, is_intercept)}
         return {}
+
+    def _state_sd_step(self, trace: Trace) -> None:
+        """Make the latent states' log sd follow the intercept of a varying log σ.
+
+        HMC samples the ratio of the two sds. With that held, the data's information on the mean is
+        proportional to 1/σ², as the scaling of the mean's coefficients assumes.
+        """
+        position = self.position("state")
+        trace.points[:, position] += trace.values["sigma"][:, 0] - self.fits["sigma"].theta[0]
+
+        def backward(gradients: Named) -> None:
+            """Add the gradient along the states' log sd to that along the intercept of log σ."""
+            gradients["sigma"][:, 0] += trace.points_gradient[:, position]
+
+        trace.backward_steps.append(backward)
 
     def _constants_step(self, trace: Trace) -> None:
         """Hand the family's constant parameters, such as log σ, to the likelihood by name.

@@ -130,8 +130,10 @@ class Layout:
         rho = self.position("rho")
         sigma = self.position("sigma") if "sigma" in self.fits["mu"].hyper.constants else None
         if self.states is None:
-            return SeriesScales(self.mode, rho, sd=sigma)
+            return SeriesScales(self.mode, rho, sigma)
         state_sd = self.position("state")
+        if "sigma" not in self.problem.predictors:
+            return SeriesScales(self.mode, rho, sigma, state_sd)
         log_innovation_sd = self.mode[state_sd] - ar.log_inflation(self.mode[rho])[0]
         log_noise_sd = np.log(np.median(self.states.noise_variance) + 1e-300) / 2
-        return SeriesScales(self.mode, rho, state_sd, sigma, log_innovation_sd - log_noise_sd)
+        return SeriesScales(self.mode, rho, sigma, state_sd, log_innovation_sd - log_noise_sd)
