@@ -45,8 +45,12 @@ class SinhArcsinh(Family):
     parameters = (
         Parameter("mu", IDENTITY),
         SIGMA,
-        Parameter("skew", IDENTITY, "skew_", Normal(0.0, 1.0), spread=0.5, start=0, moves_peak=True),
-        Parameter("tails", LOG, "tails_", LogNormal(0.0, 0.5), spread=0.25, start=1, moves_peak=True),
+        Parameter(
+            "skew", IDENTITY, "skew_", Normal(0.0, 1.0), spread=0.5, start=0, moves_peak=True
+        ),
+        Parameter(
+            "tails", LOG, "tails_", LogNormal(0.0, 0.5), spread=0.25, start=1, moves_peak=True
+        ),
     )
     meanings = {"mu": "median of {}"}
 

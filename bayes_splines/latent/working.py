@@ -96,6 +96,9 @@ def rows_of_other(problem: Problem, name: str, at: Parameters, leverage: Array) 
     Each step of Fisher scoring fits that parameter's terms to these. The mean has absorbed some of
     the noise. As in REML, each row's log density allows for that with −½ × its `leverage` × the log
     of its information about the mean. The score includes the derivative of that term.
+
+    A row that the mean fits exactly says nothing of its own noise. So, again as in REML, a Gaussian
+    row keeps the share 1 − leverage of its information about log σ.
     """
     family = problem.family
     eta = at.linear[name]
@@ -106,7 +109,11 @@ def rows_of_other(problem: Problem, name: str, at: Parameters, leverage: Array) 
         # A tiny `extra_rss` keeps σ off zero in an exact fit. It adds −rss/(2σ²) to the log
         # likelihood, and the rows share that term's derivative in log σ equally.
         score = score + problem.extra_rss / count * np.exp(-2 * eta)
-    information = np.maximum(family.information(name, at), np.full(count, _LEAST_OTHER_INFORMATION))
+    information = np.broadcast_to(family.information(name, at), count)
+    if name == "sigma":
+        # The adjustment is −leverage for a Gaussian, and less where σ is only part of the noise.
+        information = information * np.minimum(1 + adjustment, 1)
+    information = np.maximum(information, _LEAST_OTHER_INFORMATION)
     # The family's own log density is counted once, with the mean.
     return WorkingRows.of(np.broadcast_to(eta, count), score, information, 0.0)
 
@@ -295,8 +302,6 @@ class Working:
         a parameter such as σ(x) uses h to allow for the noise that the mean has absorbed.
         """
         predictor = self.predictor
-        if predictor.rectifiers:
-            return self._even_leverage(state_of_row)
         if not self.hyper.serial:
             return self.weights * self._variance(predictor.matrix, predictor.members)
         observations = self.conditional.model.observations(self.mode.point).rows
@@ -304,22 +309,6 @@ class Working:
             return self._leverage_of_innovations(observations)
         assert isinstance(observations, States) and state_of_row is not None
         return self._leverage_beside_states(observations, state_of_row)
-
-    def _even_leverage(self, state_of_row: Array | None) -> Array:
-        """Approximate leverages under a shape constraint: the edf shared equally among the rows.
-
-        A constrained fit, such as a monotone one, is not linear in y and has no hat matrix. Yet the
-        fit of σ(x) must allow for the noise that the mean absorbs. With latent AR(1) states, whose
-        index for each row is in `state_of_row`, a row first has the share s = w × variance in its
-        own state, and the coefficients' part applies to the remaining 1 − s.
-        """
-        count = len(self.weights)
-        shared = np.full(count, (self.grouped or self.solution).edf / count)
-        if state_of_row is None:
-            return shared
-        _, state_variance = self.states
-        of_state = self.weights * state_variance[state_of_row]
-        return of_state + (1 - of_state) * shared
 
     def _leverage_of_innovations(self, errors: Errors) -> Array:
         """The leverages under AR(1) errors: cᵀΣc for each weighted row c, once it is whitened.
@@ -351,8 +340,11 @@ class Working:
         """The posterior variance of the linear predictor at some rows, from which leverages follow.
 
         `matrix` holds the rows' ordinary columns, and `members` their groups in any large random
-        effect.
+        effect. A shape constraint is taken at its tangent, as in the fit.
         """
+        tangent = self.conditional.model.tangent
+        if tangent is not None:
+            matrix = matrix @ tangent.jacobian
         solution = self.grouped or self.solution
         regression = self.conditional.regression
         return posterior_variance(solution, self.predictor.penalty, regression, matrix, members)

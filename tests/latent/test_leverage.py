@@ -1,4 +1,4 @@
-"""The leverages that a noise curve allows for, beside a series."""
+"""Rows that the mean can nearly fit by themselves: their leverages, and the noise about them."""
 
 import numpy as np
 import pytest
@@ -34,8 +34,20 @@ def test_leverage_beside_states_is_the_diagonal_of_the_hat_matrix(subjects):
     np.testing.assert_allclose(fit.leverage(problem.state_of_row), hat, rtol=1e-6)
 
 
-def test_a_noise_curve_does_not_collapse_where_groups_can_fit_their_rows():
-    formula, data, keywords = case(93, seed=7)
+# The second case has a monotone curve.
+@pytest.mark.parametrize(("number", "seed"), [(93, 7), (149, 12)])
+def test_a_noise_curve_does_not_collapse_where_groups_can_fit_their_rows(number, seed):
+    formula, data, keywords = case(number, seed)
     fit = bayes(formula, data, draws=100, **keywords)
     sigma = fit.curve("x", of="sigma").band()["mean"]
     assert sigma.between(0.1, 1.5).all()
+
+
+@pytest.mark.parametrize("number", [24, 134, 156])
+def test_a_skewed_response_has_a_mode_beside_states(number):
+    formula, data, keywords = case(number, seed=12)
+    assert keywords["family"] == "shash"
+    core = bayes(formula, data, draws=10, **keywords)._core
+    approximation = approximate(core.regression.problem(core.training.table))
+    assert np.isfinite(approximation.log_evidence)
+    assert 0.2 < np.exp(approximation.typical("sigma")) < 1
