@@ -97,6 +97,9 @@ def to_shared_noise(candidate: Candidate, name: str, term: Tunable) -> Move | No
     replicated = FEWEST <= training.profiles[x.key].distinct <= rows / 2
     if already_a_factor or x != x.source or not replicated:
         return None
+    # The count of distinct values stops at a limit, so that a long column of them gets this far.
+    if rows == training.count and not _has_ties(training.table.values[x.key]):
+        return None
 
     cells = candidate.cells(name, term)
     if binomial:
@@ -116,6 +119,17 @@ def to_shared_noise(candidate: Candidate, name: str, term: Tunable) -> Move | No
         return None
     meaning = f"Rows with the same {x.name} share noise, so {shared.written} is added"
     return Move("shared noise", name, None, shared, moves.SHARED_NOISE, rise, meaning, _OVERRIDE)
+
+
+def _has_ties(values: Array) -> bool:
+    """Test whether a random sample of a column holds any value twice, without sorting it all.
+
+    If n rows have at most n/2 distinct values, a sample of 10√n is expected to hold 50 tied pairs
+    or more.
+    """
+    size = min(round(10 * np.sqrt(len(values))), len(values))
+    sample = np.random.default_rng(0).choice(values, size, replace=False)
+    return len(np.unique(sample)) < size
 
 
 def series_term(design: Design, training: Training) -> Autocorrelation | None:

@@ -63,6 +63,15 @@ def test_a_frame_entered_twice_does_not_interpolate(rows):
     assert twice.edf < 12
 
 
+def test_shared_noise_is_found_among_more_sites_than_are_counted():
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(12_000), 2)
+    x = rng.uniform(size=12_000)[site]
+    y = np.sin(6 * x) + rng.normal(0, 1, 12_000)[site] + rng.normal(0, 0.3, len(site))
+    fit = bayes("y ~ s(x, k=8)", pd.DataFrame({"x": x, "y": y}), draws=10)
+    assert fit.full_formula.endswith("re(x)")
+
+
 def test_shared_noise_is_in_the_prediction_of_a_new_site():
     new = with_shared_noise().predict(BETWEEN_SITES)
     assert_allclose(new["mean"], 1 + np.array(BETWEEN_SITES["x"]), atol=0.3)
