@@ -114,13 +114,16 @@ class Ordinal(OfLevels):
         return LOGIT.inverse(self._interval(value, at).upper) * (y >= self.values[0])
 
     def mean(self, at: Parameters) -> Array:
-        """The expected value: value₀ + Σₖ (valueₖ₊₁ − valueₖ)/(1 + exp(cutₖ − η))."""
+        """The expected value: value₀ + Σₖ (valueₖ₊₁ − valueₖ) P(level > k).
+
+        P(level > k) = exp(−cutₖ)/(exp(−cutₖ) + exp(−η))
+        """
         # exp(−η) is the large array, so it is computed once for all cut points.
         exp_minus_eta = LOG.inverse(-at.linear["mu"])
         mean: Any = self.values[0]
         for (lower, upper), cut in zip(pairwise(self.values), self._cuts(at), strict=True):
-            odds_against = exp_minus_eta * LOG.inverse(cut).astype(exp_minus_eta.dtype)
-            mean = mean + (upper - lower) / (1 + odds_against)
+            exp_minus_cut = LOG.inverse(-cut).astype(exp_minus_eta.dtype)
+            mean += (upper - lower) * exp_minus_cut / (exp_minus_cut + exp_minus_eta)
         return mean
 
     def sd(self, at: Parameters) -> Array:
