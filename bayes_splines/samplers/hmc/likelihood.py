@@ -21,8 +21,9 @@ from bayes_splines.samplers.hmc.row_blocks import RowBlock, distinct_rows
 from bayes_splines.samplers.hmc.time_terms import TimeLikelihood
 from bayes_splines.support.arrays import Array
 
-# So many bytes fit in a core's cache, with the temporaries that a family makes of them.
-_BLOCK_BYTES = 400_000
+# So many bytes stay in the cache, with the temporaries that a family makes of them. Smaller blocks
+# mean more calls, and threads take turns at Python's lock between calls.
+_BLOCK_BYTES = 1_600_000
 # In blocks of fewer rows than about this, NumPy's overhead would outweigh the cache.
 _FEWEST_ROWS = 64
 

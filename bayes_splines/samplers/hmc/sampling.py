@@ -25,9 +25,9 @@ from bayes_splines.support.threads import in_parallel
 # The size of a run. A chain's work at each step is counted in cells: one for each row, and a few
 # for each coordinate, which passes through more arrays.
 _CELLS_PER_COORDINATE = 3
-# Many chains share NumPy's overhead, and few spend less on warming up. Each pair is a bound on the
-# cells, and the number of chains below it.
-_CHAINS_BY_CELLS = (1000, 128), (4000, 64), (16_000, 32)
+# Many chains share NumPy's overhead and each reading of the design, and few take less memory. Each
+# pair is a bound on the cells, and the number of chains below it.
+_CHAINS_BY_CELLS = (1000, 128), (100_000, 64), (200_000, 32)
 _FEWEST_CHAINS = 16
 # From so many cells in all the chains, a second core repays the handing over.
 _SHARED_FROM = 200_000
@@ -459,7 +459,7 @@ class Run:
 def _chain_count(cells: int) -> int:
     """Choose how many chains to run in step: fewer, the more array `cells` each one works on.
 
-    Many chains share NumPy's overhead for each call, and few spend less on warming up.
+    Many chains share NumPy's overhead for each call, and few take less memory.
     """
     for bound, count in _CHAINS_BY_CELLS:
         if cells < bound:
