@@ -68,7 +68,7 @@ def test_shared_noise_is_found_among_more_sites_than_are_counted():
     site = np.repeat(np.arange(12_000), 2)
     x = rng.uniform(size=12_000)[site]
     y = np.sin(6 * x) + rng.normal(0, 1, 12_000)[site] + rng.normal(0, 0.3, len(site))
-    fit = bayes("y ~ s(x, k=8)", pd.DataFrame({"x": x, "y": y}), draws=10)
+    fit = bayes("y ~ s(x, k=8)", pd.DataFrame({"x": x, "y": y}), draws=200)
     assert fit.full_formula.endswith("re(x)")
 
 
