@@ -71,12 +71,13 @@ def find_mode(
     held: Array | None = None,
     tolerance: float = ROUGHLY,
     steps: int = 100,
+    longest: float = _LONGEST_STEP,
 ) -> Mode:
     """Maximize the hyperparameters' log posterior by at most `steps` Newton steps from `start`.
 
-    The coordinates in the mask `held` do not move. The search stops when the rise that a step
-    promises, ½ gᵀH⁻¹g, is under `tolerance`, or when no shortened step goes uphill. Laplace's
-    method takes the mode and the curvature that are returned.
+    The coordinates in the mask `held` do not move, and no step changes any by more than `longest`.
+    The search stops when the rise that a step promises, ½ gᵀH⁻¹g, is under `tolerance`, or when no
+    shortened step goes uphill. Laplace's method takes the mode and the curvature that are returned.
     """
     moving = np.ones(len(start), dtype=bool) if held is None else ~held
     best = model.given(start)
@@ -99,7 +100,7 @@ def find_mode(
         promised_rise = gradient @ step[moving] / 2
         if promised_rise < tolerance:
             break
-        better = _line_search(best, step)
+        better = _line_search(best, step / max(np.abs(step).max() / longest, 1))
         if better is None:
             break
         best = better
@@ -200,11 +201,9 @@ def restricted_mode(model: GaussianModel, point: Array, held: Array) -> Conditio
 def _line_search(current: Conditional, step: Array) -> Conditional | None:
     """The fit after a step of the hyperparameters, halved until it raises the log posterior.
 
-    The step is first scaled down so that no coordinate moves too far. Returns None if none is
-    uphill. This keeps Newton's method from overshooting the mode.
+    Returns None if none is uphill. This keeps Newton's method from overshooting the mode.
     """
     model = current.model
-    step = step / max(np.abs(step).max() / _LONGEST_STEP, 1)
     for halving in range(_HALVINGS):
         trial = model.given(np.clip(current.point + step / 2**halving, *model.hyper.bounds))
         if trial.log_posterior > current.log_posterior:

@@ -48,6 +48,8 @@ _DAMPING_FACTOR = 0.6
 _MOST_NEWTON_STEPS = 20
 # On a link's scale, the most that one step may change a row's predictor.
 _LONGEST_STEP = 2.0
+# The most that one step may change a hyperparameter, where σ and the like are fitted beside states.
+_LONGEST_STEP_BESIDE_STATES = 0.5
 
 
 class Rounds:
@@ -65,6 +67,8 @@ class Rounds:
         Each predictor's last proposed step at each row, and the share of a step that it takes.
     robustly, stays_robust
         Whether the mean's working weights discount outliers: for now, and in every round.
+    constants_beside_states
+        Whether the family has constants, such as σ, to be fitted beside latent states.
     """
 
     def __init__(self, problem: Problem, start: Approximation | None, share: float = 1.0) -> None:
@@ -84,6 +88,8 @@ class Rounds:
         self.damping = dict.fromkeys(problem.predictors, share)
         # Where each row has a latent AR(1) state of its own, Fisher's weights would overshoot.
         self.stays_robust = problem.state_of_row is not None
+        has_constants = bool(problem.hyperparameters("mu").constants)
+        self.constants_beside_states = has_constants and problem.state_of_row is not None
         # `start` must have a value at each row, which a fit to summaries or partitions lacks.
         if start is not None and len(start.fits["mu"].weights) == len(problem.y) > 0:
             without_offset = start.at.linear["mu"] - problem.added
@@ -181,18 +187,27 @@ class Rounds:
         constants, such as σ, which therefore must not run far ahead of the fit. A model that has
         constants takes a single Newton step.
 
-        Latent states can put every row at the peak of its density. Laplace's method would then
+        Beside latent states, the working rows hold only close to the current σ. So this step is
+        short and damped, and the predictor follows it in full.
+
+        The states can also put every row at the peak of its density. Laplace's method would then
         reward any shape that raises the peak, once for each row. So constants such as a skew keep
         the value and the curvature that they have in the fit without the states.
         """
+        if not model.hyper.constants:
+            return find_mode(model, point, steps=_MOST_NEWTON_STEPS)
+        if not self.constants_beside_states:
+            return find_mode(model, point, steps=1)
+
         names = model.hyper.names
-        steps = 1 if model.hyper.constants else _MOST_NEWTON_STEPS
         shapes = [each.name for each in self.problem.family.parameters if each.moves_peak]
         held = np.isin(names, shapes)
-        if self.problem.state_of_row is None or self.start is None or not held.any():
-            return find_mode(model, point, steps=steps)
+        longest = self.damping["mu"] * _LONGEST_STEP_BESIDE_STATES
+        mode = find_mode(model, point, held=held, steps=1, longest=longest)
+        if not held.any():
+            return mode
 
-        mode = find_mode(model, point, held=held, steps=steps)
+        assert self.start is not None
         similar = self.start.fits["mu"]
         among_similar = np.isin(similar.hyper.names, np.array(names)[held])
         curvature = np.zeros((len(names), len(names)))
@@ -324,7 +339,8 @@ class Rounds:
             self._damp_oscillation(name, step, fit.weights)
         if not (is_mean and problem.family.scale):
             step = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
-        self.at = self.at.moved(name, self.at.linear[name] + self.damping[name] * step)
+        share = 1.0 if is_mean and self.constants_beside_states else self.damping[name]
+        self.at = self.at.moved(name, self.at.linear[name] + share * step)
         if fit.predictor.follow_up is not None:
             squared_length += self._step_in_time(fit)
         return squared_length

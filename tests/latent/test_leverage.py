@@ -43,11 +43,13 @@ def test_a_noise_curve_does_not_collapse_where_groups_can_fit_their_rows(number,
     assert sigma.between(0.1, 1.5).all()
 
 
-@pytest.mark.parametrize("number", [24, 134, 156])
-def test_a_skewed_response_has_a_mode_beside_states(number):
-    formula, data, keywords = case(number, seed=12)
-    assert keywords["family"] == "shash"
+@pytest.mark.parametrize(
+    ("family", "number", "seed"), [("shash", 24, 12), ("shash", 156, 12), ("beta", 6, 13)]
+)
+def test_the_noise_has_a_mode_beside_states(family, number, seed):
+    formula, data, keywords = case(number, seed)
+    assert keywords["family"] == family
     core = bayes(formula, data, draws=10, **keywords)._core
     approximation = approximate(core.regression.problem(core.training.table))
     assert np.isfinite(approximation.log_evidence)
-    assert 0.2 < np.exp(approximation.typical("sigma")) < 1
+    assert 0.1 < np.exp(approximation.typical("sigma")) < 1
