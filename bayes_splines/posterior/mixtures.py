@@ -61,8 +61,8 @@ class Mixture:
         return self.family.log_density(y[:, None], self.parameters)
 
     def log_density(self, y: Array) -> Array:
-        # SciPy's logsumexp takes several times as long, for the sake of complex numbers and signs.
         """The log of each row's mixture density at its y: log Σₖ wₖ p(y | θₖ)."""
+        # SciPy's logsumexp takes several times as long, for the sake of complex numbers and signs.
         terms = self.component_log_densities(y) + self.log_weights
         top = np.nan_to_num(terms.max(axis=1), neginf=0, posinf=0)
         terms -= top[:, None]

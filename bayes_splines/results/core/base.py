@@ -151,8 +151,8 @@ class FitCore(ABC):
         many = edges is None and len(table) > MANY_ROWS
 
         def of_chunk(part: Table) -> Array:
-            # Neighbours inform a new observation, and not the curve.
             """The band columns at one chunk of rows, before any transform of y is undone."""
+            # Neighbours inform a new observation, and not the curve.
             informed = part.given == "neighbours"
             curve = self._band(part.knowing("last") if informed else part, prob, many)
             if not predictive:
