@@ -84,7 +84,7 @@ class BayesianCore(AdditiveCore):
         """The levels of an ordinal or categorical response, in order."""
         if not self.training.schema.levels:
             raise InputError(
-                "Only the ordinal family has levels, as does the categorical, and this fit's is "
+                "Only the ordinal and categorical families have levels, and this fit's is "
                 f"{self.family.name}."
             )
         return self.training.schema.levels
