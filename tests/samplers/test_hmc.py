@@ -26,7 +26,6 @@ from tests.samplers.models import DATA, MODELS
     "name",
     [
         "binomial",
-        pytest.param("many slopes", marks=pytest.mark.skip(reason="NUTS needs many minutes here.")),
         *(
             pytest.param(each, marks=pytest.mark.slow)
             for each in (
@@ -40,6 +39,7 @@ from tests.samplers.models import DATA, MODELS
                 "many groups",
                 "many groups of counts",
                 "slopes",
+                "many slopes alone",
                 "many Gaussian curves",
                 "tensor product",
                 "series within groups",
