@@ -120,3 +120,15 @@ def test_a_gamma_response_with_almost_no_noise():
     fit = bayes("y ~ x", {"x": x, "y": rng.gamma(1e12, np.exp(x) * 1e-12)}, family="gamma")
     assert fit.sampler == "hmc"
     assert fit._core.draws["sigma"].mean() == pytest.approx(1e-6, rel=0.05)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "tweedie"])
+def test_a_row_without_exposure_is_predicted_as_zero(family):
+    rng = np.random.default_rng(0)
+    x, n = rng.uniform(size=200), rng.integers(1, 5, 200)
+    data = {"x": x, "n": n, "y": rng.poisson(n * np.exp(x))}
+    fit = bayes("y ~ x", data, family=family, exposure="n")
+    both = fit.predict({"x": [0.5, 0.5], "n": [0, 2]}).drop(columns="extrapolated")
+    alone = fit.predict({"x": [0.5], "n": [2]}).drop(columns="extrapolated")
+    assert_allclose(both, np.vstack([np.zeros(6), alone]))

@@ -281,6 +281,14 @@ class FitCore(ABC):
 
     def _quantiles(self, table: Table, q: Array, many: bool) -> Array:
         """The q-quantiles of a new observation, with shape (rows, q)."""
+        exposed = np.flatnonzero(table.sizes)
+        if len(exposed) < len(table):
+            # With no exposure or no trials, the response is surely zero.
+            quantiles = np.zeros((len(table), len(q)))
+            if len(exposed):
+                quantiles[exposed] = self._quantiles(table.take(exposed), q, many)
+            return quantiles
+
         predictive = self._thin_predictive(table)
         approximate = condensation.quantiles(predictive, q)
         if many:
