@@ -13,7 +13,7 @@ chooses coordinates: a poor one would slow the chains, and never change the post
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from bayes_splines.latent.marginal import Eliminated
 from bayes_splines.latent.working import Working
 from bayes_splines.samplers.hmc.named import Named
 from bayes_splines.support.arrays import Array
+from bayes_splines.support.threads import in_parallel
 
 # Δ is in units of two posterior sds. The unit is bounded, so that the probes are neither lost in
 # rounding nor sent to absurd values of a hyperparameter that the data leave vague.
@@ -169,11 +170,13 @@ class Probes:
         self.at_mode = measure(fit.conditional.eliminated)
 
         unit_steps = np.eye(len(point))[self.positions] * self.units[:, None]
-        self.at_probes = []
-        for distance in _PROBED:
-            for step in unit_steps:
-                probe = np.clip(to_point(point + distance * step), *fit.hyper.bounds)
-                self.at_probes.append(measure(model.eliminated(probe)))
+        points = [to_point(point + distance * step) for distance in _PROBED for step in unit_steps]
+
+        def measure_at(probe: Array) -> Named:
+            """Measure at one point, on a copy of the model, since threads cannot share a cache."""
+            return measure(replace(model).eliminated(np.clip(probe, *fit.hyper.bounds)))
+
+        self.at_probes = list(in_parallel(measure_at, points))
 
     def ratio(self, block: str, effects: Mapping[str, LinearEffect]) -> InformationRatio:
         """Interpolate log(information / its modal value) through the points where it was measured.
