@@ -102,8 +102,7 @@ def ours(job, rows, repeats=5, kind="one", cold=False):
 def in_r(job, rows, repeats=1, kind="one"):
     package = {"brms_sigma": "brms", "lme": "nlme", "lmer": "lme4"}.get(job, "mgcv")
     command = peers.r_command(package, "speed.R")
-    # mgcv is faster on one BLAS thread than on two.
-    return run(command, job, data_file(kind, rows), rows, repeats, OPENBLAS_NUM_THREADS="1")
+    return run(command, job, data_file(kind, rows), rows, repeats)
 
 
 def shown(result):
@@ -220,7 +219,6 @@ def models(chosen):
                 file,
                 len(data),
                 5,
-                OPENBLAS_NUM_THREADS="1",
             )
             given = run(jobs, name, "given", len(data), 5)
             found[name] = {

@@ -11,11 +11,16 @@ HERE = Path(__file__).parent
 
 @cache
 def r_command(package: str, script: str) -> list[str] | None:
-    """How to run one of the R scripts here, if R has the package."""
+    """How to run one of the R scripts here, if R has the package.
+
+    It gets one BLAS thread, on which mgcv is fastest.
+    """
     if shutil.which("Rscript") is None:
         return None
     probe = subprocess.run(["Rscript", "-e", f"library({package})"], capture_output=True)
-    return ["Rscript", str(HERE / script)] if probe.returncode == 0 else None
+    if probe.returncode:
+        return None
+    return ["env", "OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=1", "Rscript", str(HERE / script)]
 
 
 def pygam_command() -> list[str] | None:

@@ -1,6 +1,5 @@
 """One R process that fits any number of models with mgcv."""
 
-import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,7 +11,7 @@ from benchmarks.peers import r_command
 
 
 class Mgcv:
-    """mgcv on one BLAS thread, where it is fastest. Without R, or on an error, answers are NaN.
+    """mgcv in a process of its own. Without R, or on an error, answers are NaN.
 
     Each method takes R code that fits a model to a data frame `d`.
     """
@@ -24,7 +23,6 @@ class Mgcv:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
         )
 
     def seconds(self, code: str, data: pd.DataFrame) -> float:
