@@ -75,3 +75,18 @@ def test_a_warp_rises_with_the_slopes_that_it_states():
     # It takes a standard normal to the draws' own distribution.
     scores = warp.inverse(draws)
     assert_allclose([scores.mean(axis=0), scores.std(axis=0)], [[0, 0], [1, 1]], atol=0.06)
+
+
+@pytest.mark.filterwarnings("ignore:The sampler left")
+def test_the_overdispersion_beside_states_may_fall_without_limit():
+    options = {"family": "negative_binomial", "sigma": "z", "draws": 10, "chains": 1}
+    core = bayes("negative_binomial ~ x + ar(t)", DATA, **options)._core
+    problem = core.regression.problem(core.training.table)
+    density = Density(problem, with_every_parameter(problem))
+    state = np.zeros((1, density.size))
+    state[0, : len(density.mode)] = density.mode
+    # The coordinate of the states' sd is its ratio to σ, at a given total variance.
+    state[0, density.position("state")] += 30
+    trace = density.forward(state, None, True)
+    assert trace.values["sigma"][0, 0] < -20
+    assert np.isfinite(trace.log_prior).all()

@@ -34,6 +34,9 @@ from bayes_splines.support.indexed import Members
 _LARGEST_LOG_NOISE = 15
 _LARGEST_LOG_TAU = 30
 _LARGEST_LOGIT = 18
+# The noise never counts for less than this share of its modal variance, to keep the weights finite.
+# A count's σ may fall without limit, since its Poisson noise remains.
+_LEAST_NOISE_SHARE = 1e-13
 # A row's weight is changed by no more than about threefold to match its own estimate. Beyond that
 # its likelihood is too far from quadratic for the estimate to help.
 _WEIGHT_RATIO_RANGE = 0.3, 3
@@ -107,7 +110,7 @@ class StandardizedStates:
             # However small σ is, a censored row does not pin its state to one value.
             by_row = by_row * problem.uncensored
             noise_share = np.clip(np.bincount(times, weights * by_row) / states.weights, 0, 1)
-        self.fixed_variance = (1 - noise_share) / states.weights
+        self.fixed_variance = (1 - noise_share + _LEAST_NOISE_SHARE) / states.weights
         self.noise_variance = noise_share / states.weights
 
     def cast(self, dtype: type) -> None:
@@ -255,7 +258,7 @@ def _sound_chains(z: Array, residuals: Array, log_noise: Array, hyper: Array) ->
     `hyper` holds logit ρ and log τ. The other chains are on paths that have diverged.
     """
     sound = finite_chains(z) & finite_chains(residuals)
-    sound &= np.abs(log_noise).max(axis=1, keepdims=True) < _LARGEST_LOG_NOISE
+    sound &= log_noise.max(axis=1, keepdims=True) < _LARGEST_LOG_NOISE
     sound &= np.abs(hyper[:, 1:]) < _LARGEST_LOG_TAU
     sound &= hyper[:, :1] < _LARGEST_LOGIT
     return sound
