@@ -171,9 +171,10 @@ class Rounds:
         if scan:
             # Scan those that no earlier fit supplied, and those that only scale a ridge penalty.
             point = best_start(model, point, is_new | model.hyper.diagonal)
-        mode = (
-            self._climbed(model, point) if climb else Mode(model.given(point), np.eye(len(point)))
-        )
+        if climb:
+            mode = self._climbed(model, point)
+        else:
+            mode = Mode(model.given(point), np.eye(len(point)))
         if anchor is not None:
             mode, observer = self._rescale_noise(mode, anchor)
 
