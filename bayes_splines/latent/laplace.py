@@ -55,10 +55,28 @@ def _by_fisher_scoring(problem: Problem, start: Approximation | None) -> Approxi
         simpler = _simplified(problem)
         if simpler is not None:
             start = approximate(simpler)
-    approximation = Rounds(problem, start).until_settled()
-    if approximation.ran_away:
-        return Rounds(problem, start, _CAUTIOUS).until_settled()
-    return approximation
+    approximations = []
+    for each in _starts(problem, start):
+        approximation = Rounds(problem, each).until_settled()
+        if approximation.ran_away:
+            approximation = Rounds(problem, each, _CAUTIOUS).until_settled()
+        approximations.append(approximation)
+    return max(approximations, key=lambda approximation: approximation.log_evidence)
+
+
+def _starts(problem: Problem, start: Approximation | None) -> list[Approximation | None]:
+    """List the starts that Fisher scoring should try, given the fit of a similar model.
+
+    Beside latent states, constants such as a skew are held where they start. A fit without the
+    states may owe its skew to them, so a normal's shape is tried as well.
+    """
+    shapes = problem.held_beside_states
+    if start is None or not shapes or start.fits["mu"].hyper.serial:
+        return [start]
+    normal = start.at
+    for parameter in shapes:
+        normal = normal.moved(parameter.name, parameter.link.forward(np.float64(parameter.start)))
+    return [start, replace(start, at=normal)]
 
 
 def with_every_parameter(problem: Problem) -> Approximation:

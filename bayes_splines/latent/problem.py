@@ -344,6 +344,18 @@ class Problem:
         )
 
     @property
+    def held_beside_states(self) -> list[Parameter]:
+        """The constants, such as a skew, that Laplace's method cannot judge beside latent states.
+
+        The states can put every row at the peak of its density. The method would then reward any
+        shape that raises the peak, once for each row.
+        """
+        if self.state_of_row is None:
+            return []
+        constants = [each.parameter for each in self.predictors.values() if each.constant]
+        return [parameter for parameter in constants if parameter.moves_peak]
+
+    @property
     def state_prior(self) -> Prior:
         """The prior on the sd of the latent AR(1) series that ar() adds to the linear predictor.
 

@@ -191,9 +191,8 @@ class Rounds:
         Beside latent states, the working rows hold only close to the current σ. So this step is
         short and damped, and the predictor follows it in full.
 
-        The states can also put every row at the peak of its density. Laplace's method would then
-        reward any shape that raises the peak, once for each row. So constants such as a skew keep
-        the value and the curvature that they have in the fit without the states.
+        Constants that cannot be judged there, such as a skew, keep their starting values, and the
+        curvature that they have in the fit without the states.
         """
         if not model.hyper.constants:
             return find_mode(model, point, steps=_MOST_NEWTON_STEPS)
@@ -201,8 +200,7 @@ class Rounds:
             return find_mode(model, point, steps=1)
 
         names = model.hyper.names
-        shapes = [each.name for each in self.problem.family.parameters if each.moves_peak]
-        held = np.isin(names, shapes)
+        held = np.isin(names, [parameter.name for parameter in self.problem.held_beside_states])
         longest = self.damping["mu"] * _LONGEST_STEP_BESIDE_STATES
         mode = find_mode(model, point, held=held, steps=1, longest=longest)
         if not held.any():

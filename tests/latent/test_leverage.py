@@ -5,6 +5,7 @@ import pytest
 
 from bayes_splines.latent.laplace import approximate
 from benchmarks.combinations import case
+from benchmarks.real_models import MODELS
 from tests.cases import bayes
 from tests.loo.test_loo import visits
 
@@ -53,3 +54,9 @@ def test_the_noise_has_a_mode_beside_states(family, number, seed):
     approximation = approximate(core.regression.problem(core.training.table))
     assert np.isfinite(approximation.log_evidence)
     assert 0.1 < np.exp(approximation.typical("sigma")) < 1
+
+
+def test_a_skew_that_comes_from_a_series_does_not_hide_it():
+    data = MODELS["sunspot"].data()
+    fit = bayes("value ~ s(time)", data, family="shash", draws=10)
+    assert "ar(time)" in fit.full_formula
