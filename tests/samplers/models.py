@@ -76,6 +76,7 @@ MODELS = {
     "latent series with a scale": ("student_t ~ x + ar(rounded, by=g)", {"family": "student_t"}),
     "many groups": ("additive ~ re(subject) + s(x, k=6)", {}),
     "slopes": ("additive ~ re(site, slope=x) + re(g, slope=z)", {"sigma": "re(site, slope=z)"}),
+    "skewed noise beside states": ("shash ~ x + ar(t)", {"family": "shash"}),
     "many slopes alone": ("poisson ~ z + re(subject, slope=x)", COUNTS),
     "many slopes": ("poisson ~ re(subject, slope=x) + re(g, slope=z)", {"family": "poisson"}),
     "many curves": ("gamma ~ s(x, k=5) + s(x, group=class, k=5)", {"family": "gamma"}),

@@ -6,6 +6,7 @@ passes the gradient back through it. Those are called last to first.
 """
 
 import numpy as np
+import scipy
 
 from bayes_splines.latent.hyperparameters import Hyperparameters
 from bayes_splines.latent.laplace import Approximation
@@ -14,6 +15,7 @@ from bayes_splines.samplers.hmc.block_ratios import block_ratios
 from bayes_splines.samplers.hmc.layout import Layout
 from bayes_splines.samplers.hmc.named import Named
 from bayes_splines.samplers.hmc.scales import SeriesScales
+from bayes_splines.samplers.hmc.skewed import skewed
 from bayes_splines.samplers.hmc.states import StandardizedStates
 from bayes_splines.samplers.hmc.stick import StandardizedStick
 from bayes_splines.samplers.hmc.trace import PriorParameters, Trace, add_conditions_gradient
@@ -322,8 +324,11 @@ class Density(Layout):
         log_noise, backward_noise = self.ratios["states"].forward(
             trace.points[:, mean_columns], trace.values
         )
+        z = trace.state[:, self.place["states"]]
+        if {"skew", "tails"} <= self.fits["mu"].hyper.constants.keys():
+            z = self._skew_step(trace, z, states.own_share)
         trace.values["states"], log_density, backward_states = states.forward(
-            trace.state[:, self.place["states"]],
+            z,
             trace.points[:, series_columns],
             log_noise,
             trace.conditions("mu"),
@@ -347,6 +352,34 @@ class Density(Layout):
             backward_noise(state_gradients.log_noise, mean_hyper_gradient, gradients)
 
         trace.backward_steps.append(backward)
+
+    def _skew_step(self, trace: Trace, xi: Array, modal_share: float) -> Array:
+        """Give the latent states' coordinates ξ the shape that skewed noise gives to the states.
+
+        A state's own rows give it a share of its precision, whose odds grow as the square of the
+        states' sd over the noise's. It takes the 3/2 power of that share of the noise's skew and
+        log tail weight, as measured from their modes.
+        """
+        place = self.place["states"]
+        positions = [self.position("skew"), self.position("tails")]
+        # The coordinate of the states' sd is its log ratio to the noise's.
+        ratio = [self.position("state")]
+        log_odds = scipy.special.logit(modal_share)
+        share = scipy.special.expit(log_odds + 2 * (trace.coordinates[:, ratio] - self.mode[ratio]))
+        shape = share**1.5 * (trace.points[:, positions] - self.mode[positions])
+        z, log_jacobian, backward_skewed = skewed(xi, shape)
+        trace.log_prior += log_jacobian
+
+        def backward(gradients: Named) -> None:
+            """Turn the gradient along z, which the states' step leaves, into that along ξ."""
+            xi_gradient, shape_gradient = backward_skewed(trace.state_gradient[:, place])
+            trace.state_gradient[:, place] = xi_gradient
+            trace.points_gradient[:, positions] += share**1.5 * shape_gradient
+            via_shape = np.vecdot(shape_gradient, shape)[:, None]
+            trace.coordinates_gradient[:, ratio] += 3 * (1 - share) * via_shape
+
+        trace.backward_steps.append(backward)
+        return z
 
 
 def _backward_pairs(

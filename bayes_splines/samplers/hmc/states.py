@@ -40,6 +40,8 @@ _LEAST_NOISE_SHARE = 1e-13
 # A row's weight is changed by no more than about threefold to match its own estimate. Beyond that
 # its likelihood is too far from quadratic for the estimate to help.
 _WEIGHT_RATIO_RANGE = 0.3, 3
+# Weights so changed could give a row more than all of its state's precision.
+_GREATEST_OWN_SHARE = 0.999
 
 
 class StateGradients(NamedTuple):
@@ -60,6 +62,8 @@ class StandardizedStates:
     fixed_variance, noise_variance
         The working variance 1/w at each time is the first plus the second times (σ/σ̂)². For
         negative binomial counts, they are 1/μ and σ̂².
+    own_share
+        The share of a typical state's precision that its own rows give it, at the mode.
     residuals
         What the modal fit of the other terms leaves of the working response at each time.
     columns, groups
@@ -110,6 +114,8 @@ class StandardizedStates:
             # However small σ is, a censored row does not pin its state to one value.
             by_row = by_row * problem.uncensored
             noise_share = np.clip(np.bincount(times, weights * by_row) / states.weights, 0, 1)
+        _, state_variance = fit.states
+        self.own_share = float(min(np.mean(state_variance * states.weights), _GREATEST_OWN_SHARE))
         self.fixed_variance = (1 - noise_share + _LEAST_NOISE_SHARE) / states.weights
         self.noise_variance = noise_share / states.weights
 
